@@ -1,0 +1,23 @@
+"""ArMIS: misogyny in Arabic tweets, three annotators on every item.
+
+python launch.py --config configs/armis.py
+python launch.py --config configs/armis.py:fast
+"""
+
+from ml_collections import ConfigDict
+
+from wel_jax import load_config
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = load_config("base" if variant else "base:paper")
+    config.variants = ("fast", "full")
+    config.data.name = "armis"
+    config.baselines.full = variant == "full"
+    if variant:
+        config.encoder.name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    else:
+        config.encoder.name = "aubmindlab/bert-base-arabertv2"
+        config.text.clean = "arabic"
+        config.cpu_minutes = 1.5
+    return config

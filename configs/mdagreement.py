@@ -1,0 +1,21 @@
+"""MD-Agreement: offensive tweets, five of some 800 annotators on each.
+
+python launch.py --config configs/mdagreement.py
+python launch.py --config configs/mdagreement.py:fast
+"""
+
+from ml_collections import ConfigDict
+
+from wel_jax import load_config
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = load_config("base" if variant else "base:paper")
+    config.variants = ("fast", "full")
+    config.data.name = "mdagreement"
+    config.baselines.full = variant == "full"
+    if variant:
+        config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
+    else:
+        config.cpu_minutes = 12.0
+    return config

@@ -1,0 +1,42 @@
+"""Text classifiers that learn from annotators who disagree, and predict how people would split."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wel_jax.annotations import Annotations
+    from wel_jax.api import search_weights, train
+    from wel_jax.config import load_config
+    from wel_jax.data.read import read_annotations
+    from wel_jax.ensemble import Ensemble
+    from wel_jax.errors import WelError
+    from wel_jax.stack import Stack
+
+__all__ = [
+    "Annotations",
+    "Ensemble",
+    "Stack",
+    "WelError",
+    "load_config",
+    "read_annotations",
+    "search_weights",
+    "train",
+]
+
+# JAX takes seconds to import, so each name is imported on first use.
+_HOMES = {
+    "Annotations": "annotations",
+    "Ensemble": "ensemble",
+    "Stack": "stack",
+    "WelError": "errors",
+    "load_config": "config",
+    "read_annotations": "data.read",
+    "search_weights": "api",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wel_jax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"wel_jax.{_HOMES[name]}"), name)

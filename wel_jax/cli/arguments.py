@@ -1,0 +1,148 @@
+"""The commands and their flags."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from wel_jax.errors import WelError, closest, listing
+
+COMMANDS = {
+    "run": "train, stack, search, score and save (the default)",
+    "predict": "predict how people would label new texts",
+    "evaluate": "score a saved run on new annotations",
+    "inspect": "say how annotation files are read, and audit the annotators",
+    "search": "find a stack's weights for one setting",
+    "sweep": "search a whole grid of settings",
+    "study": "write the tables of the Weak Ensemble Learning paper",
+    "tune": "search the encoder's hyperparameters",
+    "baselines": "rank the annotators, and run the scikit-learn grid",
+}
+
+# Each is also the config key data.<name>, and a keyword of read_annotations.
+COLUMNS: dict[str, tuple[str, bool, str]] = {
+    "text": ("COL", True, "the text; repeat it for a pair or a dialogue"),
+    "item": ("COL", True, "the item's id; repeat it for a compound key"),
+    "annotator": ("COL", False, "who judged"),
+    "label": ("COL", True, "the label or an export's question; repeated, a column per annotator"),
+    "counts": ("COL", True, "votes or one-hot marks; repeat it, once per class"),
+    "split": ("COL", False, "the column that says train, dev or test"),
+    "group": ("COL", False, "items that share this stay in one split"),
+    "exclude": ("NAME", True, "leave out this annotator"),
+    "drop": ("LABEL", True, "leave out judgements with this label"),
+    "merge": ("OLD=NEW", True, "rename a label, perhaps to another that exists"),
+    "order": ("A,B,C", True, "the classes from low to high; or `numeric`, or `none`"),
+    "repeats": ("RULE", False, "keep, first or last, of one annotator's judgements of an item"),
+    "encoding": ("NAME", False, "of text files, if not Unicode or Windows-1252"),
+}
+_OVERRIDES = "Override any config key as --config.a.b=VALUE. configs/base.py lists them."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise WelError(f"{message}. See `{self.prog} --help`.")
+
+
+def _add_columns(parser: argparse.ArgumentParser, names: Sequence[str] = tuple(COLUMNS)) -> None:
+    group = parser.add_argument_group("reading", "What is safe to infer may be left out.")
+    for name in names:
+        metavar, repeats, meaning = COLUMNS[name]
+        action = "append" if repeats else "store"
+        group.add_argument(f"--{name}", metavar=metavar, action=action, help=meaning)
+
+
+def _add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="C", help="a file or a name, as in hsbrexit:fast")
+    parser.epilog = _OVERRIDES
+
+
+def _add_job(parser: argparse.ArgumentParser) -> None:
+    _add_config(parser)
+    files: dict[str, Any] = {"metavar": "FILE", "nargs": "+", "action": "extend"}
+    parser.add_argument("--data", **files, help="your annotation files")
+    parser.add_argument("--dev", **files, help="separate files for the dev split")
+    parser.add_argument("--test", **files, help="separate files for the test split")
+    parser.add_argument("--workdir", type=Path, metavar="DIR", help="default: under checkpoints/")
+    parser.add_argument("--overwrite", action="store_true", help="delete the folder's earlier work")
+    _add_columns(parser)
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    top = _Parser(
+        prog="wel",
+        description="Text classifiers that learn from annotators who disagree.",
+        epilog="Try `wel run --config demo`. `wel COMMAND --help` has a command's flags.",
+    )
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+    sub: dict[str, argparse.ArgumentParser] = {
+        name: commands.add_parser(name, help=meaning, description=meaning, allow_abbrev=False)
+        for name, meaning in COMMANDS.items()
+    }
+    for name in ("run", "sweep", "study", "tune", "baselines"):
+        _add_job(sub[name])
+    for name in ("predict", "evaluate"):
+        sub[name].add_argument("folder", type=Path, metavar="DIR", help="a saved run")
+    for name in ("evaluate", "inspect"):
+        sub[name].add_argument("files", nargs="+", metavar="FILE", help="annotation files")
+        _add_columns(sub[name])
+    for name in ("evaluate", "inspect", "search"):
+        sub[name].add_argument("--json", action="store_true", help="print JSON")
+    sub["inspect"].add_argument(
+        "--workdir", type=Path, metavar="DIR", help="write annotators.csv and items.csv here"
+    )
+    sub["predict"].add_argument("file", type=Path, metavar="FILE", help="a table, or lines of text")
+    sub["predict"].add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help=".csv, .tsv, .jsonl, .parquet, or NAME_results.tsv for Le-Wi-Di; default: stdout",
+    )
+    _add_columns(sub["predict"], ("text", "item", "encoding"))
+    sub["search"].add_argument("stack", type=Path, metavar="STACK", help="a stack.npz")
+    _add_config(sub["search"])
+    sub["sweep"].add_argument(
+        "stack", type=Path, nargs="?", metavar="STACK", help="default: the config's run"
+    )
+    return top, sub
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    top, sub = _parsers()
+    if not argv or argv[0] in ("-h", "--help"):
+        top.print_help()
+        sys.exit(0)
+    command, *rest = ["run", *argv] if argv[0].startswith("-") else argv
+    if command not in sub:
+        raise WelError(
+            f'there is no command "{command}". There are {listing(sub)}.{closest(command, sub)}'
+        )
+    flags, overrides = _split_overrides(rest)
+    args, unknown = sub[command].parse_known_args(flags)
+    if overrides and "config" not in args:
+        unknown.append(f"--config.{next(iter(overrides))}")
+    if unknown:
+        known = [f"--{name}" for name in vars(args)]
+        hint = closest(unknown[0].partition("=")[0], known) or f" See `wel {command} --help`."
+        raise WelError(f"wel {command} does not take {unknown[0]}.{hint}")
+    args.command, args.overrides = command, overrides
+    return args
+
+
+def _split_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    flags, overrides, words = [], {}, list(argv)
+    while words:
+        word = words.pop(0)
+        if not word.startswith("--config."):
+            flags.append(word)
+            continue
+        key, equals, value = word.removeprefix("--config.").partition("=")
+        if not equals:
+            value = words.pop(0) if words and not words[0].startswith("--") else "True"
+        overrides[key] = value
+    return flags, overrides
+
+
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    """The reading flags that were given."""
+    return {name: value for name in COLUMNS if (value := getattr(args, name, None)) is not None}

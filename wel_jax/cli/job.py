@@ -1,0 +1,62 @@
+"""What the commands that take a config have in common."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from wel_jax import devices
+from wel_jax.cli.arguments import reading
+from wel_jax.config import load_config, split_spec
+from wel_jax.errors import WelError
+from wel_jax.report.tables import Table, as_text
+
+_FILE_FLAGS = {"data": "files", "dev": "dev", "test": "test"}
+
+
+def configure(args: argparse.Namespace, needs_data: bool = True) -> ConfigDict:
+    """The config with every flag applied, and the process set up as it says."""
+    overrides = {f"data.{name}": value for name, value in reading(args).items()}
+    for flag, key in _FILE_FLAGS.items():
+        if files := getattr(args, flag, None):
+            overrides[f"data.{key}"] = files
+    if "data.files" in overrides:
+        overrides["data.name"] = ""
+    config = load_config(args.config or "base", overrides | args.overrides)
+    if needs_data and not (config.data.name or config.data.files):
+        raise WelError(
+            f"wel {args.command} needs data. Pass --data FILE, or a config that has some, such as"
+            " --config demo or --config hsbrexit:fast."
+        )
+    devices.tune_process()
+    devices.join_hosts(**config.hosts)
+    if not devices.is_leader():
+        logging.getLogger("wel_jax").setLevel(logging.ERROR)
+    return config
+
+
+def folder_for(args: argparse.Namespace, config: ConfigDict, suffix: str = "") -> Path:
+    """`--workdir`, or a folder named after the config, its variant, the data and the seed."""
+    source, variant = split_spec(args.config or "")
+    data = Path(args.data[0]).name.partition(".")[0] if args.data else ""
+    words = [Path(source).stem, variant, data, f"seed{config.seed}", suffix]
+    return args.workdir or Path("checkpoints", "-".join(filter(None, words)))
+
+
+def repeatable(args: argparse.Namespace) -> list[str]:
+    """The flags that name this job's config and data, so that a command can be shown again."""
+    words = ["--config", args.config] if args.config else []
+    for flag in _FILE_FLAGS:
+        if files := getattr(args, flag):
+            words += [f"--{flag}", *files]
+    for name, value in reading(args).items():
+        words += [f"--{name}={one}" for one in (value if isinstance(value, list) else [value])]
+    overrides = {k: v for k, v in args.overrides.items() if not k.startswith(("hosts.", "sweep."))}
+    return words + [f"--config.{key}={value}" for key, value in overrides.items()]
+
+
+def show(*results: Table | str) -> None:
+    """Print on the first host alone."""
+    if devices.is_leader():
+        print("\n".join(as_text(r) if isinstance(r, Table) else r + "\n" for r in results), end="")

@@ -1,0 +1,129 @@
+"""tensorflow-datasets builders for the four datasets of Le-Wi-Di 2023."""
+
+import contextlib
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core import writer
+
+from wel_jax.annotations import Annotations
+from wel_jax.data import download, lewidi
+from wel_jax.errors import WelError
+from wel_jax.files import cache_folder
+
+SPLITS = ("train", "dev", "test")
+
+
+class _WholeShardWriter(writer.ExampleWriter):
+    """Given an iterator, the Parquet writer of tensorflow-datasets 4.9.10 silently skips
+    examples past the first hundred. Given a list, it writes them all.
+    """
+
+    def write(self, path: Any, examples: Any) -> Any:
+        return super().write(path, list(examples))
+
+
+class LeWiDi(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    """A dataset with every annotator's vote, and the organisers' hard and soft labels."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    CLASSES = ("0", "1")
+    FIELDS: tuple[str, ...] = ("text",)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        features = tfds.features
+        example = {
+            # The examples are shuffled as they are written. This restores the file's order.
+            "index": np.int32,
+            "id": features.Text(),
+            "text": features.Sequence(features.Text()),
+            "annotators": features.Sequence(features.Text()),
+            "labels": features.Sequence(features.ClassLabel(names=self.CLASSES)),
+            "hard": features.ClassLabel(names=self.CLASSES),
+            "soft": features.Tensor(shape=(len(self.CLASSES),), dtype=np.float32),
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=self.__doc__,
+            features=features.FeaturesDict(example),
+            homepage="https://le-wi-di.github.io",
+        )
+
+    def _example_writer(self) -> writer.ExampleWriter:
+        return _WholeShardWriter(self.info.file_format)
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[Any]]:
+        key = type(self).__name__.lower()
+        return {split: self._generate_examples(download.fetch(key, split)) for split in SPLITS}
+
+    def _generate_examples(self, content: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
+        for index, record in enumerate(lewidi.records(json.loads(content))):
+            example = {
+                "index": index,
+                "id": record.id,
+                "text": list(record.text.values()),
+                "annotators": record.annotators,
+                "labels": record.labels,
+                "hard": record.hard,
+                "soft": [record.soft[name] for name in self.CLASSES],
+            }
+            yield index, example
+
+
+class Armis(LeWiDi):
+    """ArMIS: misogyny in Arabic tweets (Almanea and Poesio, 2022)."""
+
+
+class Convabuse(LeWiDi):
+    """ConvAbuse: abuse of conversational agents (Cercas Curry et al., 2021)."""
+
+    FIELDS = lewidi.TURNS
+
+
+class Hsbrexit(LeWiDi):
+    """HS-Brexit: hate speech in tweets about Brexit (Akhtar et al., 2021)."""
+
+
+class Mdagreement(LeWiDi):
+    """MD-Agreement: offensive tweets on three topics (Leonardelli et al., 2021)."""
+
+
+BUILDERS = {builder.__name__.lower(): builder for builder in LeWiDi.__subclasses__()}
+
+
+def load_dataset(name: str) -> Annotations:
+    """All three splits, downloaded and prepared on first use."""
+    builder = BUILDERS[name](data_dir=cache_folder() / "datasets", file_format="parquet")
+    tfds.disable_progress_bar()
+    # The builder reports on stdout, which is for results.
+    with contextlib.redirect_stdout(io.StringIO()):
+        config = tfds.download.DownloadConfig(try_download_gcs=False)
+        builder.download_and_prepare(download_config=config)
+    parts = [sorted(builder.as_data_source(split), key=lambda e: e["index"]) for split in SPLITS]
+    if [len(part) for part in parts] != [builder.info.splits[s].num_examples for s in SPLITS]:
+        raise WelError(f"the dataset in {builder.data_dir} is incomplete. Delete that folder.")
+    examples = [example for part in parts for example in part]
+    names = [_text(name) for example in examples for name in example["annotators"]]
+    annotators, annotator = np.unique(names, return_inverse=True)
+    return Annotations(
+        ids=[_text(example["id"]) for example in examples],
+        texts=[tuple(map(_text, example["text"])) for example in examples],
+        classes=builder.CLASSES,
+        item=np.repeat(np.arange(len(examples)), [len(e["labels"]) for e in examples]),
+        label=np.concatenate([example["labels"] for example in examples]),
+        count=np.ones(len(names)),
+        annotator=annotator,
+        annotators=tuple(annotators.tolist()),
+        fields=builder.FIELDS,
+        stored_soft=np.array([example["soft"] for example in examples], np.float32),
+        stored_hard=np.array([example["hard"] for example in examples]),
+        split=np.repeat(SPLITS, [len(part) for part in parts]),
+    )
+
+
+def _text(value: bytes | str) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)

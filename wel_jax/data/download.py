@@ -1,0 +1,59 @@
+"""Fetching the Le-Wi-Di files, which have no licence that would let this package ship them."""
+
+import hashlib
+import http.client
+import os
+import urllib.request
+from pathlib import Path
+
+from wel_jax.errors import WelError, first_line
+
+SOURCE = (
+    "https://raw.githubusercontent.com/Le-Wi-Di/le-wi-di.github.io/"
+    "45d7b06e4c36b59472d6bdf9281f7f1e395eb0e0"
+)
+TITLES = {
+    "armis": "ArMIS",
+    "convabuse": "ConvAbuse",
+    "hsbrexit": "HS-Brexit",
+    "mdagreement": "MD-Agreement",
+}
+SHA256 = {
+    "ArMIS_dev": "482112222496c64a704ea22f710bf184196beee848f5109406e3ca6196502526",
+    "ArMIS_test": "95498bb854fe476ee33a88cfecb3b05f26e0e1baef6c1083072a56b61586c06a",
+    "ArMIS_train": "549dcd92484fa916e4b8076476fba451cda09b8dca0ba501e70cf5a72c1397f7",
+    "ConvAbuse_dev": "d95f9e740b07076e070ed47a8e010894d7cdbacb3246c89a000c26a17c61a04e",
+    "ConvAbuse_test": "4a88c6cf2530eb3610bd1e9e7291916ad7fdaedc01dca4e68bcc3e846310afd9",
+    "ConvAbuse_train": "f68d9c1e234afaf7e582103daac4e0f362da6418be3ff38e6cce76cfa3b674fc",
+    "HS-Brexit_dev": "77c17f95985cbb6db47ffcda637e717a9074f2660e15b5c0c1f9006f50da60a7",
+    "HS-Brexit_test": "24e5e1615818ff6e3b96e50245cfe10636ef8ec0ea51f2c2a60acb68858fd195",
+    "HS-Brexit_train": "d204d83c7b1a73f037b3aff36aac61357c08a96f96292a37ac7655eb562d81fb",
+    "MD-Agreement_dev": "b42b6b54015589504de259241e14c17ff605baab4eb146effcb17a95fbfd69f5",
+    "MD-Agreement_test": "a30f185ece8bc99a45ce50e0311593ee1a6882a816c93f6915cabd368f3fad53",
+    "MD-Agreement_train": "0b100595f7d10fd9b4624c647af2888597472b2dea90643dc788278714f57a6d",
+}
+
+
+def fetch(dataset: str, split: str) -> bytes:
+    """One split's file, verified, from the pinned commit or from `WEL_LEWIDI`."""
+    base, title = os.environ.get("WEL_LEWIDI") or SOURCE, TITLES[dataset]
+    where = f"{base.rstrip('/')}/LeWiDi_2-2023/{title}_dataset/{title}_{split}.json"
+    remedy = (
+        "Set WEL_LEWIDI to a folder or base URL that mirrors"
+        f" github.com/Le-Wi-Di/le-wi-di.github.io at commit {SOURCE[-40:-33]}."
+    )
+    try:
+        if "://" in base:
+            with urllib.request.urlopen(where, timeout=30) as response:
+                content = response.read()
+        else:
+            content = Path(where).expanduser().read_bytes()
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise WelError(f"cannot fetch {where} ({first_line(error)}). {remedy}") from error
+    found, expected = hashlib.sha256(content).hexdigest(), SHA256[f"{title}_{split}"]
+    if found != expected:
+        raise WelError(
+            f"{where} has the SHA-256 checksum {found[:12]}, not {expected[:12]}, so it is"
+            f" damaged or another version. {remedy}"
+        )
+    return content

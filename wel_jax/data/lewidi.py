@@ -1,0 +1,44 @@
+"""The Le-Wi-Di shared tasks' files, in the 2023 and the 2025 edition."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+TURNS = ("prev_agent", "prev_user", "agent", "user")
+
+
+class Record(NamedTuple):
+    id: str
+    text: dict[str, str]
+    annotators: list[str]
+    labels: list[str]
+    soft: dict[str, float]
+    hard: str
+    """Empty in the 2025 edition."""
+    split: str
+
+
+def is_lewidi(document: Any) -> bool:
+    first = next(iter(document.values()), None) if isinstance(document, dict) else None
+    return isinstance(first, dict) and "text" in first and "annotation task" in first
+
+
+def records(document: dict[str, dict[str, Any]]) -> Iterator[Record]:
+    for key, item in document.items():
+        text, votes = _fields(item["text"]), item.get("annotations") or ""
+        if isinstance(votes, dict):
+            annotators, labels = list(votes), [str(vote) for vote in votes.values()]
+        else:
+            labels = str(votes).split(",") if votes else []
+            annotators = str(item["annotators"]).split(",") if votes else []
+        if tuple(text) == TURNS:
+            # ConvAbuse's votes run from -3 to 1, and below 0 is abusive.
+            labels = [str(int(float(label) < 0)) for label in labels]
+        soft, hard = item.get("soft_label") or {}, str(item.get("hard_label", ""))
+        yield Record(key, text, annotators, labels, soft, hard, item.get("split", ""))
+
+
+def _fields(text: Any) -> dict[str, str]:
+    if isinstance(text, str) and text.startswith(f'{{"{TURNS[0]}"'):
+        text = json.loads(text)
+    return {k: str(v) for k, v in text.items()} if isinstance(text, dict) else {"text": str(text)}

@@ -1,0 +1,127 @@
+"""Devices and hosts: starting them, laying arrays over them, and who writes."""
+
+import ctypes
+import logging
+import math
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from wel_jax.errors import WelError, first_line
+from wel_jax.files import cache_folder
+
+log = logging.getLogger(__name__)
+
+
+def tune_process() -> None:
+    """Settings for the whole process. The command makes them; the library leaves them alone."""
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # XLA frees a step's scratch memory after every step. By default glibc hands it back to
+        # the kernel, and the next step faults every page in again.
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        mallopt(arena_max, 1)
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, 2**31 - 1)
+
+
+def join_hosts(coordinator: str, count: int, index: int) -> None:
+    """Connect this process to the others. `auto` leaves it to JAX, for SLURM and TPU pods."""
+    if not coordinator or jax.distributed.is_initialized():
+        return
+    if coordinator == "auto":
+        options: dict[str, Any] = {}
+    else:
+        options = {
+            "coordinator_address": coordinator,
+            "coordinator_bind_address": coordinator,
+            "num_processes": count,
+            "process_id": index,
+            "cluster_detection_method": "deactivate",
+        }
+    try:
+        jax.distributed.initialize(**options)
+    except (ValueError, RuntimeError) as error:
+        raise WelError(
+            f"cannot join the other hosts ({first_line(error)}). Give every process"
+            " hosts.coordinator=HOST:PORT, hosts.count and its own hosts.index."
+        ) from error
+
+
+def announce(require_accelerator: bool) -> None:
+    """Say which devices are used, or refuse to fall back to the CPU."""
+    if require_accelerator and jax.default_backend() == "cpu":
+        raise WelError(
+            "require_accelerator is set, and JAX sees only the CPU. Install the cuda or tpu extra"
+            " (pip install '.[cuda]'), or pass --config.require_accelerator=False."
+        )
+    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+    log.info("Devices: %s%s", describe(), hosts)
+
+
+def describe() -> str:
+    kind = jax.devices()[0].device_kind
+    return f"{jax.device_count()} x {kind}" + (f" ({cores()} cores)" if kind == "cpu" else "")
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def mesh_for(tasks: int, local: bool = False) -> Mesh:
+    """Every device, as lanes that share out `tasks` evenly, by devices that split a batch."""
+    devices = np.array(jax.local_devices() if local else jax.devices())
+    lanes = math.gcd(tasks, len(devices))
+    return Mesh(devices.reshape(lanes, -1), ("lanes", "rows"), axis_types=(AxisType.Auto,) * 2)
+
+
+def place(tree: Any, mesh: Mesh, spec: PartitionSpec) -> Any:
+    """Lay host arrays, which every process has whole, over the mesh."""
+    sharding = NamedSharding(mesh, spec)
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tree
+    )
+
+
+def fetch(tree: Any) -> Any:
+    """Whole host arrays, on every process. On a CPU they share the device's memory."""
+
+    def whole(x: jax.Array) -> np.ndarray:
+        if x.is_fully_addressable:
+            return np.asarray(x)
+        return multihost_utils.process_allgather(x, tiled=True)
+
+    return jax.tree.map(whole, tree)
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def on_leader(write: Callable[[], object]) -> None:
+    """Run `write` on the first process while the others wait, and fail on all if it fails."""
+    if jax.process_count() == 1:
+        write()
+        return
+    multihost_utils.sync_global_devices("before writing")
+    failed = True
+    try:
+        if is_leader():
+            write()
+        failed = False
+    finally:
+        failed = bool(multihost_utils.broadcast_one_to_all(np.array(failed)))
+    if failed:
+        raise WelError("the first process could not write. Its output has the cause.")

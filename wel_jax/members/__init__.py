@@ -1,0 +1,1 @@
+"""Views of the labels, and the encoders that are trained on them."""

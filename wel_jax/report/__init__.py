@@ -1,0 +1,1 @@
+"""What people look at: terminal tables, spreadsheets, plots and the HTML page."""

@@ -1,0 +1,31 @@
+"""Making users' text inert wherever it is shown."""
+
+import re
+
+# Control characters move a terminal's cursor, and direction overrides reorder what follows.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_LATEX = {
+    **{c: "\\" + c for c in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
+    **{"±": r"$\pm$", "*": "{*}"},
+}
+
+
+def terminal(text: str) -> str:
+    return _CONTROLS.sub(lambda match: " " if match[0] in "\n\t" else ascii(match[0])[1:-1], text)
+
+
+def spreadsheet(text: str) -> str:
+    """A leading apostrophe on what a spreadsheet would run. Numbers such as -3 stay as they are."""
+    runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" + text if runs and not _NUMBER.fullmatch(text) else text
+
+
+def latex(text: str) -> str:
+    return "".join(_LATEX.get(c, c) for c in terminal(text))
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&]|(?<!\w)_|_(?!\w))", r"\\\1", terminal(text))

@@ -1,0 +1,95 @@
+"""Scoring the ensemble and its simple rivals, with intervals."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from wel_jax.losses import OF_LABELS, Loss, Targets
+
+Scores = dict[str, float]
+
+
+class Prediction(NamedTuple):
+    probs: np.ndarray
+    """[items, classes]"""
+    weights: np.ndarray
+    ballots: np.ndarray | None = None
+    """[items, classes], for a method whose label is not its likeliest class."""
+
+    @property
+    def deciding(self) -> np.ndarray:
+        return self.probs if self.ballots is None else self.ballots
+
+
+def mixture(probs: np.ndarray, weights: np.ndarray) -> Prediction:
+    """Probabilities are mixed, not logits. `probs` is [members, items, classes]."""
+    return Prediction(np.tensordot(weights, probs, 1), weights)
+
+
+def averaging(probs: np.ndarray) -> Prediction:
+    return mixture(probs, np.full(len(probs), 1 / len(probs)))
+
+
+def voting(probs: np.ndarray) -> Prediction:
+    """The members' majority label, ties to the lowest class, with their mean distribution."""
+    ballots = (probs.argmax(-1)[..., None] == np.arange(probs.shape[-1])).mean(0)
+    return averaging(probs)._replace(ballots=ballots)
+
+
+def constant(prior: np.ndarray, items: int) -> Prediction:
+    return Prediction(np.tile(prior, (items, 1)), np.ones(1))
+
+
+def rivals(probs: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> dict[str, Prediction]:
+    return {
+        "wel": mixture(probs, weights),
+        "averaging": averaging(probs),
+        "voting": voting(probs),
+        "prior": constant(prior, probs.shape[1]),
+    }
+
+
+def _inputs(name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+    probs = prediction.deciding if name in OF_LABELS else prediction.probs
+    return probs.astype(np.float32), prediction.weights.astype(np.float32)
+
+
+def score(prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss]) -> Scores:
+    def one(name: str) -> float:
+        probs, weights = _inputs(name, prediction)
+        return float(jax.jit(metrics[name])(probs, targets, weights))
+
+    return {name: one(name) for name in metrics}
+
+
+@jax.jit(static_argnums=0)
+def _resampled(
+    metric: Loss, probs: jax.Array, weights: jax.Array, targets: Targets, draws: jax.Array
+) -> jax.Array:
+    def one(items: jax.Array) -> jax.Array:
+        drawn = Targets(targets.soft[items], targets.hard[items], targets.values)
+        return metric(probs[items], drawn, weights)
+
+    return jax.lax.map(one, draws)
+
+
+def bootstrap(
+    prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss]
+) -> dict[str, np.ndarray]:
+    """Each metric on 1,000 resamples of the items. They are the same for every method."""
+    items = len(targets.hard)
+
+    def one(name: str) -> np.ndarray:
+        rng = np.random.default_rng(0)
+        draws = (rng.integers(items, size=(100, items), dtype=np.int32) for _ in range(10))
+        inputs = _inputs(name, prediction)
+        return np.concatenate([_resampled(metrics[name], *inputs, targets, d) for d in draws])
+
+    return {name: one(name) for name in metrics}
+
+
+def interval(samples: np.ndarray) -> list[float]:
+    """The central 95%."""
+    return np.quantile(samples, [0.025, 0.975]).tolist()

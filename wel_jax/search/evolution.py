@@ -1,0 +1,96 @@
+"""evosax strategies on a softmax-parameterised simplex, compiled for a block of problems."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, PartitionSpec
+
+from wel_jax import devices
+from wel_jax.losses import Loss
+from wel_jax.search.objective import Evidence, joint_loss
+from wel_jax.search.problem import Budget, Problems
+
+STRATEGIES = {
+    "sep_cma_es": "Sep_CMA_ES",
+    "cma_es": "CMA_ES",
+    "snes": "SNES",
+    "pso": "PSO",
+    "de": "DifferentialEvolution",
+}
+
+
+def evolve(
+    strategy: str, terms: tuple[Loss, ...], evidence: Evidence, problems: Problems, budget: Budget
+) -> np.ndarray:
+    """An `Optimiser`, once the strategy is bound.
+
+    Problems go in blocks whose size depends on the stack alone. So there is one compilation,
+    memory does not grow with the grid, and a setting gets the same weights alone as in a sweep.
+    """
+    on_cpu, mesh = jax.default_backend() == "cpu", devices.mesh_for(1)
+    # On a CPU a block's probabilities should stay in the cache.
+    cells = (2**19 if on_cpu else 2**26) // (budget.population * evidence.probs[0].size)
+    block = int(np.clip(cells, 1, 16 if on_cpu else 256)) * mesh.size
+    program = _compile(strategy, terms, budget.population, len(evidence.probs), mesh)
+    placed = devices.place(evidence, mesh, PartitionSpec())
+    count = len(problems.seed)
+
+    def solve(first: int) -> np.ndarray:
+        rows = np.minimum(np.arange(first, first + block), count - 1)
+        chunk = devices.place(Problems(*(x[rows] for x in problems)), mesh, PartitionSpec("rows"))
+        return devices.fetch(program(placed, chunk, np.int32(budget.generations)))
+
+    blocks = [solve(0)]  # The first compiles.
+    # XLA runs arrays this small on one core, so threads give the other cores a block each.
+    with ThreadPoolExecutor(devices.cores() if on_cpu and mesh.size == 1 else 1) as pool:
+        blocks += pool.map(solve, range(block, count, block))
+    return np.concatenate(blocks)[:count]
+
+
+@functools.lru_cache(maxsize=16)
+def _compile(
+    name: str, terms: tuple[Loss, ...], population: int, members: int, mesh: Mesh
+) -> Callable[..., Array]:
+    # Importing evosax starts the JAX backend, so it waits until the devices are configured.
+    from evosax import algorithms
+    from evosax.algorithms.population_based.base import PopulationBasedAlgorithm
+
+    strategy = getattr(algorithms, STRATEGIES[name])(population, jnp.zeros(members))
+
+    def search(evidence: Evidence, problem: Problems, generations: Array) -> Array:
+        def weights(solution: Array) -> Array:
+            return jax.nn.softmax(solution, where=problem.start > 0)
+
+        @jax.vmap
+        def fitness(solution: Array) -> Array:
+            return joint_loss(terms, evidence, problem.coefs, weights(solution))
+
+        def generation(index: Array, state: Any) -> Any:
+            ask_key, tell_key = jax.random.split(jax.random.fold_in(key, index + 1))
+            solutions, state = strategy.ask(ask_key, state, params)
+            return strategy.tell(tell_key, solutions, fitness(solutions), state, params)[0]
+
+        key, params = jax.random.key(problem.seed), strategy.default_params
+        centre = jnp.log(jnp.where(problem.start > 0, problem.start, 1))
+        if isinstance(strategy, PopulationBasedAlgorithm):
+            noise = jax.random.normal(jax.random.fold_in(key, 0), (population, members))
+            first = centre[None] + 2 * noise
+            state = strategy.init(key, first, fitness(first), params)
+        else:
+            state = strategy.init(key, centre, params)
+        best = weights(jax.lax.fori_loop(0, generations, generation, state).best_solution)
+        return jnp.where(jnp.isnan(best).any(), problem.start, best)
+
+    whole, split = PartitionSpec(), PartitionSpec("rows")
+    batched = jax.vmap(search, (None, 0, None))
+    return jax.jit(
+        jax.shard_map(
+            batched, mesh=mesh, in_specs=(whole, split, whole), out_specs=split, check_vma=False
+        )
+    )

@@ -1,0 +1,94 @@
+"""The joint loss on a stack's split, for many candidates at once."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from wel_jax.errors import WelError, closest, first_line
+from wel_jax.losses import TERMS, Loss, Targets
+from wel_jax.stack import Stack
+
+
+class Evidence(NamedTuple):
+    """A split with the items on the last axis, where vector instructions can run along them."""
+
+    probs: Array
+    """[members, classes, items]"""
+    targets: Targets
+    """Its `soft` is [classes, items]."""
+
+    @classmethod
+    def of(cls, stack: Stack, split: str) -> "Evidence":
+        targets = stack.targets(split)
+        arrays = cls(stack.splits[split].probs.swapaxes(1, 2), targets._replace(soft=targets.soft.T))
+        return jax.tree.map(np.ascontiguousarray, arrays)
+
+
+def term_values(terms: Sequence[Loss], evidence: Evidence, weights: Array) -> Array:
+    """[terms], for one candidate. The losses see the [items, classes] that they are written for."""
+    probs = jnp.tensordot(weights, evidence.probs, 1, precision="highest").T
+    targets = evidence.targets._replace(soft=evidence.targets.soft.T)
+    return jnp.stack([jnp.asarray(term(probs, targets, weights), jnp.float32) for term in terms])
+
+
+def joint_loss(terms: Sequence[Loss], evidence: Evidence, coefs: Array, weights: Array) -> Array:
+    """One candidate's loss under signed coefficients. A NaN is as bad as can be."""
+    # A term that this setting does not use must not spoil it with a NaN.
+    loss = jnp.where(coefs == 0, 0, coefs * term_values(terms, evidence, weights)).sum()
+    return jnp.where(jnp.isnan(loss), jnp.inf, loss)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _many_term_values(terms: tuple[Loss, ...], evidence: Evidence, weights: Array) -> Array:
+    return jax.vmap(functools.partial(term_values, terms, evidence))(weights)
+
+
+def evaluate(terms: Sequence[Loss], evidence: Evidence, weights: np.ndarray) -> np.ndarray:
+    """[candidates, terms] for [candidates, members], in chunks of one shape."""
+    size = int(np.clip(2**19 // evidence.probs[0].size, 1, 64))
+    padded = np.pad(weights.astype(np.float32), ((0, -len(weights) % size), (0, 0)), "edge")
+    placed = jax.device_put(evidence)
+    chunks = padded.reshape(-1, size, weights.shape[1])
+    values = [np.asarray(_many_term_values(tuple(terms), placed, chunk)) for chunk in chunks]
+    return np.concatenate(values)[: len(weights)]
+
+
+def resolve(names: Sequence[str], own: Mapping[str, Loss], ordered: bool) -> dict[str, Loss]:
+    """The functions of these terms, from ours and the user's own."""
+    if taken := [name for name in own if name in TERMS]:
+        raise WelError(f"terms.{taken[0]} has the name of a built-in loss. Give it another.")
+    known = {**TERMS, **own}
+    for name in names:
+        if name not in known:
+            raise WelError(
+                f'there is no loss "{name}".{closest(name, known)} To add one, set'
+                f" config.terms.{name} to its function."
+            )
+        if name == "wasserstein" and not ordered:
+            raise WelError(
+                "the wasserstein loss needs ordered classes. Declare them with --order, or with"
+                " the array `values` in a stack."
+            )
+    return {name: known[name] for name in names}
+
+
+def check_terms(terms: Mapping[str, Loss], evidence: Evidence) -> None:
+    """Try each of a user's losses on equal weights, so that a faulty one is named."""
+    wanted = "It must map (probs, targets, weights) to one finite number, using jax.numpy."
+    members = len(evidence.probs)
+    for name, term in terms.items():
+        if name in TERMS:
+            continue
+        try:
+            value = evaluate([term], evidence, np.full((1, members), 1 / members))[0, 0]
+        except Exception as error:  # The function is the user's own.
+            raise WelError(f'the loss "{name}" fails: {first_line(error)}. {wanted}') from error
+        if value.shape:
+            raise WelError(f'the loss "{name}" returns shape {value.shape}. {wanted}')
+        if not np.isfinite(value):
+            raise WelError(f'the loss "{name}" is {value} at equal weights. {wanted}')

@@ -1,0 +1,160 @@
+"""The members' logits on held-out items, beside those items' labels, and their file."""
+
+import dataclasses
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from wel_jax.annotations import Annotations
+from wel_jax.errors import WelError, first_line, listing
+from wel_jax.files import staged
+from wel_jax.losses import Targets
+
+HELD_OUT = ("dev", "test")
+
+
+class Split(NamedTuple):
+    logits: np.ndarray
+    """[members, items, classes]"""
+    soft: np.ndarray
+    hard: np.ndarray
+    ids: np.ndarray | None = None
+    votes: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, logits: np.ndarray, labels: Annotations) -> "Split":
+        soft, votes = labels.soft.astype(np.float32), labels.votes.astype(np.float32)
+        ids = np.array(labels.ids, str)
+        return cls(logits.astype(np.float32), soft, labels.hard.astype(np.int32), ids, votes)
+
+    @property
+    def probs(self) -> np.ndarray:
+        return softmax(self.logits, -1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stack:
+    """All that the search needs. `splits` has `dev`, and `test` where there is one."""
+
+    splits: Mapping[str, Split]
+    members: tuple[str, ...]
+    classes: tuple[str, ...]
+    values: tuple[float, ...] | None = None
+
+    def targets(self, split: str) -> Targets:
+        values = None if self.values is None else np.array(self.values, np.float32)
+        return Targets(self.splits[split].soft, self.splits[split].hard, values)
+
+    def select(self, members: slice | list[int]) -> "Stack":
+        splits = {name: s._replace(logits=s.logits[members]) for name, s in self.splits.items()}
+        names = tuple(np.array(self.members)[members].tolist())
+        return dataclasses.replace(self, splits=splits, members=names)
+
+    def save(self, path: str | Path) -> None:
+        arrays = {
+            f"{name}_{field}": array
+            for name, split in self.splits.items()
+            for field, array in split._asdict().items()
+            if array is not None
+        }
+        names = {"members": self.members, "classes": self.classes, "values": self.values or ()}
+        with staged(Path(path)) as scratch, scratch.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays, **names)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Stack":
+        """Read and check a stack file, from this package or any other framework."""
+        try:
+            return _checked(_read(Path(path)))
+        except WelError as error:
+            raise WelError(f"{path} {error}") from error
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    if not path.is_file():
+        raise WelError("is not a file. Name a stack, such as the stack.npz in a run's folder.")
+    fields = [f"{split}_{field}" for split in HELD_OUT for field in Split._fields]
+    try:
+        if not zipfile.is_zipfile(path):
+            raise ValueError("it is not a whole .npz archive")
+        with np.load(path, allow_pickle=False) as file:
+            known = {*fields, "members", "classes", "values"}
+            return {key: file[key] if key in known else np.empty(0) for key in file.files}
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise WelError(
+            f"cannot be read ({first_line(error)}). Write it with numpy.savez, from arrays of"
+            " numbers and strings, not objects."
+        ) from error
+
+
+def _checked(arrays: dict[str, np.ndarray]) -> Stack:
+    tested = any(f"test_{field}" in arrays for field in Split._fields[:3])
+    splits = {name: _checked_split(arrays, name) for name in HELD_OUT[: 1 + tested]}
+    count, _, classes = splits["dev"].logits.shape
+    if tested and splits["test"].logits.shape[::2] != (count, classes):
+        raise WelError(
+            f"has dev_logits of shape {splits['dev'].logits.shape} and test_logits of shape"
+            f" {splits['test'].logits.shape}. Both need the same members and classes."
+        )
+
+    def names(key: str, size: int) -> tuple[str, ...]:
+        given = arrays.get(key, np.arange(size))
+        if given.shape != (size,):
+            raise WelError(f"has {given.size} {key} for logits with {size}. Correct or omit {key}.")
+        return tuple(given.astype(str).tolist())
+
+    values = arrays.get("values", np.empty(0))
+    if values.size and not (
+        values.shape == (classes,) and values.dtype.kind in "iuf" and (np.diff(values) > 0).all()
+    ):
+        raise WelError(f"needs {classes} ascending numbers in values. Correct or omit values.")
+    scale = tuple(values.astype(float).tolist()) or None
+    return Stack(splits, names("members", count), names("classes", classes), scale)
+
+
+def _checked_split(arrays: dict[str, np.ndarray], split: str) -> Split:
+    keys = [f"{split}_{field}" for field in Split._fields]
+    for key in keys[:3]:
+        if key not in arrays:
+            raise WelError(
+                f"has no {key}. Its arrays are {listing(arrays)}. A split needs {split}_logits"
+                f" [members, items, classes], {split}_soft [items, classes] and {split}_hard."
+            )
+        if arrays[key].dtype.kind not in "biuf":
+            raise WelError(f"has {arrays[key].dtype} in {key}. Write it as numbers.")
+    logits, soft, hard = (arrays[key] for key in keys[:3])
+    shaped = logits.ndim == 3 and logits.size and logits.shape[2] > 1
+    if not shaped or soft.shape != logits.shape[1:] or hard.shape != soft.shape[:1]:
+        raise WelError(
+            f"has {keys[0]} of shape {logits.shape}, {keys[1]} {soft.shape} and {keys[2]}"
+            f" {hard.shape}. They must be [members, items, classes], [items, classes] and"
+            " [items], with two classes or more."
+        )
+    logits = logits.astype(np.float32)
+    # A logit of -inf is the logarithm of a zero probability, and is fine beside a finite one.
+    faults = [
+        (keys[0], ~np.isfinite(logits.max(-1)), "NaN or infinity", "Drop or redo that member"),
+        (keys[1], ~(soft >= 0).all(-1), "NaN or a negative share", "Write shares from 0 to 1"),
+        (
+            keys[1],
+            abs(soft.sum(-1) - 1) > 0.03 + 1e-6,
+            "shares whose sum is more than .03 from 1",
+            "Divide each row by its sum",
+        ),
+        (
+            keys[2],
+            ~np.isin(hard, np.arange(soft.shape[1])),
+            "a label that is no class",
+            f"Write indices from 0 to {soft.shape[1] - 1}",
+        ),
+    ]
+    for key, wrong, fault, remedy in faults:
+        if wrong.any():
+            raise WelError(f"has {fault} at {key}{np.argwhere(wrong)[0].tolist()}. {remedy}.")
+    optional = (arrays.get(key) for key in keys[3:])
+    return Split(logits, soft.astype(np.float32), hard.astype(np.int32), *optional)

@@ -1,0 +1,60 @@
+"""The content of `report.json`."""
+
+import platform
+from importlib import metadata
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from wel_jax import devices, scoring
+from wel_jax.annotations import Annotations
+from wel_jax.config import to_json
+from wel_jax.ensemble import Ensemble
+from wel_jax.losses import TERMS, metrics_for
+from wel_jax.stack import Stack
+from wel_jax.workdir import FORMAT
+
+_LIBRARIES = (
+    *("wel-jax", "jax", "flax", "optax", "evosax", "transformers", "tokenizers", "numpy"),
+    *("scikit-learn", "orbax-checkpoint", "tensorflow-datasets", "ml-collections"),
+)
+
+
+def versions() -> dict[str, str]:
+    def version(name: str) -> str:
+        try:
+            return metadata.version(name)
+        except metadata.PackageNotFoundError:  # A checkout runs without being installed.
+            return "not installed"
+
+    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+
+
+def summarise(
+    config: ConfigDict, data: Annotations, stack: Stack, model: Ensemble, loss: float, seconds: float
+) -> dict[str, Any]:
+    used = {name: TERMS[name] for name in TERMS if config.loss[name]}
+    metrics = metrics_for(data.values is not None, used | dict(config.terms))
+    results: dict[str, Any] = {}
+    intervals: dict[str, Any] = {}
+    for split, held in stack.splits.items():
+        targets = stack.targets(split)
+        for method, said in scoring.rivals(held.probs, model.weights, model._prior).items():
+            results.setdefault(method, {})[split] = scoring.score(said, targets, metrics)
+            if split == list(stack.splits)[-1]:
+                samples = scoring.bootstrap(said, targets, metrics)
+                intervals[method] = {split: {k: scoring.interval(v) for k, v in samples.items()}}
+    return {
+        "format": FORMAT,
+        "config": to_json(config),
+        "versions": versions(),
+        "devices": devices.describe(),
+        "seconds": round(seconds, 1),
+        "classes": data.classes,
+        "items": {split: int((data.split == split).sum()) for split in ("train", *stack.splits)},
+        "members": stack.members,
+        "weights": model.weights.tolist(),
+        "loss": loss,
+        "results": results,
+        "intervals": intervals,
+    }
