@@ -60,7 +60,9 @@ def split_spec(spec: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else (spec, "")
 
 
-def load_config(spec: str | Path = "base", overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+def load_config(
+    spec: str | Path = "base", overrides: Mapping[str, Any] | None = None
+) -> ConfigDict:
     """The config of a file or a shipped name, with an optional `:variant`.
 
     `overrides` maps dotted keys to values: `{"members.count": 2}`.
@@ -109,7 +111,9 @@ def _execute(path: Path, variant: str) -> ConfigDict:
     known = config.variants if takes_variant else ()
     # A user's file may have variants of its own without declaring them.
     if variant and variant not in known and (path.parent.samefile(_SHIPPED) or not takes_variant):
-        raise WelError(f'{path.name} has no variant "{variant}". It has {listing(known) or "none"}.')
+        raise WelError(
+            f'{path.name} has no variant "{variant}". It has {listing(known) or "none"}.'
+        )
     return config
 
 
@@ -172,7 +176,9 @@ def check(config: ConfigDict, source: str) -> None:
         if key not in known and not key.startswith(_OPEN_SECTIONS):
             raise WelError(f"{source}: {_unknown(key, known)}")
         if value not in _CHOICES.get(key, (value,)):
-            raise WelError(f'{key} is "{value}". Choose from {listing(filter(None, _CHOICES[key]))}.')
+            raise WelError(
+                f'{key} is "{value}". Choose from {listing(filter(None, _CHOICES[key]))}.'
+            )
         if key.startswith("terms.") and not callable(value):
             raise WelError(f"{key} must be a function of (probs, targets, weights).")
         for pattern, allowed, wanted in _RANGES:

@@ -1,6 +1,5 @@
 """A run: the stages in order, each skipped when its result is on disk."""
 
-import dataclasses
 import logging
 import time
 from collections.abc import Sequence
@@ -11,23 +10,25 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from wel_jax import devices, ensemble, settings, workdir
+from wel_jax import devices, ensemble, scoring, settings, workdir
 from wel_jax.annotations import Annotations
+from wel_jax.decisions import choose_threshold, class_to_catch
 from wel_jax.ensemble import Ensemble
 from wel_jax.errors import WelError
-from wel_jax.files import write_json
+from wel_jax.files import remove
 from wel_jax.members import build
 from wel_jax.members.group import EncoderGroup
 from wel_jax.members.views import VIEWS, View
 from wel_jax.progress import progress_bar
 from wel_jax.search.objective import Evidence, check_terms, resolve
-from wel_jax.search.solve import search
+from wel_jax.search.solve import Options, search
 from wel_jax.stack import HELD_OUT, Split, Stack
 from wel_jax.summary import summarise
 
 log = logging.getLogger(__name__)
 
 GROUP = Path("members", "encoder")
+REPORT = "report.json"
 
 
 class Run(NamedTuple):
@@ -44,22 +45,29 @@ def run(
     overwrite: bool = False,
     arguments: list[str] | None = None,
 ) -> Run:
-    """Train, stack, search, score and save. The caller holds the folder's lock."""
+    """Train, stack, search and score, and save the ensemble. The caller holds the folder's lock."""
     started, train = time.perf_counter(), data.part("train")
-    options = settings.search_options(config)
+    options = Options.of(config)
     _rehearse_losses(config, data)
+    wanted = class_to_catch(config.threshold.label, data.part("dev"))
     views = VIEWS[config.members.view](train, config.members.count, config.seed)
     if len(views) < config.members.count:
         log.warning("train has %d annotators, so there are that many members.", len(views))
     group, stack = stacked_members("run", config, data, views, folder, overwrite, arguments)
 
     solution = search(stack, dict(config.loss), dict(config.terms), options)
-    model = Ensemble(data.classes, data.values, data.fields, solution.weights, (group,), train.prior)
+    threshold, aims = None, (config.threshold.recall, config.threshold.precision)
+    if any(aims):
+        dev = stack.splits["dev"]
+        probs = scoring.mixture(dev.probs, solution.weights).probs[:, wanted]
+        threshold = choose_threshold(data.classes[wanted], probs, dev.hard == wanted, *aims)
+    names = data.classes, data.values, data.fields
+    model = Ensemble(*names, solution.weights, (group,), train.prior, threshold)
     report = summarise(config, data, stack, model, solution.loss, time.perf_counter() - started)
 
     def write() -> None:
+        remove(folder / REPORT)
         ensemble.save(model, folder)
-        write_json(folder / "report.json", report)
 
     devices.on_leader(write)
     return Run(model, stack, report, data)

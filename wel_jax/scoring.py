@@ -42,13 +42,8 @@ def constant(prior: np.ndarray, items: int) -> Prediction:
     return Prediction(np.tile(prior, (items, 1)), np.ones(1))
 
 
-def rivals(probs: np.ndarray, weights: np.ndarray, prior: np.ndarray) -> dict[str, Prediction]:
-    return {
-        "wel": mixture(probs, weights),
-        "averaging": averaging(probs),
-        "voting": voting(probs),
-        "prior": constant(prior, probs.shape[1]),
-    }
+def rivals(probs: np.ndarray, weights: np.ndarray) -> dict[str, Prediction]:
+    return {"wel": mixture(probs, weights), "averaging": averaging(probs), "voting": voting(probs)}
 
 
 def _inputs(name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""A config's sections, as the few values that each stage takes."""
+"""A config, as the blueprint of its members and the identity of their folder."""
 
 import logging
 from typing import Any
@@ -10,7 +10,6 @@ from wel_jax.config import flatten, function_identity
 from wel_jax.language import default_encoder
 from wel_jax.members.build import Blueprint, Top
 from wel_jax.members.train import Recipe
-from wel_jax.search.solve import Options, optimiser_named
 from wel_jax.text import Preprocessing
 
 log = logging.getLogger(__name__)
@@ -19,13 +18,15 @@ log = logging.getLogger(__name__)
 _NEUTRAL = ("members.count", "train.accumulate", "train.remat", "train.attention")
 
 
+def encoder_name(config: ConfigDict, train: Annotations) -> tuple[str, str]:
+    """The encoder, and the reason for it where it was left to choose."""
+    name = config.encoder.name
+    return default_encoder(train.texts) if name == "auto" else (name, "")
+
+
 def blueprint(config: ConfigDict, train: Annotations) -> Blueprint:
-    members, encoder = config.members, config.encoder.name
-    if encoder == "auto":
-        encoder, reason = default_encoder(train.texts)
-        log.info("Encoder: %s, because %s. --config.encoder.name changes it.", encoder, reason)
-    else:
-        log.info("Encoder: %s", encoder)
+    members, (encoder, reason) = config.members, encoder_name(config, train)
+    log.info("Encoder: %s%s", encoder, reason and f", because {reason} (see encoder.name)")
     top = Top(members.layers, members.epochs, members.learning_rate)
     return Blueprint(
         encoder,
@@ -37,7 +38,9 @@ def blueprint(config: ConfigDict, train: Annotations) -> Blueprint:
     )
 
 
-def identity(command: str, config: ConfigDict, plan: Blueprint, data: Annotations) -> dict[str, Any]:
+def identity(
+    command: str, config: ConfigDict, plan: Blueprint, data: Annotations
+) -> dict[str, Any]:
     """The settings that members on disk must have been trained with, to be used again."""
     unused = () if plan.top else tuple(f"members.{field}" for field in Top._fields)
     settings = {
@@ -47,8 +50,3 @@ def identity(command: str, config: ConfigDict, plan: Blueprint, data: Annotation
         and key not in _NEUTRAL + unused
     }
     return {"command": command, "data": data.digest(), **settings, "encoder.name": plan.encoder}
-
-
-def search_options(config: ConfigDict) -> Options:
-    optimiser_named(config.search.optimiser)
-    return Options(**config.search, seed=config.seed)

@@ -9,8 +9,10 @@ from ml_collections import ConfigDict
 from wel_jax import devices, scoring
 from wel_jax.annotations import Annotations
 from wel_jax.config import to_json
-from wel_jax.ensemble import Ensemble
+from wel_jax.decisions import per_class, referrals
+from wel_jax.ensemble import Ensemble, decide
 from wel_jax.losses import TERMS, metrics_for
+from wel_jax.settings import encoder_name
 from wel_jax.stack import Stack
 from wel_jax.workdir import FORMAT
 
@@ -31,7 +33,12 @@ def versions() -> dict[str, str]:
 
 
 def summarise(
-    config: ConfigDict, data: Annotations, stack: Stack, model: Ensemble, loss: float, seconds: float
+    config: ConfigDict,
+    data: Annotations,
+    stack: Stack,
+    model: Ensemble,
+    loss: float,
+    seconds: float,
 ) -> dict[str, Any]:
     used = {name: TERMS[name] for name in TERMS if config.loss[name]}
     metrics = metrics_for(data.values is not None, used | dict(config.terms))
@@ -39,15 +46,21 @@ def summarise(
     intervals: dict[str, Any] = {}
     for split, held in stack.splits.items():
         targets = stack.targets(split)
-        for method, said in scoring.rivals(held.probs, model.weights, model._prior).items():
+        prior = {"prior": scoring.constant(model._prior, len(held.hard))}
+        for method, said in (scoring.rivals(held.probs, model.weights) | prior).items():
             results.setdefault(method, {})[split] = scoring.score(said, targets, metrics)
             if split == list(stack.splits)[-1]:
                 samples = scoring.bootstrap(said, targets, metrics)
                 intervals[method] = {split: {k: scoring.interval(v) for k, v in samples.items()}}
+    probs = {
+        name: scoring.mixture(s.probs, model.weights).probs for name, s in stack.splits.items()
+    }
+    acted = {name: (p, decide(model, p), stack.targets(name)) for name, p in probs.items()}
     return {
         "format": FORMAT,
         "config": to_json(config),
         "versions": versions(),
+        "encoder": encoder_name(config, data.part("train"))[0],
         "devices": devices.describe(),
         "seconds": round(seconds, 1),
         "classes": data.classes,
@@ -57,4 +70,9 @@ def summarise(
         "loss": loss,
         "results": results,
         "intervals": intervals,
+        "threshold": model._threshold and model._threshold._asdict(),
+        "per_class": {
+            k: per_class(data.classes, p, said, t.hard) for k, (p, said, t) in acted.items()
+        },
+        "referrals": {name: referrals(*inputs) for name, inputs in acted.items()},
     }

@@ -18,11 +18,16 @@ __all__ = ["main"]
 class _Messages(logging.Handler):
     """Progress and warnings on stderr, clear of any progress bar."""
 
+    last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(prefix + escape.terminal(record.getMessage()), file=sys.stderr)
+        # Every member of a group would say the same about the same texts.
+        if (message := prefix + escape.terminal(record.getMessage())) != self.last:
+            tqdm.write(message, file=sys.stderr)
+        self.last = message
 
 
 def execute(argv: Sequence[str]) -> int:
@@ -47,7 +52,9 @@ def execute(argv: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        print(f"error: {escape.terminal(str(error))}. Check the path and the disk.", file=sys.stderr)
+        print(
+            f"error: {escape.terminal(str(error))}. Check the path and the disk.", file=sys.stderr
+        )
         return 2
     finally:
         logger.removeHandler(handler)

@@ -13,6 +13,7 @@ from wel_jax.errors import WelError
 from wel_jax.report.tables import Table, as_text
 
 _FILE_FLAGS = {"data": "files", "dev": "dev", "test": "test"}
+_PASSING = ("hosts.", "sweep.", "tune.")
 
 
 def configure(args: argparse.Namespace, needs_data: bool = True) -> ConfigDict:
@@ -46,14 +47,19 @@ def folder_for(args: argparse.Namespace, config: ConfigDict, suffix: str = "") -
 
 def repeatable(args: argparse.Namespace) -> list[str]:
     """The flags that name this job's config and data, so that a command can be shown again."""
-    words = ["--config", args.config] if args.config else []
-    for flag in _FILE_FLAGS:
-        if files := getattr(args, flag):
-            words += [f"--{flag}", *files]
-    for name, value in reading(args).items():
-        words += [f"--{name}={one}" for one in (value if isinstance(value, list) else [value])]
-    overrides = {k: v for k, v in args.overrides.items() if not k.startswith(("hosts.", "sweep."))}
-    return words + [f"--config.{key}={value}" for key, value in overrides.items()]
+    given = {flag: getattr(args, flag) for flag in ("config", *_FILE_FLAGS)} | reading(args)
+    given |= {f"config.{k}": v for k, v in args.overrides.items() if not k.startswith(_PASSING)}
+    listed = {flag: v if isinstance(v, list) else [v] for flag, v in given.items() if v is not None}
+    return [f"--{flag}={value}" for flag, values in listed.items() for value in values]
+
+
+def overlaid(*commands: list[str]) -> list[str]:
+    """Lists of `--flag=value` as one, where a later list's flag replaces an earlier one's."""
+    merged: list[str] = []
+    for words in commands:
+        flags = {word.partition("=")[0] for word in words}
+        merged = [word for word in merged if word.partition("=")[0] not in flags] + words
+    return merged
 
 
 def show(*results: Table | str) -> None:

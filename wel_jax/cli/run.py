@@ -1,18 +1,47 @@
 """`wel run`"""
 
 import argparse
+import logging
 
 from wel_jax import devices, experiment, workdir
 from wel_jax.cli import job
 from wel_jax.data.sources import load
-from wel_jax.report.tables import scores_table, weights_table
+from wel_jax.ensemble import Ensemble, decide
+from wel_jax.report import tables
+from wel_jax.report.publish import publish
+
+log = logging.getLogger(__name__)
 
 
 def main(args: argparse.Namespace) -> None:
     config = job.configure(args)
     devices.announce(config.require_accelerator)
     experiment.warn_if_slow(config, config.members.count)
-    data, folder = load(config.data), job.folder_for(args, config)
+    (data, _, checks), folder = load(config.data), job.folder_for(args, config)
     with workdir.held(folder):
         run = experiment.run(config, data, folder, args.overwrite, job.repeatable(args))
-    job.show(scores_table(run.report["results"]), weights_table(run.stack.members, run.ensemble.weights))
+        publish(run, checks, folder)
+    log.info("Saved in %s. Open %s in a browser.", folder, folder / "report.html")
+    report, last = run.report, list(run.stack.splits)[-1]
+    title = f"Each class on {last}"
+    if threshold := report["threshold"]:
+        title += f', saying "{threshold["label"]}" from a probability of {threshold["at"]:.4f} up'
+    shown = [
+        tables.scores_table(report["results"]),
+        tables.weights_table(report["members"], report["weights"]),
+        tables.classes_table(report["per_class"][last], title),
+        tables.referral_table(report["referrals"][last], f"Errors on the rest of {last}"),
+    ]
+    if config.examples:
+        shown.append(_examples(run.ensemble, config.examples))
+    job.show(*shown)
+
+
+def _examples(model: Ensemble, texts: tuple[str, ...]) -> tables.Table:
+    probs = model.predict_proba(texts)
+    labels = [model.classes[c] for c in decide(model, probs)]
+    rows = [
+        [label, *(f"{x:.0%}".rjust(4) for x in p), text]
+        for label, p, text in zip(labels, probs, texts)
+    ]
+    return tables.Table(["label", *model.classes, "text"], rows, "How people would split")

@@ -1,0 +1,1 @@
+"""From files and datasets to `Annotations` with a split."""

@@ -12,10 +12,9 @@ from tensorflow_datasets.core import writer
 
 from wel_jax.annotations import Annotations
 from wel_jax.data import download, lewidi
+from wel_jax.data.splits import SPLITS
 from wel_jax.errors import WelError
 from wel_jax.files import cache_folder
-
-SPLITS = ("train", "dev", "test")
 
 
 class _WholeShardWriter(writer.ExampleWriter):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 TURNS = ("prev_agent", "prev_user", "agent", "user")
+SOFT, HARD = "Le-Wi-Di soft label", "Le-Wi-Di hard label"
 
 
 class Record(NamedTuple):
@@ -42,3 +43,16 @@ def _fields(text: Any) -> dict[str, str]:
     if isinstance(text, str) and text.startswith(f'{{"{TURNS[0]}"'):
         text = json.loads(text)
     return {k: str(v) for k, v in text.items()} if isinstance(text, dict) else {"text": str(text)}
+
+
+def as_row(record: Record) -> dict[str, Any]:
+    """A record as a row of a table of lists."""
+    return {
+        "id": record.id,
+        **record.text,
+        "annotators": record.annotators,
+        "annotations": record.labels,
+        "split": record.split,
+        SOFT: json.dumps(record.soft),
+        HARD: record.hard,
+    }

@@ -97,7 +97,9 @@ def build(
         train_to_disk(folder, task, jobs_for(views, plan.seed, recipe), recipe)
 
 
-def on_trunk(folder: Path, plan: Blueprint, start: Start, train: Annotations) -> tuple[Task, Recipe]:
+def on_trunk(
+    folder: Path, plan: Blueprint, start: Start, train: Annotations
+) -> tuple[Task, Recipe]:
     """Train the trunk on the soft labels if it is missing, and set up the members above it."""
     assert plan.top is not None
     view = soft_views(train, 1, plan.seed)[0]._replace(name=TRUNK)

@@ -1,6 +1,7 @@
 """Saved encoder members, as a function from texts to logits."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +16,11 @@ from wel_jax.errors import WelError, first_line
 from wel_jax.hub import Architecture, Params
 from wel_jax.members import forward
 from wel_jax.members.encoder import Encoder
-from wel_jax.members.packing import Corpus, tokenize
+from wel_jax.members.packing import tokenize
 from wel_jax.members.step import MEMBERS
 from wel_jax.text import Preprocessing
+
+log = logging.getLogger(__name__)
 
 TRUNK = "trunk"
 TOKENIZER = "tokenizer.json"
@@ -37,13 +40,18 @@ class EncoderGroup:
 
     def logits(self, texts: Sequence[Text]) -> np.ndarray:
         """[members, texts, classes]"""
-        corpus, encoder = self.tokenize(texts), Encoder(self.architecture, self.pooling)
+        corpus = tokenize(self._tokenizer, self.rules, texts)
+        if corpus.cut:
+            log.info(
+                "%d of %d texts were cut to %d tokens.",
+                corpus.cut,
+                len(texts),
+                self.rules.max_length,
+            )
+        encoder = Encoder(self.architecture, self.pooling)
         mesh = devices.mesh_for(1, local=True)
         trunk, members = self._params
         return np.concatenate([forward.logits(encoder, m, corpus, mesh, trunk) for m in members])
-
-    def tokenize(self, texts: Sequence[Text]) -> Corpus:
-        return tokenize(self._tokenizer, self.rules, texts)
 
     def only(self, members: Sequence[str]) -> "EncoderGroup":
         return dataclasses.replace(self, members=tuple(members))

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -18,6 +18,12 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Any]]
     title: str = ""
     note: str = ""
+
+
+def from_columns(columns: Mapping[str, Any], order: Iterable[int]) -> Table:
+    """From lists or arrays of one length, with the rows in this order."""
+    rows = list(zip(*(c.tolist() if hasattr(c, "tolist") else c for c in columns.values())))
+    return Table(list(columns), [rows[i] for i in order])
 
 
 def cell(value: Any) -> str:
@@ -64,7 +70,7 @@ def as_latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
+def write_rows(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:
     """CSV in which no cell is a formula, and a missing number is empty."""
 
     def safe(value: Any) -> Any:
@@ -74,9 +80,10 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[Any]]) -> None:
             return value
         # The writer quotes only its own line ending, and a bare return would start a new row.
         value = escape.spreadsheet(value).replace("\r\n", "\n").replace("\r", "\n")
-        return "\n".join(map(escape.terminal, value.split("\n"))) if "\x1b" in value else value
+        return value if value.isprintable() else "\n".join(map(escape.terminal, value.split("\n")))
 
-    csv.writer(file, lineterminator="\n").writerows([safe(value) for value in row] for row in rows)
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer.writerows([safe(value) for value in row] for row in rows)
 
 
 def as_csv(table: Table) -> str:
@@ -103,3 +110,15 @@ def scores_table(results: dict[str, dict[str, dict[str, float]]]) -> Table:
 def weights_table(members: Sequence[str], weights: Iterable[float]) -> Table:
     rows = [[name, float(w), "" if w else "pruned"] for name, w in zip(members, weights)]
     return Table(["member", "weight", ""], rows)
+
+
+def classes_table(classes: Mapping[str, Mapping[str, Any]], title: str = "") -> Table:
+    """From `decisions.per_class`."""
+    rows = [[name, *scores.values()] for name, scores in classes.items()]
+    return Table(["class", "items", "precision", "recall", "PR-AUC"], rows, title)
+
+
+def referral_table(points: Sequence[Mapping[str, float]], title: str = "") -> Table:
+    """From `decisions.referrals`."""
+    rows = [[f"{p['share']:.0%}", p["above"], f"{p['error']:.1%}", p["md"]] for p in points]
+    return Table(["sent to people", "disagreement above", "wrong labels", "MD"], rows, title)

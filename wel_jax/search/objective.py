@@ -25,7 +25,9 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, stack: Stack, split: str) -> "Evidence":
         targets = stack.targets(split)
-        arrays = cls(stack.splits[split].probs.swapaxes(1, 2), targets._replace(soft=targets.soft.T))
+        arrays = cls(
+            stack.splits[split].probs.swapaxes(1, 2), targets._replace(soft=targets.soft.T)
+        )
         return jax.tree.map(np.ascontiguousarray, arrays)
 
 

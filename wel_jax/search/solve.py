@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from wel_jax.errors import WelError, closest, listing
 from wel_jax.losses import Loss, sign
@@ -29,20 +30,20 @@ class Options(NamedTuple):
     prune: float
     seed: int
 
+    @classmethod
+    def of(cls, config: ConfigDict) -> "Options":
+        if (name := config.search.optimiser) not in OPTIMISERS:
+            raise WelError(
+                f'search.optimiser is "{name}". Choose from {listing(OPTIMISERS)}.'
+                + closest(name, OPTIMISERS)
+            )
+        return cls(**config.search, seed=config.seed)
+
 
 class Solution(NamedTuple):
     weights: np.ndarray
     """One per member, 0 where pruned."""
     loss: float
-
-
-def optimiser_named(name: str) -> Optimiser:
-    if name not in OPTIMISERS:
-        raise WelError(
-            f'search.optimiser is "{name}". Choose from {listing(OPTIMISERS)}.'
-            + closest(name, OPTIMISERS)
-        )
-    return OPTIMISERS[name]
 
 
 def search(
@@ -51,9 +52,10 @@ def search(
     """The weights with the least joint loss on dev."""
     names = [name for name in coefs if coefs[name]]
     terms = resolve(names, own, stack.values is not None)
+    check_terms(own, evidence := Evidence.of(stack, "dev"))
     allowed = np.ones((1, len(stack.members)), bool)
     setting = np.array([[coefs[name] for name in names]])
-    weights, losses = solve(terms, Evidence.of(stack, "dev"), setting, allowed, options)
+    weights, losses = solve(terms, evidence, setting, allowed, options)
     return Solution(weights[0], float(losses[0]))
 
 
@@ -69,7 +71,6 @@ def solve(
     `allowed` says which members each setting may use. No result is worse than equal weights on
     those, or than the best of them alone.
     """
-    check_terms(terms, evidence)
     signed = coefs * np.array([sign(name) for name in terms])
     # Scaling a loss does not move its optimum, so settings in the same ratio share a search.
     ratios = (signed / coefs.max(1, keepdims=True)).astype(np.float32)
@@ -83,7 +84,9 @@ def solve(
     candidates = [equal, np.eye(equal.shape[1], dtype=np.float32)[np.nanargmin(alone, 1)]]
     seeds = np.random.SeedSequence(options.seed).generate_state(options.seeds)
     repeated = (np.tile(x, (options.seeds, 1)) for x in (ratios, equal))
-    found = _pruned_search(functions, evidence, Problems(*repeated, seeds.repeat(len(equal))), options)
+    found = _pruned_search(
+        functions, evidence, Problems(*repeated, seeds.repeat(len(equal))), options
+    )
     candidates += np.split(found, options.seeds)
 
     values = np.stack([evaluate(functions, evidence, weights) for weights in candidates])
@@ -102,7 +105,7 @@ def _pruned_search(
     terms: tuple[Loss, ...], evidence: Evidence, problems: Problems, options: Options
 ) -> np.ndarray:
     """Drop members at or under the threshold and search among the rest, until none drops."""
-    optimiser = optimiser_named(options.optimiser)
+    optimiser = OPTIMISERS[options.optimiser]
     budget = Budget(options.population, options.generations)
     weights = problems.start.copy()
     rows = np.flatnonzero((weights > 0).sum(1) > 1)

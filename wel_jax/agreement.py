@@ -1,0 +1,90 @@
+"""How far annotators agree, beyond chance. Time and memory follow the judgements."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wel_jax.annotations import Annotations
+
+
+def disagreement(shares: np.ndarray) -> np.ndarray:
+    """[items]: the chance that two people drawn from each distribution give different labels."""
+    return 1 - np.square(shares / shares.sum(-1, keepdims=True)).sum(-1)
+
+
+def krippendorff_alpha(data: Annotations, interval: bool = False) -> float | None:
+    """1 - observed / expected disagreement (Krippendorff, 2004), or None where it is undefined.
+
+    It is nominal, unless `interval` asks for squared distances between the classes' values.
+    """
+    votes = data.votes[data.votes.sum(1) >= 2]
+    if not len(votes) or (votes != votes.round()).any():  # Shares do not say how many judged.
+        return None
+    distance = 1 - np.eye(len(data.classes))
+    if interval:
+        distance = np.square(np.subtract.outer(data.values or (), data.values or ()))
+    observed = (((votes @ distance) * votes).sum(1) / (votes.sum(1) - 1)).sum()
+    totals = votes.sum(0)
+    expected = totals @ distance @ totals / (totals.sum() - 1)
+    return float(1 - observed / expected) if expected else None
+
+
+class Kappas(NamedTuple):
+    """One entry per annotator. The last three are NaN where they are undefined."""
+
+    shared: np.ndarray
+    kappa: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def kappas(data: Annotations) -> Kappas:
+    """Cohen's kappa between each annotator and another one drawn from the same item.
+
+    Every shared item counts once. With `own` and `others` the label shares on an item,
+
+        kappa = (mean(own . others) - chance) / (1 - chance),  chance = mean(own) . mean(others)
+
+    So an annotator's own vote never counts, and always giving one answer scores 0. For two
+    annotators it is Cohen's kappa itself. The 95% interval is a jackknife over items.
+    """
+    from scipy.sparse import coo_array, diags_array
+    from scipy.special import stdtrit
+
+    assert data.annotator is not None and data.annotators is not None
+    people, totals = len(data.annotators), data.votes.sum(1)
+    pairs, pair = np.unique(data.annotator * np.int64(len(data)) + data.item, return_inverse=True)
+    mine = coo_array((data.count, (pair, data.label)), (len(pairs), len(data.classes))).tocsr()
+    who, item = np.divmod(pairs, len(data))
+    kept = np.flatnonzero(totals[item] - mine.sum(1) > 1e-9)
+    mine, who, item = mine[kept], who[kept], item[kept]
+    everyone = coo_array(data.votes).tocsr()[item]
+    own = diags_array(1 / mine.sum(1)) @ mine
+    others = diags_array(1 / (totals[item] - mine.sum(1))) @ (everyone - mine)
+
+    def per_person(values: np.ndarray) -> np.ndarray:
+        return np.bincount(who, values, people)
+
+    def against(shares: coo_array, sums: np.ndarray) -> np.ndarray:
+        """Each pair's shares, dotted with its annotator's row of `sums`."""
+        cells = shares.tocoo()
+        return np.bincount(cells.row, cells.data * sums[who[cells.row], cells.col], len(who))
+
+    member = coo_array((np.ones(len(who)), (who, np.arange(len(who)))), (people, len(who))).tocsr()
+    own_sums, other_sums = (member @ own).toarray(), (member @ others).toarray()
+    agrees, shared = own.multiply(others).sum(1), np.bincount(who, minlength=people)
+    agreed, chance = per_person(agrees), (own_sums * other_sums).sum(1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        kappa = _kappa(agreed, chance, shared)
+        less = chance[who] - against(own, other_sums) - against(others, own_sums) + agrees
+        without = _kappa(agreed[who] - agrees, less, shared[who] - 1)
+        # Where the other items leave kappa undefined, they show no agreement beyond chance.
+        without = np.nan_to_num(without)
+        squares = per_person(np.square(without - (per_person(without) / shared)[who]))
+        margin = stdtrit(shared - 1, 0.975) * np.sqrt(squares * (shared - 1) / shared)
+    return Kappas(shared, kappa, np.maximum(kappa - margin, -1), np.minimum(kappa + margin, 1))
+
+
+def _kappa(agreed: np.ndarray, chance: np.ndarray, items: np.ndarray) -> np.ndarray:
+    expected = chance / np.square(items.astype(float))
+    return np.where(expected < 1 - 1e-12, (agreed / items - expected) / (1 - expected), np.nan)

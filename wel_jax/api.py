@@ -1,0 +1,66 @@
+"""The whole job, and the search alone, as Python calls."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from wel_jax import devices, experiment
+from wel_jax.annotations import Annotations
+from wel_jax.config import check, load_config
+from wel_jax.data import sources
+from wel_jax.data.read import read_annotations
+from wel_jax.ensemble import Ensemble
+from wel_jax.report.publish import publish
+from wel_jax.search.solve import Options, search
+from wel_jax.stack import Stack
+from wel_jax.workdir import held
+
+Config = str | Path | ConfigDict
+
+
+def _resolved(config: Config) -> ConfigDict:
+    if not isinstance(config, ConfigDict):
+        return load_config(config)
+    for name in config.terms:
+        config.loss[name] = config.loss.get(name, 0.0)
+    check(config, "the config")
+    return config
+
+
+def train(
+    data: Any = None,
+    *,
+    workdir: str | Path,
+    config: Config = "base",
+    overwrite: bool = False,
+    **reading: Any,
+) -> Ensemble:
+    """Do what `wel run` does, saving in `workdir`, and return the ensemble.
+
+    `data` is `Annotations`, or anything that `read_annotations` takes, which also gets the
+    other keywords. Without it the config's data is used.
+    """
+    config = _resolved(config)
+    checks: Mapping[str, tuple[int, int]] = {}
+    devices.join_hosts(**config.hosts)
+    devices.announce(config.require_accelerator)
+    if data is None:
+        data, _, checks = sources.load(config.data)
+    else:
+        if not isinstance(data, Annotations):
+            data = read_annotations(data, **{"seed": config.data.seed, **reading})
+        data = sources.divided(data, config.data)
+    with held(Path(workdir)):
+        run = experiment.run(config, data, Path(workdir), overwrite)
+        publish(run, checks, Path(workdir))
+    return run.ensemble
+
+
+def search_weights(stack: Stack | str | Path, config: Config = "base") -> np.ndarray:
+    """Do what `wel search` does: one weight per member, 0 where pruned."""
+    config = _resolved(config)
+    stack = stack if isinstance(stack, Stack) else Stack.load(stack)
+    return search(stack, dict(config.loss), dict(config.terms), Options.of(config)).weights

@@ -1,0 +1,62 @@
+"""`wel evaluate`"""
+
+import argparse
+import json
+import logging
+
+import numpy as np
+
+from wel_jax import devices, scoring
+from wel_jax.annotations import Annotations
+from wel_jax.cli.arguments import reading
+from wel_jax.data.labels import label_key
+from wel_jax.data.read import read
+from wel_jax.decisions import per_class
+from wel_jax.ensemble import Ensemble, decide
+from wel_jax.errors import WelError, listing
+from wel_jax.losses import Targets, metrics_for
+from wel_jax.report.tables import as_text, classes_table, scores_table
+
+log = logging.getLogger(__name__)
+
+
+def main(args: argparse.Namespace) -> None:
+    devices.tune_process()
+    model = Ensemble.load(args.folder)
+    data, account, _ = read(args.files, (), (), reading(args), usual_text=model.fields)
+    for line in account:
+        log.info("%s", line)
+    targets = _targets(data, model)
+    probs = model.predict_proba(data.texts)
+    methods = {
+        "wel": scoring.Prediction(probs, model.weights),
+        "prior": scoring.constant(model._prior, len(data)),
+    }
+    metrics = metrics_for(model.values is not None)
+    results = {name: scoring.score(said, targets, metrics) for name, said in methods.items()}
+    classes = per_class(model.classes, probs, decide(model, probs), targets.hard)
+    if args.json:
+        print(json.dumps({"items": len(data), "results": results, "per_class": classes}, indent=1))
+    else:
+        scores = scores_table({name: {"new": scores} for name, scores in results.items()})
+        print(
+            as_text(scores._replace(title=f"{len(data):,} items")),
+            as_text(classes_table(classes)),
+            sep="\n",
+            end="",
+        )
+
+
+def _targets(data: Annotations, model: Ensemble) -> Targets:
+    """The file's labels in the run's classes, of which the file may lack some."""
+    index = {label_key(name): c for c, name in enumerate(model.classes)}
+    used = np.flatnonzero(data.votes.sum(0))
+    if unknown := [data.classes[c] for c in used if label_key(data.classes[c]) not in index]:
+        raise WelError(
+            f"the annotations have the labels {listing(unknown)}, and the run knows only"
+            f" {listing(model.classes)}. Pass --merge OLD=NEW or --drop LABEL, as for training."
+        )
+    places = np.array([index.get(label_key(name), 0) for name in data.classes], np.int32)
+    soft = np.zeros((len(data), len(model.classes)), np.float32)
+    soft[:, places[used]] = data.soft[:, used]
+    return Targets(soft, places[data.hard], model.values and np.array(model.values, np.float32))

@@ -1,0 +1,70 @@
+"""`wel inspect`"""
+
+import argparse
+import json
+import logging
+from typing import Any
+
+import numpy as np
+
+from wel_jax.agreement import krippendorff_alpha
+from wel_jax.annotations import Annotations
+from wel_jax.cli.arguments import reading
+from wel_jax.data.read import read
+from wel_jax.report import audit, escape
+from wel_jax.report.tables import Table, as_text
+
+log = logging.getLogger(__name__)
+
+
+def main(args: argparse.Namespace) -> None:
+    data, account, checks = read(args.files, (), (), reading(args))
+    facts = _facts(data)
+    if args.json:
+        print(json.dumps({**facts, "reading": [line.strip() for line in account]}, indent=1))
+    else:
+        print(*map(escape.terminal, account), "", *_summary(data, facts), sep="\n")
+    if args.workdir:
+        annotators = audit.annotators_table(data, checks)
+        audit.save_audit(args.workdir, annotators, audit.items_table(data))
+        if annotators is None:
+            log.warning("annotators are not named, so there is no annotators.csv.")
+        elif not args.json:
+            print(as_text(audit.weakest(annotators, 10)))
+        log.info("Wrote items.csv%s in %s.", " and annotators.csv" * bool(annotators), args.workdir)
+
+
+def _facts(data: Annotations) -> dict[str, Any]:
+    counted = (data.count == data.count.round()).all()
+    return {
+        "items": len(data),
+        "annotators": data.annotators and len(data.annotators),
+        "judgements": int(data.count.sum()) if counted else round(float(data.count.sum()), 6),
+        "classes": data.classes,
+        "ordered": data.values is not None,
+        "ties": int(data.tied.sum()),
+        "alpha": krippendorff_alpha(data),
+        "alpha_interval": data.values and krippendorff_alpha(data, interval=True),
+    }
+
+
+def _summary(data: Annotations, facts: dict[str, Any]) -> list[str]:
+    def spread(numbers: np.ndarray) -> str:
+        return f"{numbers.min():g} to {numbers.max():g}, median {np.median(numbers):g}"
+
+    people = f"{facts['annotators']:,} annotators" if data.annotators else "annotators not named"
+    alpha = "undefined" if facts["alpha"] is None else f"{facts['alpha']:.3f}"
+    if facts["alpha_interval"] is not None:
+        alpha += f" nominal, {facts['alpha_interval']:.3f} interval"
+    lines = [
+        f"{len(data):,} items, {people}, {facts['judgements']:,} judgements",
+        f"Judgements per item: {spread(data.votes.sum(1))}",
+        *([f"Judgements per annotator: {spread(data.workloads)}"] if data.annotators else []),
+        f"Ties for the majority: {facts['ties']:,}",
+        f"Krippendorff's alpha: {alpha}",
+        "",
+    ]
+    votes, wins = data.votes.sum(0), np.bincount(data.hard, minlength=len(data.classes))
+    rows = zip(data.classes, audit.whole(votes).tolist(), votes / votes.sum(), wins.tolist())
+    title = "Classes, from low to high (--order none if they are no scale)" * facts["ordered"]
+    return [*lines, as_text(Table(["class", "votes", "share", "majority on"], list(rows), title))]

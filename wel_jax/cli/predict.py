@@ -1,0 +1,40 @@
+"""`wel predict`"""
+
+import argparse
+import logging
+import sys
+import time
+from collections.abc import Iterator
+
+from wel_jax import devices
+from wel_jax.cli.arguments import reading
+from wel_jax.data.inputs import read_inputs
+from wel_jax.ensemble import Ensemble
+from wel_jax.errors import WelError
+from wel_jax.report.predictions import Columns, predicted_columns, save_predictions, write_csv
+
+log = logging.getLogger(__name__)
+
+
+def main(args: argparse.Namespace) -> None:
+    devices.tune_process()
+    model = Ensemble.load(args.folder)
+    if args.out and args.out.resolve() == args.file.resolve():
+        raise WelError(f"--out would overwrite the input, {args.file}. Choose another name.")
+    if threshold := model._threshold:
+        log.info('The label is "%s" from a probability of %.4f up.', *threshold)
+
+    def pieces() -> Iterator[Columns]:
+        rows, shown = 0, time.monotonic()
+        for ids, texts in read_inputs(args.file, model.fields, **reading(args)):
+            yield predicted_columns(model, texts, ids)
+            rows += len(texts)
+            if time.monotonic() - shown > 30:
+                shown = time.monotonic()
+                log.info("%s rows so far.", f"{rows:,}")
+
+    if args.out:
+        save_predictions(args.out, pieces(), model.classes)
+        log.info("Wrote %s.", args.out)
+    else:
+        write_csv(sys.stdout, pieces())

@@ -1,0 +1,90 @@
+"""Cells as strings, whichever format they came from, and what those strings mean."""
+
+import ast
+import json
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+_SURROGATES = re.compile("[\ud800-\udfff]")
+
+
+def as_cell(value: Any) -> str:
+    """Missing is empty, `1.0` is `1`, and a list or an object is its JSON."""
+    if isinstance(value, str):
+        # JSON can hold half of an emoji, which no tokenizer or file takes.
+        return value if value.isascii() else _SURROGATES.sub("\ufffd", value)
+    if isinstance(value, np.generic | np.ndarray):
+        return as_cell(value.tolist())
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, default=as_cell)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if value is None or value is pd.NA or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def tidy(cell: str) -> str:
+    """Without stray spaces, and with one spelling of accents and line ends."""
+    cell = cell.strip()
+    if "\r" in cell:
+        cell = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell).strip("\ufeff\u200b ")
+
+
+def tidy_id(cell: str) -> str:
+    """`7.0` is `7`. Other numbers stay as written, since `007` and long ids are names."""
+    cell = tidy(cell)
+    return cell[:-2] if cell.endswith(".0") and cell[:-2].isdigit() else cell
+
+
+def folded(cell: str) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(tidy(cell).casefold().split())
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[ _-]+(?!\d)|[ _]+", "_", folded(name))
+
+
+def number(cell: str) -> float | None:
+    cell = cell.replace("\u2212", "-")
+    return float(cell) if _NUMBER.fullmatch(cell) else None
+
+
+def as_structure(cell: str) -> Any:
+    """The list or object that a cell spells out, in JSON's, Python's or NumPy's way, or None."""
+    cell = cell.strip()
+    if cell[:1] + cell[-1:] not in ("[]", "{}"):
+        return None
+    # NumPy prints no commas, and Python would read ['a' 'b'] as one string.
+    if re.fullmatch(r"\[\s*(('[^']*'|[-\d.]+)\s+)+('[^']*'|[-\d.]+)\s*\]", cell):
+        return [word.strip("'") for word in re.findall(r"'[^']*'|[-\d.]+", cell)]
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            value = parse(cell)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+        return sorted(map(as_cell, value)) if isinstance(value, set) else value
+    return cell[1:-1].split(",") if cell[0] == "[" and "," in cell else None
+
+
+def recode(column: Any, function: Callable[[str], Any]) -> np.ndarray:
+    """`function` of every cell, called once per distinct one. Equal cells share one result."""
+    codes, distinct = pd.factorize(np.asarray(column, object))
+    return np.fromiter(map(function, distinct), object, len(distinct))[codes]
+
+
+def codes_of(*columns: Any) -> np.ndarray:
+    """Equal numbers for rows that are equal in all columns, counting up by first appearance."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        more, distinct = pd.factorize(np.asarray(column))
+        codes = pd.factorize(codes * len(distinct) + more)[0]
+    return codes

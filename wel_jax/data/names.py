@@ -1,0 +1,43 @@
+"""The usual names of columns, as `cells.column_key` spells them."""
+
+import re
+
+TEXT = (
+    *("text", "sentence", "comment", "tweet", "review", "post", "message", "content", "body"),
+    *("utterance", "comment_text", "tweet_text", "review_text", "document"),
+)
+PAIRS = (
+    *(("sentence1", "sentence2"), ("sentence_1", "sentence_2"), ("premise", "hypothesis")),
+    *(("text1", "text2"), ("text_1", "text_2"), ("text_a", "text_b"), ("question1", "question2")),
+)
+ITEM = (
+    *("item_id", "instance_id", "task_id", "text_id", "comment_id", "tweet_id", "sentence_id"),
+    *("review_id", "post_id", "item", "task", "id"),
+)
+_PEOPLE = ("annotator", "worker", "rater", "coder", "labeler", "labeller", "judge")
+ANNOTATOR = tuple(name + end for name in _PEOPLE for end in ("", "_id", "id", "_name", "s", "_ids"))
+USER = ("user", "user_id", "userid", "users", "username")
+LABEL = (
+    *("label", "annotation", "rating", "answer", "judgement", "judgment", "vote", "label_id"),
+    *("labels", "annotations", "ratings", "answers", "votes", "annotator_labels"),
+)
+SPLIT = ("split",)
+USUAL = frozenset(TEXT + ITEM + ANNOTATOR + USER + LABEL + SPLIT + sum(PAIRS, ()))
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+ANNOTATOR_COLUMN = re.compile(rf"({'|'.join(_PEOPLE)}|ann|a|r|label|annotation|rating)[_.-]?\d+")
+NAMED_ANNOTATOR_COLUMN = re.compile(rf"({'|'.join(_PEOPLE)}|label)[_.].+")
+COUNT_COLUMN = re.compile(r"(counts?|votes?|n|num)[_.].+|.+_(count|votes)")
+DECOY = re.compile(
+    r"(?<![a-z])(gold|maj|majority|consensus|final|total|sum|mean|agreement|count|ids?|name|age"
+    r"|gender|pred|predicted|model|annotators|raters|votes|labels|confidence|notes?)(?![a-z])"
+)
+RECORD = re.compile(
+    r"(annotation|assignment|judge?ment|response|record)_?id|timestamp|(created|submitted)_at"
+)
+"""A column that tells one judgement from its annotator's next one."""

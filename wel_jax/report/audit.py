@@ -1,0 +1,93 @@
+"""The tables of annotators and of items: `annotators.csv` and `items.csv`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wel_jax.agreement import disagreement, kappas
+from wel_jax.annotations import Annotations
+from wel_jax.baselines.ranking import rank_annotators
+from wel_jax.data.read import person_key
+from wel_jax.files import remove
+from wel_jax.report.tables import Table, from_columns, save_csv
+
+CAUTION = (
+    "Low agreement can be a minority's view, not carelessness. Read an annotator's items before"
+    " you exclude them."
+)
+
+
+class Predicted(NamedTuple):
+    """A run's predictions for some of the items."""
+
+    items: np.ndarray
+    probs: np.ndarray
+    labels: np.ndarray
+
+
+def annotators_table(data: Annotations, checks: Mapping[str, tuple[int, int]]) -> Table | None:
+    """Lowest kappa first, or None where annotators are not named."""
+    if data.annotator is None or data.annotators is None:
+        return None
+    ranking, agreement = rank_annotators(data), kappas(data)
+    given = np.zeros((len(data.annotators), len(data.classes)))
+    np.add.at(given, (data.annotator, data.label), data.count)
+    rates = given / ranking.workload[:, None]
+    columns: dict[str, Any] = {
+        "annotator": data.annotators,
+        "workload": whole(ranking.workload),
+        "shared_items": agreement.shared,
+        **{f"rate_{name}": rates[:, c] for c, name in enumerate(data.classes)},
+        "annohard": ranking.annohard,
+        "annosoft": ranking.annosoft,
+        "kappa": agreement.kappa,
+        "kappa_low": agreement.low,
+        "kappa_high": agreement.high,
+    }
+    if checks:
+        right, total = np.array([checks.get(person_key(x), (0, 0)) for x in data.annotators]).T
+        accuracy = np.where(total > 0, right / np.maximum(total, 1), np.nan)
+        columns |= {"control_tasks": total, "control_accuracy": accuracy}
+    return from_columns(columns, np.argsort(agreement.kappa, kind="stable"))._replace(note=CAUTION)
+
+
+def items_table(data: Annotations, predicted: Predicted | None = None) -> Table:
+    """Most contested first, and among equals, those with more votes."""
+    classes, contested = np.array(data.classes, object), disagreement(data.votes)
+    columns: dict[str, Any] = {"id": data.ids}
+    if data.split is not None and (data.split != "").any():
+        columns["split"] = data.split
+    columns["text"] = [" | ".join(text) for text in data.texts]
+    columns |= {f"votes_{name}": whole(data.votes[:, c]) for c, name in enumerate(data.classes)}
+    columns |= {"majority": classes[data.hard], "disagreement": contested}
+    if predicted is not None:
+        labels, probs = np.full(len(data), "", object), np.full(data.votes.shape, np.nan)
+        labels[predicted.items], probs[predicted.items] = classes[predicted.labels], predicted.probs
+        columns["prediction"] = labels
+        columns |= {f"p_{name}": probs[:, c] for c, name in enumerate(data.classes)}
+        columns["error"] = abs(probs - data.soft).sum(1)
+    return from_columns(columns, np.lexsort((-data.votes.sum(1), -contested.round(9))))
+
+
+def whole(numbers: np.ndarray) -> np.ndarray:
+    """Integers, unless the counts are fractions."""
+    return numbers.astype(int) if (numbers == numbers.round()).all() else numbers
+
+
+def weakest(annotators: Table, count: int) -> Table:
+    """The audit in short."""
+    wanted = ("annotator", "workload", "shared_items", "annohard", "kappa", "kappa_", "control_a")
+    kept = [i for i, name in enumerate(annotators.header) if name.startswith(wanted)]
+    rows = [[row[i] for i in kept] for row in annotators.rows[:count]]
+    title = f"Annotators, lowest kappa first ({len(rows)} of {len(annotators.rows):,})"
+    return Table([annotators.header[i] for i in kept], rows, title, CAUTION)
+
+
+def save_audit(folder: Path, annotators: Table | None, items: Table) -> None:
+    save_csv(folder / "items.csv", items.header, items.rows)
+    if annotators is None:
+        remove(folder / "annotators.csv")
+    else:
+        save_csv(folder / "annotators.csv", annotators.header, annotators.rows)

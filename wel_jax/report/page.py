@@ -1,0 +1,74 @@
+"""`report.html`: one offline page, for someone who has not read the paper."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from wel_jax import scoring
+from wel_jax.agreement import krippendorff_alpha
+from wel_jax.experiment import Run
+from wel_jax.report import audit, escape, figures, tables
+from wel_jax.report.tables import Table
+
+_METHODS = {
+    "wel": "This model",
+    "averaging": "Its members, equally weighted",
+    "voting": "Its members, voting",
+    "prior": "Ignoring the text",
+}
+
+
+def render(
+    run: Run, annotators: Table | None, items: Table, curves: Mapping[str, pd.DataFrame]
+) -> str:
+    report, split = run.report, list(run.stack.splits)[-1]
+    held, source = run.stack.splits[split], report["config"]["data"]
+    probs = scoring.mixture(held.probs, run.ensemble.weights).probs
+    plots = {
+        "calibration": figures.calibration(probs, held.soft),
+        "contested": figures.contested(probs, held.soft),
+        "training": figures.training(curves),
+    }
+    records = [dict(zip(items.header, row)) for row in items.rows]
+    missed = sorted((r for r in records if r["split"] == split), key=lambda r: -r["error"])
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("wel_jax.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda x: escape.terminal(x) if type(x) is str else x,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["cell"] = lambda x: (
+        f"{x:.3f}" if isinstance(x, float) and x == x else tables.cell(x)
+    )
+    return environment.get_template("page.html").render(
+        name=source["name"]
+        or ", ".join(Path(file).name for file in source["files"])
+        or "your data",
+        report=report,
+        split=split,
+        data=run.data,
+        alpha=krippendorff_alpha(run.data),
+        methods=_METHODS,
+        titles=tables.TITLES,
+        plots={name: figures.embedded(figure) for name, figure in plots.items()},
+        classes=tables.classes_table(report["per_class"][split]),
+        referrals=tables.referral_table(report["referrals"][split]),
+        annotators=annotators and audit.weakest(annotators, 10),
+        contested=[_item(record, run.data.classes) for record in records[:8]],
+        missed=[_item(record, run.data.classes) for record in missed[:8]],
+    )
+
+
+def _item(record: Mapping[str, Any], classes: tuple[str, ...]) -> dict[str, Any]:
+    text = record["text"]
+    return {
+        "id": record["id"],
+        "text": text[:300] + "…" * (len(text) > 300),
+        "votes": [(c, f"{record[f'votes_{c}']:g}") for c in classes if record[f"votes_{c}"]],
+        "shares": [(c, f"{record[f'p_{c}']:.0%}") for c in classes if record[f"p_{c}"] >= 0.1],
+    }

@@ -1,0 +1,88 @@
+"""Predictions as columns, and their file formats, all written a piece at a time."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from wel_jax.agreement import disagreement
+from wel_jax.annotations import Text
+from wel_jax.ensemble import Ensemble, decide, mix
+from wel_jax.errors import WelError
+from wel_jax.files import staged
+from wel_jax.report.tables import write_rows
+
+Columns = dict[str, list[Any]]
+
+
+def predicted_columns(
+    model: Ensemble, texts: Sequence[Text], ids: Mapping[str, list[str]]
+) -> Columns:
+    probs, spread = mix(model, texts)
+    numbers = {f"p_{name}": probs[:, c] for c, name in enumerate(model.classes)}
+    numbers |= {"disagreement": disagreement(probs), "spread": spread}
+    ours = {"label": [model.classes[c] for c in decide(model, probs)]}
+    ours |= {name: np.round(values, 7).tolist() for name, values in numbers.items()}
+    return {f"input_{name}" if name in ours else name: cells for name, cells in ids.items()} | ours
+
+
+def write_csv(file: TextIO, pieces: Iterable[Columns], delimiter: str = ",") -> None:
+    for number, piece in enumerate(pieces):
+        write_rows(file, [list(piece)] * (number == 0), delimiter)
+        write_rows(file, zip(*piece.values()), delimiter)
+
+
+def _write_tsv(file: TextIO, pieces: Iterable[Columns]) -> None:
+    write_csv(file, pieces, "\t")
+
+
+def _write_jsonl(file: TextIO, pieces: Iterable[Columns]) -> None:
+    for piece in pieces:
+        records = (dict(zip(piece, row)) for row in zip(*piece.values()))
+        file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def _write_submission(file: TextIO, pieces: Iterable[Columns]) -> None:
+    """Le-Wi-Di 2023: no header, and the hard label, p(0) and p(1)."""
+    for piece in pieces:
+        write_rows(file, zip(piece["label"], piece["p_0"], piece["p_1"]), "\t")
+
+
+def _write_parquet(path: Path, pieces: Iterable[Columns]) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    tables = map(pyarrow.table, pieces)
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+_TEXT_FORMATS: dict[str, Callable[[TextIO, Iterable[Columns]], None]] = {
+    "_results.tsv": _write_submission,
+    ".csv": write_csv,
+    ".tsv": _write_tsv,
+    ".jsonl": _write_jsonl,
+}
+
+
+def save_predictions(path: Path, pieces: Iterable[Columns], classes: Sequence[str]) -> None:
+    """In the format that the name asks for. An earlier file is kept until this one is whole."""
+    ending = next((e for e in [*_TEXT_FORMATS, ".parquet"] if path.name.lower().endswith(e)), None)
+    if ending is None or path.is_dir():
+        raise WelError(f"--out {path} must be a file ending in .csv, .tsv, .jsonl or .parquet.")
+    if ending == "_results.tsv" and tuple(classes) != ("0", "1"):
+        raise WelError(
+            f"{path.name} names a Le-Wi-Di submission, which needs the classes 0 and 1. For an"
+            " ordinary table, choose a name that does not end in _results.tsv."
+        )
+    with staged(path) as scratch:
+        if ending == ".parquet":
+            _write_parquet(scratch, pieces)
+        else:
+            with scratch.open("w", encoding="utf-8", newline="") as file:
+                _TEXT_FORMATS[ending](file, pieces)

@@ -1,0 +1,35 @@
+"""Writing a run's results into its folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wel_jax import devices, scoring
+from wel_jax.ensemble import decide
+from wel_jax.experiment import GROUP, REPORT, Run
+from wel_jax.files import write_json, write_text
+from wel_jax.report import audit, page
+
+
+def publish(run: Run, checks: Mapping[str, tuple[int, int]], folder: Path) -> None:
+    """`items.csv`, `annotators.csv`, `report.html`, and last `report.json`, which marks the end."""
+
+    def write() -> None:
+        splits, weights = run.stack.splits, run.ensemble.weights
+        held = np.concatenate([np.flatnonzero(run.data.split == name) for name in splits])
+        probs = np.concatenate([scoring.mixture(s.probs, weights).probs for s in splits.values()])
+        items = audit.items_table(
+            run.data, audit.Predicted(held, probs, decide(run.ensemble, probs))
+        )
+        annotators = audit.annotators_table(run.data, checks)
+        audit.save_audit(folder, annotators, items)
+        paths = [
+            folder / GROUP / "curves" / f"{name}.csv" for name in ("trunk", *run.stack.members)
+        ]
+        curves = {path.stem: pd.read_csv(path) for path in paths if path.exists()}
+        write_text(folder / "report.html", page.render(run, annotators, items, curves))
+        write_json(folder / REPORT, run.report)
+
+    devices.on_leader(write)
