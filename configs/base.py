@@ -52,9 +52,10 @@ def get_config(variant: str = "") -> ConfigDict:
     members.count = 10
     members.view = "random"  # Or topann, or soft.
     members.trunk = "shared"  # Or independent, as in the paper.
-    members.layers = 1  # This and the next two are for members on a shared trunk.
+    members.layers = 1  # This and the next three are for members on a shared trunk.
     members.epochs = 1
     members.learning_rate = 1e-4
+    members.weight_decay = 0.01
 
     config.train = train = ConfigDict()
     train.epochs = 3

@@ -71,7 +71,7 @@ def choose_threshold(
 
 
 def referrals(probs: np.ndarray, labels: np.ndarray, targets: Targets) -> list[dict[str, float]]:
-    """The error on the items that are left, when those expected to be most contested go to people."""
+    """The error on the items left, when those expected to be most contested go to people."""
     expected = disagreement(probs)
     order = np.argsort(-expected, kind="stable")
     wrong, distance = labels != targets.hard, abs(probs - targets.soft).sum(1)

@@ -48,7 +48,7 @@ def run(
     """Train, stack, search and score, and save the ensemble. The caller holds the folder's lock."""
     started, train = time.perf_counter(), data.part("train")
     options = Options.of(config)
-    _rehearse_losses(config, data)
+    rehearse_losses(config, data)
     wanted = class_to_catch(config.threshold.label, data.part("dev"))
     views = VIEWS[config.members.view](train, config.members.count, config.seed)
     if len(views) < config.members.count:
@@ -86,7 +86,7 @@ def warn_if_slow(config: ConfigDict, members: int) -> None:
         )
 
 
-def _rehearse_losses(config: ConfigDict, data: Annotations) -> None:
+def rehearse_losses(config: ConfigDict, data: Annotations) -> None:
     """Find a faulty loss now, on a stack of the class prior, and not after hours of training."""
     dev = data.part("dev")
     logits = np.tile(np.log(data.part("train").prior + 1e-6), (config.members.count, len(dev), 1))
@@ -125,8 +125,7 @@ def stacked_members(
 
 
 def _stack(group: EncoderGroup, data: Annotations, path: Path) -> Stack:
-    parts = {name: part for name in HELD_OUT if len(part := data.part(name))}
-    texts = [text for part in parts.values() for text in part.texts]
+    texts = [text for name in HELD_OUT for text in data.part(name).texts]
     known = _stacked_before(path)
     missing = [name for name in group.members if name not in known]
     # Independent members are read one at a time, so memory does not grow with their number.
@@ -135,10 +134,7 @@ def _stack(group: EncoderGroup, data: Annotations, path: Path) -> Stack:
         for names in filter(None, batches):
             known.update(zip(names, group.only(names).logits(texts)))
             bar.advance(len(names))
-    logits = np.stack([known[name] for name in group.members])
-    pieces = np.split(logits, [len(parts["dev"])], axis=1)
-    splits = {name: Split.of(piece, part) for (name, part), piece in zip(parts.items(), pieces)}
-    stack = Stack(splits, group.members, data.classes, data.values)
+    stack = Stack.of(np.stack([known[name] for name in group.members]), group.members, data)
     devices.on_leader(lambda: stack.save(path))
     return stack
 

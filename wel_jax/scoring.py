@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from wel_jax.losses import OF_LABELS, Loss, Targets
+from wel_jax.losses import OF_LABELS, TERMS, Loss, Targets
 
 Scores = dict[str, float]
 
@@ -57,6 +57,17 @@ def score(prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss])
         return float(jax.jit(metrics[name])(probs, targets, weights))
 
     return {name: one(name) for name in metrics}
+
+
+def per_item(prediction: Prediction, targets: Targets) -> dict[str, np.ndarray]:
+    """F1, CE and MD for each item alone. Their means are the scores."""
+
+    def one(name: str) -> np.ndarray:
+        probs, weights = _inputs(name, prediction)
+        items = np.arange(len(probs), dtype=np.int32)[:, None]
+        return np.asarray(_resampled(TERMS[name], probs, weights, targets, items), float)
+
+    return {name: one(name) for name in ("f1", "ce", "md")}
 
 
 @jax.jit(static_argnums=0)

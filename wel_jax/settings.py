@@ -27,7 +27,7 @@ def encoder_name(config: ConfigDict, train: Annotations) -> tuple[str, str]:
 def blueprint(config: ConfigDict, train: Annotations) -> Blueprint:
     members, (encoder, reason) = config.members, encoder_name(config, train)
     log.info("Encoder: %s%s", encoder, reason and f", because {reason} (see encoder.name)")
-    top = Top(members.layers, members.epochs, members.learning_rate)
+    top = Top(*(members[field] for field in Top._fields))
     return Blueprint(
         encoder,
         Preprocessing(**config.text),

@@ -46,6 +46,14 @@ class Stack:
     classes: tuple[str, ...]
     values: tuple[float, ...] | None = None
 
+    @classmethod
+    def of(cls, logits: np.ndarray, members: tuple[str, ...], data: Annotations) -> "Stack":
+        """From [members, items, classes] logits for the data's dev and then test items."""
+        parts = {name: part for name in HELD_OUT if len(part := data.part(name))}
+        pieces = np.split(logits, [len(parts["dev"])], axis=1)
+        splits = {name: Split.of(piece, parts[name]) for name, piece in zip(parts, pieces)}
+        return cls(splits, members, data.classes, data.values)
+
     def targets(self, split: str) -> Targets:
         values = None if self.values is None else np.array(self.values, np.float32)
         return Targets(self.splits[split].soft, self.splits[split].hard, values)

@@ -15,7 +15,8 @@ IDENTITY = "run.json"
 # The marker of completion goes first, and only what a command wrote is ever deleted.
 _OUTPUTS = (
     *("report.json", "ensemble.json", "report.html", "stack.npz", "items.csv", "annotators.csv"),
-    *("members", "sweep.csv", "sweep-*.png", "tables", "trials.*", "cells", "grid.csv"),
+    *("members", "sweep.csv", "sweep-*.png", "trials.*", "cells", "grid.csv"),
+    *("ranking.csv", "baselines.json"),
 )
 _WORK = ("members/**/notes.json", "ensemble.json", "stack.npz", "trials.*", "cells/*.npz")
 

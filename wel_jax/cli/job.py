@@ -16,7 +16,9 @@ _FILE_FLAGS = {"data": "files", "dev": "dev", "test": "test"}
 _PASSING = ("hosts.", "sweep.", "tune.")
 
 
-def configure(args: argparse.Namespace, needs_data: bool = True) -> ConfigDict:
+def configure(
+    args: argparse.Namespace, needs_data: bool = True, one_host: bool = False
+) -> ConfigDict:
     """The config with every flag applied, and the process set up as it says."""
     overrides = {f"data.{name}": value for name, value in reading(args).items()}
     for flag, key in _FILE_FLAGS.items():
@@ -30,6 +32,8 @@ def configure(args: argparse.Namespace, needs_data: bool = True) -> ConfigDict:
             f"wel {args.command} needs data. Pass --data FILE, or a config that has some, such as"
             " --config demo or --config hsbrexit:fast."
         )
+    if one_host and config.hosts.coordinator:
+        raise WelError(f"wel {args.command} runs on one host. Leave out hosts.coordinator.")
     devices.tune_process()
     devices.join_hosts(**config.hosts)
     if not devices.is_leader():

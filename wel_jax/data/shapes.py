@@ -1,8 +1,8 @@
 """A sheet of any shape, as a flat table of judgements."""
 
-import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NoReturn
 
 import numpy as np
@@ -142,9 +142,13 @@ def _counts(sheet: Sheet, columns: Columns) -> tuple[Any, ...]:
 
 def count_classes(columns: Sequence[str]) -> list[str]:
     """The columns' names, less the words that they share: `votes_ok` is `ok`."""
-    prefix = re.sub(r"[^._: ]*$", "", os.path.commonprefix(list(columns)))
-    suffix = re.sub(r"[^._: ]*$", "", os.path.commonprefix([name[::-1] for name in columns]))
-    short = [name[len(prefix) : len(name) - len(suffix)] for name in columns]
+
+    def shared(names: Sequence[str]) -> int:
+        letters = takewhile(lambda column: len(set(column)) == 1, zip(*names))
+        return len(re.sub(r"[^._: ]*$", "", "".join(column[0] for column in letters)))
+
+    start, end = shared(columns), shared([name[::-1] for name in columns])
+    short = [name[start : len(name) - end] for name in columns]
     return short if all(short) else list(columns)
 
 

@@ -88,7 +88,7 @@ def _check(data: Annotations) -> None:
             )
         if len(present) == 1:
             raise WelError(
-                f'every item of the {name} split has the majority label "{data.classes[present[0]]}",'
+                f'every {name} item has the majority label "{data.classes[present[0]]}",'
                 " so nothing can be learned or measured there. Add items of another class, or"
                 " divide the data another way with --split or --config.data.dev_share."
             )

@@ -1,7 +1,6 @@
 """From annotations and views to a group of saved members, training only what is missing."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +20,6 @@ from wel_jax.members.views import View, soft_views
 from wel_jax.members.waves import train_to_disk
 from wel_jax.text import Preprocessing
 
-log = logging.getLogger(__name__)
-
 _ARCHITECTURE = "architecture.json"
 
 
@@ -32,6 +29,7 @@ class Top(NamedTuple):
     layers: int
     epochs: int
     learning_rate: float
+    weight_decay: float
 
 
 class Blueprint(NamedTuple):
@@ -106,9 +104,8 @@ def on_trunk(
     jobs = jobs_for([view], plan.seed, plan.recipe)
     train_to_disk(folder, start.task, jobs, plan.recipe, start.vocabulary.expand)
     trunk = start.vocabulary.shrink(checkpoint.load(folder / TRUNK))
-    recipe = dataclasses.replace(
-        plan.recipe, epochs=plan.top.epochs, learning_rate=plan.top.learning_rate
-    )
+    own = {key: value for key, value in plan.top._asdict().items() if key != "layers"}
+    recipe = dataclasses.replace(plan.recipe, **own)
     return tasks.top_task(start.task, trunk, plan.top.layers), recipe
 
 

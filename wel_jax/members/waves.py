@@ -1,8 +1,10 @@
 """Training members to disk, a wave at a time, so that a stopped run goes on where it was."""
 
+import contextlib
 import logging
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,20 +68,29 @@ def _train(
     progress: Progress | None,
     advance: Callable[[float], object],
 ) -> Progress:
-    try:
-        epochs = fit(task, wave, recipe, progress, lambda share: advance(share * len(wave)))
+    epochs = fit(task, wave, recipe, progress, lambda share: advance(share * len(wave)))
+    with memory_advice():
         for progress in epochs:
             _save_progress(folder, wave, progress)
+    assert progress is not None
+    return progress
+
+
+@contextlib.contextmanager
+def memory_advice() -> Iterator[None]:
+    try:
+        yield
     except (MemoryError, jax.errors.JaxRuntimeError) as error:
-        if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
+        if not (
+            isinstance(error, MemoryError)
+            or re.search("RESOURCE_EXHAUSTED|Out of memory", str(error))
+        ):
             raise
         raise WelError(
             "training ran out of memory. Pass --config.train.accumulate=4 to take each batch in"
             " pieces, or --config.train.remat=True to recompute activations. Neither changes the"
             " result, and finished members are kept."
         ) from error
-    assert progress is not None
-    return progress
 
 
 def _save_progress(folder: Path, wave: list[Job], progress: Progress) -> None:

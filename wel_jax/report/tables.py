@@ -4,13 +4,21 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from wel_jax.files import staged
 from wel_jax.report import escape
 
-TITLES = {"f1": "F1", "macro_f1": "macro F1", "ce": "CE", "md": "MD", "wasserstein": "Wasserstein"}
+TITLES = {
+    "f1": "F1",
+    "macro_f1": "macro F1",
+    "ce": "CE",
+    "md": "MD",
+    "wasserstein": "Wasserstein",
+    "balanced_accuracy": "bal. acc.",
+}
 
 
 class Table(NamedTuple):
@@ -20,6 +28,13 @@ class Table(NamedTuple):
     note: str = ""
 
 
+class Spread(NamedTuple):
+    """A figure over several seeds."""
+
+    mean: float
+    deviation: float
+
+
 def from_columns(columns: Mapping[str, Any], order: Iterable[int]) -> Table:
     """From lists or arrays of one length, with the rows in this order."""
     rows = list(zip(*(c.tolist() if hasattr(c, "tolist") else c for c in columns.values())))
@@ -27,6 +42,8 @@ def from_columns(columns: Mapping[str, Any], order: Iterable[int]) -> Table:
 
 
 def cell(value: Any) -> str:
+    if isinstance(value, Spread):
+        return cell(value.mean) and f"{cell(value.mean)} ± {cell(value.deviation)}"
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return f"{value:.4f}" if isinstance(value, float) else str(value)
@@ -39,7 +56,10 @@ def _cells(table: Table) -> list[list[str]]:
 def as_text(table: Table) -> str:
     rows = [[escape.terminal(text) for text in row] for row in _cells(table)]
     widths = [max(map(len, column)) for column in zip(*rows)]
-    words = [all(isinstance(row[i], str) for row in table.rows) for i in range(len(widths))]
+    words = [
+        all(isinstance(row[i], str) for row in table.rows) and not rows[-1][i][:1].isdigit()
+        for i in range(len(widths))
+    ]
 
     def line(row: list[str]) -> str:
         padded = (x.ljust(w) if left else x.rjust(w) for x, w, left in zip(row, widths, words))
@@ -87,7 +107,11 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ","
 
 
 def as_csv(table: Table) -> str:
-    write_rows(text := io.StringIO(), [table.header, *table.rows])
+    """A `Spread` takes two columns, so that both stay numbers."""
+    double = [any(isinstance(value, Spread) for value in column) for column in zip(*table.rows)]
+    header = [(name, f"{name} sd") if two else (name,) for name, two in zip(table.header, double)]
+    rows = [[value if two else (value,) for value, two in zip(row, double)] for row in table.rows]
+    write_rows(text := io.StringIO(), [list(chain(*row)) for row in (header, *rows)])
     return text.getvalue()
 
 

@@ -1,0 +1,76 @@
+"""The features that a config asks for, as far as they are at hand."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wel_jax.annotations import Text
+from wel_jax.baselines import features
+from wel_jax.baselines.vectors import SOURCES, read_vectors
+from wel_jax.errors import WelError, closest, listing
+
+log = logging.getLogger(__name__)
+
+
+class Feature(NamedTuple):
+    transformer: Any
+    """Not yet fitted."""
+    texts: list[str]
+    """Its input, for every item."""
+    slow: tuple[str, ...]
+    """The learners that only the full grid runs on it."""
+
+
+def check_names(names: Sequence[str], known: Sequence[str], key: str) -> None:
+    for name in names:
+        if name not in known:
+            raise WelError(
+                f'{key} has "{name}". Choose from {listing(known)}.{closest(name, known)}'
+            )
+
+
+def catalogue(
+    texts: Sequence[Text],
+    language: str,
+    encoder: str,
+    vectors: Mapping[str, str],
+    wanted: Sequence[str],
+) -> dict[str, Feature]:
+    check_names(wanted, known := ["tfidf", "chars", "tokens", *vectors], "baselines.features")
+    features.stemmer(language)
+    joined = [" ".join(text) for text in texts]
+    # Of a dialogue, the last turn is the one judged.
+    raw = [text[-1] if len(text) > 2 else whole for text, whole in zip(texts, joined)]
+    wide = ("gaussian_nb", "mlp", "random_forest", "extra_trees")
+    found = {
+        "tfidf": Feature(features.word_tfidf(language), joined, ()),
+        "chars": Feature(features.character_tfidf(), raw, wide),
+    }
+    if encoder:
+        found["tokens"] = Feature(features.SifVectorizer(encoder=encoder), raw, ("random_forest",))
+    cleaned = features.TextCleaner(language, stem=False).transform(joined)
+    for name in wanted or known:
+        if path := on_disk(vectors, name):
+            table, _ = read_vectors(path, {word for text in cleaned for word in text.split()})
+            found[name] = Feature(features.SifVectorizer(table), cleaned, ("random_forest",))
+        elif name in vectors:
+            _note_missing(name, vectors[name], asked=bool(wanted), language=language)
+    if not (found := {name: found[name] for name in wanted or known if name in found}):
+        raise WelError("none of baselines.features is at hand. Add tfidf, which needs no file.")
+    return found
+
+
+def on_disk(vectors: Mapping[str, str], name: str) -> Path | None:
+    path = Path(vectors.get(name, "")).expanduser()
+    return path if path.is_file() else None
+
+
+def _note_missing(name: str, path: str, asked: bool, language: str) -> None:
+    source = SOURCES.get(name)
+    get = f"get {source.file} from {source.where}, and " if source else ""
+    remedy = f"{get}pass --config.baselines.vectors.{name}=FILE."
+    if path or asked:
+        log.warning("skipping %s, since %s is not a file: %s", name, path or "its path", remedy)
+    elif source and source.language == language:
+        log.info("Skipping %s: %s", name, remedy)

@@ -1,0 +1,128 @@
+"""Features x learners x weightings, on 70/30 splits of train (Cui, 2023, Section 4.3)."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from wel_jax.annotations import Annotations
+from wel_jax.baselines import learners
+from wel_jax.baselines.catalogue import Feature
+from wel_jax.baselines.cells import Result, run_cells
+from wel_jax.baselines.ranking import is_fixed_panel, item_weights, rank_annotators
+from wel_jax.errors import WelError, first_line
+
+log = logging.getLogger(__name__)
+
+RANKED = ("annohard", "annosoft", "workload_aware")
+SOFT = "soft_labels"
+FINAL = -1
+"""In place of a split's number: fit on all of train, and predict dev and then test."""
+
+
+class Cell(NamedTuple):
+    feature: str
+    learner: str
+    weighting: str
+
+    def __str__(self) -> str:
+        return "-".join(self)
+
+
+def weightings_for(train: Annotations, full: bool) -> tuple[str, ...]:
+    if train.annotator is None:
+        log.info("The annotators are not named, so they cannot be ranked: the grid is unweighted.")
+        return "none", SOFT
+    if is_fixed_panel(train):
+        log.info(
+            "The same annotators judged every item, so all items weigh the same, and weighting"
+            " changes only the regularisation.%s",
+            "" if full else " It is skipped.",
+        )
+        if not full:
+            return "none", SOFT
+    return "none", *RANKED, SOFT
+
+
+@dataclasses.dataclass(eq=False)
+class Grid:
+    data: Annotations
+    features: Mapping[str, Feature]
+    folder: Path
+    seed: int
+    full: bool
+    combine: str
+    jobs: int
+
+    def __post_init__(self) -> None:
+        self._matrices = functools.cache(self._make_matrices)
+        self._labels = functools.cache(self._make_labels)
+
+    def sides(self, split: int) -> tuple[np.ndarray, np.ndarray]:
+        """The items to fit on, and the items to predict."""
+        train, dev, test = (np.flatnonzero(self.data.split == s) for s in ("train", "dev", "test"))
+        if split == FINAL:
+            return train, np.concatenate([dev, test])
+        fitted = learners.deal(self.data.hard[train], [self.seed, split]) < 0.7
+        if fitted.all():
+            raise WelError(f"{len(train)} train items are too few to split 70/30. Label more.")
+        return train[fitted], train[~fitted]
+
+    def tune(self, cells: Sequence[Cell]) -> dict[Cell, Result]:
+        """On the first split's 70%. By default a weighted cell takes the unweighted result."""
+
+        def tuned_as(cell: Cell) -> Cell:
+            return cell if self.full or cell.weighting == SOFT else cell._replace(weighting="none")
+
+        def call(cell: Cell) -> tuple[Any, ...]:
+            X, labels = self._matrices(cell.feature, 0)[0], self._labels(cell.weighting, 0)
+            return learners.tune, cell.learner, self.seed, self.full, X, *labels
+
+        calls = {f"{c}-tuned": functools.partial(call, c) for c in map(tuned_as, cells)}
+        results = run_cells("Tuning", calls, self.folder, self.jobs)
+        return {cell: results[f"{tuned_as(cell)}-tuned"] for cell in cells}
+
+    def fit(
+        self, label: str, tuned: Mapping[Cell, Result], splits: Sequence[int]
+    ) -> dict[Cell, list[Result]]:
+        """Each cell's result on each split."""
+
+        def call(cell: Cell, split: int) -> tuple[Any, ...]:
+            X, held_out = self._matrices(cell.feature, split)
+            model = cell.learner, self.seed, tuned[cell]["params"], len(self.data.classes)
+            return (
+                learners.fit_and_predict,
+                *model,
+                X,
+                *self._labels(cell.weighting, split),
+                held_out,
+            )
+
+        def name(cell: Cell, split: int) -> str:
+            return f"{cell}-{'final' if split == FINAL else split}"
+
+        ready = [cell for cell in tuned if "error" not in tuned[cell]]
+        calls = {name(c, s): functools.partial(call, c, s) for c in ready for s in splits}
+        results = run_cells(label, calls, self.folder, self.jobs)
+        return {c: [results.get(name(c, s), tuned[c]) for s in splits] for c in tuned}
+
+    def _make_matrices(self, name: str, split: int) -> tuple[Any, Any]:
+        transformer, texts = clone(self.features[name].transformer), self.features[name].texts
+        fitted, held_out = ([texts[i] for i in side] for side in self.sides(split))
+        try:
+            return transformer.fit_transform(fitted), transformer.transform(held_out)
+        except ValueError as error:  # Such as a vocabulary that cleaning left empty.
+            raise WelError(first_line(error)) from error
+
+    def _make_labels(self, weighting: str, split: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Labels and item weights. Annotators are ranked on the fitted items alone."""
+        fitted = self.data.select(self.sides(split)[0])
+        if weighting not in RANKED:
+            return fitted.soft if weighting == SOFT else fitted.hard, None
+        scores = getattr(rank_annotators(fitted), weighting)
+        return fitted.hard, item_weights(fitted, scores, self.combine)

@@ -1,0 +1,137 @@
+"""The paper's eight learners, and one cell's work. This is all that a worker process imports."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import BernoulliNB, GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+
+from wel_jax.baselines.weighted import WeightedClassifier
+
+
+class Learner(NamedTuple):
+    estimator: Any
+    few: dict[str, list[Any]]
+    """The default grid's candidates."""
+    more: dict[str, list[Any]]
+    """What the full grid adds to them, or puts in their place."""
+
+
+_TREES = (
+    {"min_samples_leaf": [1, 3]},
+    {"max_features": ["sqrt", "log2"], "n_estimators": [100, 300]},
+)
+LEARNERS = {
+    "bernoulli_nb": Learner(
+        BernoulliNB(), {"alpha": [0.1, 1.0]}, {"alpha": [0.01, 0.1, 1.0, 10.0]}
+    ),
+    "gaussian_nb": Learner(
+        GaussianNB(), {"var_smoothing": [1e-9, 0.1]}, {"var_smoothing": [1e-9, 1e-3, 0.1, 1.0]}
+    ),
+    "mlp": Learner(
+        MLPClassifier((64,), learning_rate_init=3e-3, max_iter=15),
+        {"alpha": [1e-3, 0.3]},
+        {"hidden_layer_sizes": [(64,), (256,)], "max_iter": [15, 60]},
+    ),
+    "logistic": Learner(
+        LogisticRegression(max_iter=200),
+        {"C": [0.3, 1.0, 3.0, 10.0, 30.0]},
+        {"C": [0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0]},
+    ),
+    "random_forest": Learner(RandomForestClassifier(), *_TREES),
+    "extra_trees": Learner(ExtraTreesClassifier(), *_TREES),
+    "svm": Learner(
+        SGDClassifier(max_iter=50), {"alpha": [1e-4, 1e-3]}, {"alpha": [1e-5, 1e-4, 1e-3, 1e-2]}
+    ),
+    "knn": Learner(
+        KNeighborsClassifier(metric="cosine"),
+        {"n_neighbors": [5, 25]},
+        {"n_neighbors": [3, 5, 11, 25, 51], "weights": ["uniform", "distance"]},
+    ),
+}
+
+
+def classifier(learner: str, seed: int, params: dict[str, Any]) -> WeightedClassifier:
+    model = WeightedClassifier(clone(LEARNERS[learner].estimator), random_state=seed)
+    if "random_state" in model.estimator.get_params():
+        params = {"estimator__random_state": seed, **params}
+    return model.set_params(**params)
+
+
+def deal(hard: np.ndarray, seed: int | Sequence[int]) -> np.ndarray:
+    """[items] in [0, 1): each item's seeded place within its class. Cutting it stratifies.
+
+    A class's first item is at 0, so even a class of one is on the training side of a cut.
+    """
+    rng, place = np.random.default_rng(seed), np.zeros(len(hard))
+    for label in np.unique(hard):
+        items = rng.permutation(np.flatnonzero(hard == label))
+        place[items] = np.arange(len(items)) / len(items)
+    return place
+
+
+def _merit(model: WeightedClassifier, X: Any, y: np.ndarray) -> float:
+    """F1 for hard labels, as in the paper, and minus the cross-entropy for soft ones."""
+    if y.ndim == 1:
+        return float((model.predict(X) == y).mean())
+    return float((y * np.log(np.maximum(model.predict_proba(X), 1e-12))).sum(1).mean())
+
+
+def tune(
+    learner: str, seed: int, full: bool, X: Any, y: np.ndarray, weights: np.ndarray | None
+) -> dict[str, Any]:
+    """The best candidate, by three-fold cross-validation."""
+    candidates = LEARNERS[learner].few | (LEARNERS[learner].more if full else {})
+    fold = (deal(y if y.ndim == 1 else y.argmax(1), seed) * 3).astype(int)
+    folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+    grid = {f"estimator__{name}": values for name, values in candidates.items()}
+    search = GridSearchCV(
+        classifier(learner, seed, {}),
+        grid,
+        scoring=_merit,
+        cv=folds,
+        refit=False,
+        error_score="raise",
+    )
+    # Few iterations are part of these learners' regularisation, so not converging is no news.
+    with warnings.catch_warnings(action="ignore"):
+        search.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+    return {"params": search.best_params_}
+
+
+def fit_and_predict(
+    learner: str,
+    seed: int,
+    params: dict[str, Any],
+    classes: int,
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    held_out: Any,
+) -> dict[str, Any]:
+    started = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        model = classifier(learner, seed, params).fit(X, y, weights)
+        trained = time.perf_counter()
+        probs = np.zeros((held_out.shape[0], classes), np.float32)
+        probs[:, model.classes_] = model.predict_proba(held_out)
+    if not np.isfinite(probs).all():
+        raise ValueError("it predicts NaN")
+    times = {"train_seconds": trained - started, "test_seconds": time.perf_counter() - trained}
+    return {"probs": probs, "params": params, **times}
+
+
+def attempt(name: str, function: Any, *arguments: Any) -> tuple[str, dict[str, Any]]:
+    """One failing cell must not end the grid."""
+    try:
+        return name, function(*arguments)
+    except Exception as error:
+        return name, {"error": f"{type(error).__name__}: {error}".splitlines()[0][:200]}

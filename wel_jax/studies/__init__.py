@@ -1,0 +1,1 @@
+"""The papers' experiments: their tables, the classical grid, and tuning."""
