@@ -78,7 +78,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.search = search = ConfigDict()
     search.optimiser = "sep_cma_es"
     search.population = 16
-    search.generations = 60
+    search.generations = 80
     search.seeds = 1  # Searches per setting, of which the best is kept.
     search.prune = 1e-3
 

@@ -138,9 +138,9 @@ def _text_frames(path: Path, text: Any, blank: Sheet, known: Collection[str]) ->
     return _by_row(blank, rows, known, delimiter)
 
 
-def _batched(things: Iterable[Any], size: int = PIECE) -> Iterator[list[Any]]:
+def _batched(things: Iterable[Any]) -> Iterator[list[Any]]:
     remaining = iter(things)
-    while batch := list(islice(remaining, size)):
+    while batch := list(islice(remaining, PIECE)):
         yield batch
 
 

@@ -1,0 +1,51 @@
+"""One epoch of one member, timed in a process of its own: `one_member.py CONFIG`."""
+
+import dataclasses
+import json
+import sys
+import time
+
+import jax
+import jax.numpy as jnp
+import measure  # noqa: F401  It puts the checkout on the path.
+
+from wel_jax import devices, load_config, settings
+from wel_jax.data.sources import load
+from wel_jax.members import build, precision, train, views
+
+
+def matmul_rate(dtype: object) -> float:
+    """FLOP/s of the best of many large products."""
+    size = 1024 if jax.default_backend() == "cpu" else 8192
+    x, multiply, times = jnp.ones((size, size), dtype), jax.jit(jnp.matmul), []
+    for _ in range(40):
+        started = time.perf_counter()
+        multiply(x, x).block_until_ready()
+        times.append(time.perf_counter() - started)
+    return 2 * size**3 / min(times)
+
+
+def main() -> None:
+    devices.tune_process()
+    config = load_config(sys.argv[1])
+    data = load(config.data).annotations
+    seen, plan = data.part("train"), settings.blueprint(config, data.part("train"))
+    task = build.prepare(plan, seen, data.part("dev")).task
+    recipe, ticks = dataclasses.replace(plan.recipe, epochs=1), [time.perf_counter()]
+    jobs = build.jobs_for(views.random_views(seen, 1, 0), 0, recipe)
+    list(train.fit(task, jobs, recipe, on_step=lambda _: ticks.append(time.perf_counter())))
+    # The host runs two steps ahead of the device, and the first steps compile and warm up.
+    epoch = (ticks[-1] - ticks[5]) / (len(ticks) - 6) * (len(ticks) - 1)
+    layers = [x for name, x in task.params.items() if name.startswith("layer")]
+    sizes = [sum(part["kernel"].size for part in x.values() if "kernel" in part) for x in layers]
+    tokens = float(task.train.lengths.sum())
+    work = 6 * tokens * sum(sizes)
+    if plan.pooling == "cls":  # The last layer has keys and values for all tokens, and no more.
+        work -= 6 * (tokens - len(seen)) * sizes[-1] * 10 / 12
+    rate = matmul_rate(precision.compute_type(recipe.precision))
+    figures = {"items": len(seen) / epoch, "compile": ticks[-1] - ticks[0] - epoch}
+    print(json.dumps(figures | {"rate": rate, "share": work / epoch / rate}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""Training and prediction against PyTorch, on HS-Brexit.
+
+python benchmarks/training.py [step] [whole] [scaling] [streaming]
+
+It needs the `peer` extra. transformers imports PyTorch wherever it finds it, which slows our
+start, so `WEL_PEER_PYTHON` may name another environment's Python that has the extra.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import measure
+import numpy as np
+import pandas as pd
+from measure import SCRATCH, show, wel
+
+from wel_jax import load_config
+from wel_jax.data.sources import load
+from wel_jax.text import Preprocessing
+
+HERE = Path(__file__).parent
+TINY = "--config.encoder.name=google/bert_uncased_L-2_H-128_A-2"
+DATA = load(load_config("hsbrexit").data).annotations
+
+
+def peer(spec: str, *arguments: object) -> measure.Cost:
+    config = load_config(spec)
+    rules, parts = Preprocessing(**config.text), {s: DATA.part(s) for s in ("train", "dev", "test")}
+    job = {
+        **{name: [rules(text)[0] for text in part.texts] for name, part in parts.items()},
+        "share": parts["train"].soft[:, 1].tolist(),
+        "dev_soft": parts["dev"].soft.tolist(),
+        "dev_hard": parts["dev"].hard.tolist(),
+        "encoder": config.encoder.name,
+        "pooling": config.encoder.pooling,
+        "rate": config.train.learning_rate,
+        "epochs": config.train.epochs,
+    }
+    (SCRATCH / "job.json").write_text(json.dumps(job))
+    python = os.environ.get("WEL_PEER_PYTHON", sys.executable)
+    return measure.python(HERE / "peer.py", SCRATCH / "job.json", *arguments, program=python)
+
+
+def step() -> None:
+    for name, spec in (("MiniLM", "hsbrexit:fast"), ("BERT-base", "hsbrexit")):
+        ours = json.loads(measure.python(HERE / "one_member.py", spec).out)
+        theirs = float(peer(spec, "step").out)
+        show(f"{name}: PyTorch, items per second", theirs)
+        show(f"{name}: ours, items per second", ours["items"])
+        show(f"{name}: ours over PyTorch", ours["items"] / theirs, least=1)
+        show(f"{name}: seconds to compile and start", ours["compile"])
+        show(f"{name}: the machine's matrix-multiply rate, GFLOP/s", ours["rate"] / 1e9)
+        show(f"{name}: the step's share of that", ours["share"])
+
+
+def megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+
+
+def whole() -> None:
+    ours, theirs = SCRATCH / "ours", SCRATCH / "theirs"
+    command = ["--config", "hsbrexit:fast", "--workdir", ours, "--overwrite"]
+    cold, pytorch = wel(*command, cache="whole"), peer("hsbrexit:fast", "train", theirs)
+    warm = wel(*command, cache="whole")
+    print(cold.out.partition("\n\n")[0])
+    show("ten members in PyTorch: seconds", pytorch.seconds)
+    show("the whole command, compilation included: seconds", cold.seconds)
+    show("  times faster", pytorch.seconds / cold.seconds, least=5)
+    show("the whole command, compiled before: seconds", warm.seconds)
+    show("  times faster", pytorch.seconds / warm.seconds)
+    searched = json.loads(wel("search", theirs / "stack.npz", "--json").out)["results"]
+    limit = min(scores["dev"]["ce"] for scores in searched.values())
+    report = json.loads((ours / "report.json").read_text())
+    show("dev CE, PyTorch's members, the better of averaged and searched", limit)
+    show("dev CE, ours", report["results"]["wel"]["dev"]["ce"], most=limit + 0.01)
+
+    show("checkpoints, PyTorch: MB", megabytes(theirs))
+    show("checkpoints, ours: MB", megabytes(ours))
+    show("  times smaller", megabytes(theirs) / megabytes(ours), least=4)
+
+    texts = SCRATCH / "texts.txt"
+    texts.write_text("\n".join([" ".join(text.split()) for (text,) in DATA.texts] * 3))
+    fast, slow = wel("predict", ours, texts), peer("hsbrexit:fast", "predict", theirs, texts)
+    kept = np.count_nonzero(report["weights"])
+    show(f"predicting {3 * len(DATA)} texts, PyTorch: seconds", slow.seconds)
+    show(f"predicting them with our {kept} members, compilation included: seconds", fast.seconds)
+    show("  times faster", slow.seconds / fast.seconds, least=3)
+
+
+def scaling() -> None:
+    """With a two-layer encoder, so that it takes minutes."""
+
+    def run(copies: int, members: int) -> measure.Cost:
+        rows = [
+            {"text": f"{text} {copy}", "split": split, "votes_0": votes[0], "votes_1": votes[1]}
+            for (text,), split, votes in zip(DATA.texts, DATA.split, DATA.votes)
+            for copy in range(copies)
+        ]
+        pd.DataFrame(rows).to_csv(SCRATCH / "copies.csv", index=False)
+        folder = SCRATCH / f"run-{copies}-{members}"
+        return wel(
+            "--data",
+            SCRATCH / "copies.csv",
+            TINY,
+            f"--config.members.count={members}",
+            "--workdir",
+            folder,
+            cache="scaling",
+        )
+
+    base = run(1, 10)
+    show("the two-layer encoder: seconds", base.seconds)
+    for name, cost in (("items", run(10, 10)), ("members", run(1, 100))):
+        show(f"ten times the {name}: times as long", cost.seconds / base.seconds, most=10)
+        show(f"ten times the {name}: GB", cost.gigabytes, most=12)
+
+
+def streaming() -> None:
+    """One two-layer member, on texts of three words."""
+    single = [
+        "--config.members.count=1",
+        "--config.members.trunk=independent",
+        "--config.train.epochs=1",
+    ]
+    wel("--config", "hsbrexit:fast", TINY, *single, "--workdir", SCRATCH / "single")
+    starts = [[word for word in text.split() if word.isalpha()][:3] for (text,) in DATA.texts]
+    for rows in (100_000, 1_000_000):
+        pd.DataFrame(
+            {"id": range(rows), "text": np.resize([" ".join(x) for x in starts], rows)}
+        ).to_csv(SCRATCH / "rows.csv", index=False)
+        cost = wel(
+            "predict", SCRATCH / "single", SCRATCH / "rows.csv", "--out", SCRATCH / "out.csv"
+        )
+        assert pd.read_csv(SCRATCH / "out.csv")["id"].tolist() == list(range(rows))
+        show(f"predicting {rows:,} rows: seconds", cost.seconds)
+        show(f"predicting {rows:,} rows: GB", cost.gigabytes, most=2)
+
+
+if __name__ == "__main__":
+    measure.main(step, whole, scaling, streaming)

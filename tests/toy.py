@@ -1,0 +1,95 @@
+"""A tiny encoder with seeded weights, and a task that it can learn in seconds."""
+
+import csv
+import json
+
+import numpy as np
+from safetensors.numpy import save_file
+
+CUES = {"zebra": ["stripe", "herd"], "apple": ["cider", "core"], "mango": ["tropic", "lassi"]}
+FILLER = ["the", "a", "one", "this", "very", "small", "old", "new", "near", "here", "today"]
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *FILLER]
+WORDS += [word for cues in CUES.values() for word in cues]
+
+
+def write_encoder(folder, model_type="bert", scale=0.05, prefix="", norm=("weight", "bias")):
+    rng, hidden, tensors = np.random.default_rng(0), 16, {}
+
+    def add(name, *shape):
+        tensors[prefix + name] = rng.normal(0, scale, shape).astype(np.float32)
+
+    def add_norm(name):
+        add(f"{name}.LayerNorm.{norm[0]}", hidden)
+        tensors[f"{prefix}{name}.LayerNorm.{norm[0]}"] += 1
+        add(f"{name}.LayerNorm.{norm[1]}", hidden)
+
+    for name, rows in [("word", len(WORDS)), ("position", 130), ("token_type", 2)]:
+        add(f"embeddings.{name}_embeddings.weight", rows, hidden)
+    add_norm("embeddings")
+    for layer in ("encoder.layer.0", "encoder.layer.1"):
+        dense = {f"attention.self.{n}": (hidden, hidden) for n in ("query", "key", "value")}
+        dense["attention.output.dense"] = hidden, hidden
+        dense |= {"intermediate.dense": (32, hidden), "output.dense": (hidden, 32)}
+        for name, shape in dense.items():
+            add(f"{layer}.{name}.weight", *shape)
+            add(f"{layer}.{name}.bias", shape[0])
+        add_norm(f"{layer}.attention.output")
+        add_norm(f"{layer}.output")
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    config = {"model_type": model_type, "vocab_size": len(WORDS), "hidden_size": hidden}
+    config |= {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    config |= {"max_position_embeddings": 130, "pad_token_id": 0}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    (folder / "vocab.txt").write_text("\n".join(WORDS))
+    return folder
+
+
+def judgements(items=150, seed=0):
+    """Rows of a long table. Annotators judge different numbers of items, with some noise."""
+    rng, classes, rows = np.random.default_rng(seed), list(CUES), []
+    for item in range(items):
+        truth = classes[item % 3]
+        words = [*rng.choice(FILLER, rng.integers(2, 9)), *rng.choice(CUES[truth], 2)]
+        text = " ".join(rng.permutation(words))
+        split = "train" if item < items - 60 else "dev" if item < items - 30 else "test"
+        for person, share in enumerate([1, 1, 0.7, 0.4]):
+            if rng.random() < share:
+                label = truth if rng.random() < 0.85 else rng.choice(classes)
+                row = {"id": f"i{item}", "text": text, "annotator": f"p{person}"}
+                rows.append({**row, "label": str(label), "split": split})
+    return rows
+
+
+def write_csv(path, rows, **options):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), **options)
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def flags(encoder, **overrides):
+    """Config flags for a quick run. In a keyword, two underscores stand for a dot."""
+    settings = {"encoder.name": encoder, "members.count": 3, "train.epochs": 3}
+    settings |= {"train.learning_rate": 0.01, "members.learning_rate": 0.003}
+    settings |= {key.replace("__", "."): value for key, value in overrides.items()}
+    return [f"--config.{key}={value}" for key, value in settings.items()]
+
+
+def write_stack(path, members=4, items=60, classes=3, seed=0, **changes):
+    rng, arrays = np.random.default_rng(seed), {}
+    for split in ("dev", "test"):
+        truth = rng.normal(0, 2, (items, classes))
+        shares = np.exp(truth) / np.exp(truth).sum(1, keepdims=True)
+        votes = rng.multinomial(5, shares)
+        noise = (
+            rng.normal(size=(members, items, classes)) * np.linspace(1, 4, members)[:, None, None]
+        )
+        arrays |= {f"{split}_logits": (truth + noise).astype(np.float32)}
+        arrays |= {f"{split}_soft": votes / 5, f"{split}_hard": votes.argmax(1)}
+    for key, change in changes.items():
+        arrays[key] = change(arrays[key]) if callable(change) else change
+    np.savez(path, **{key: array for key, array in arrays.items() if array is not None})
+    return path
