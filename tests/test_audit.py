@@ -120,7 +120,7 @@ def test_referrals_by_hand():
     assert points[0.5] == pytest.approx({"share": 0.5, "above": 0.18, "error": 0, "md": 0.1})
 
 
-NASTY = '<script>document.title="ran"</script><img src="http://127.0.0.1:9/x" onerror="document.title=1">'
+NASTY = '<script>document.title="ran"</script><img src="missing.png" onerror="document.title=1">'
 LABELS = {"zebra": "=1+1", "apple": "<b>$\\frac{$\x1b[2J", "mango": "مانجو"}
 
 

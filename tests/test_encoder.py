@@ -100,7 +100,7 @@ def test_cleaning():
     tweet = "RT <user>: I don't &amp; won't #Brexit @you 100% http://t.co/x café مرحباً!"
     assert clean(tweet, "ascii") == "RT I dont wont caf"
     assert clean(tweet, "arabic") == "RT I dont wont caf مرحبا"
-    assert clean("Grüße, 3× @du", "letters") == "Grüße"  # noqa: RUF001
+    assert clean("Grüße, 3× @du", "letters") == "Grüße"
     assert Preprocessing(join="last")(("a", "b", "c")) == ("c",)
     assert Preprocessing(join="concat")(("a", "", "c")) == ("a c",)
 

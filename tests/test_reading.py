@@ -187,7 +187,8 @@ def inspected(*arguments):
 def test_what_is_dropped_or_merged_is_counted(tmp_path):
     path = table(
         tmp_path,
-        "text,rater,label\na,x,Yes\nb,x,Yes\na,y,yes \nb,y,\n\nc,x,unsure\nc,y,maybe\nc,z,no\nb,x,no\n",
+        "text,rater,label\na,x,Yes\nb,x,Yes\na,y,yes \nb,y,\n\n"
+        "c,x,unsure\nc,y,maybe\nc,z,no\nb,x,no\n",
     )
     flags = ["--drop", "unsure", "--merge", "maybe=no", "--exclude", "Z", "--repeats", "last"]
     out = wel("inspect", path, *flags).out

@@ -72,7 +72,7 @@ class Annotations:
         if self.stored_hard is not None:
             return self.stored_hard
         hard = self._leading.argmax(1)
-        for i in np.flatnonzero(self.tied):
+        for i in np.flatnonzero(self.tied).tolist():
             hard[i] = min(
                 np.flatnonzero(self._leading[i]),
                 key=lambda c: stable_hash(self.tie_seed, *self.texts[i], self.classes[c]),
@@ -118,9 +118,12 @@ class Annotations:
             group=take(self.group, items),
         )
 
+    def indices(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.split == split)
+
     def part(self, split: str) -> "Annotations":
         """The items of one split."""
-        return self.select(np.flatnonzero(self.split == split))
+        return self.select(self.indices(split))
 
     def digest(self) -> str:
         """A checksum of all that training and scoring see."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -18,7 +18,7 @@ from wel_jax.search.solve import Options, search
 from wel_jax.stack import Stack
 from wel_jax.workdir import held
 
-Config = str | Path | ConfigDict
+Config: TypeAlias = str | Path | ConfigDict
 
 
 def _resolved(config: Config) -> ConfigDict:
@@ -43,24 +43,24 @@ def train(
     `data` is `Annotations`, or anything that `read_annotations` takes, which also gets the
     other keywords. Without it the config's data is used.
     """
-    config = _resolved(config)
+    settings = _resolved(config)
     checks: Mapping[str, tuple[int, int]] = {}
-    devices.join_hosts(**config.hosts)
-    devices.announce(config.require_accelerator)
+    devices.join_hosts(**settings.hosts)
+    devices.announce(settings.require_accelerator)
     if data is None:
-        data, _, checks = sources.load(config.data)
+        data, _, checks = sources.load(settings.data)
     else:
         if not isinstance(data, Annotations):
-            data = read_annotations(data, **{"seed": config.data.seed, **reading})
-        data = sources.divided(data, config.data)
+            data = read_annotations(data, **{"seed": settings.data.seed, **reading})
+        data = sources.divided(data, settings.data)
     with held(Path(workdir)):
-        run = experiment.run(config, data, Path(workdir), overwrite)
+        run = experiment.run(settings, data, Path(workdir), overwrite)
         publish(run, checks, Path(workdir))
     return run.ensemble
 
 
 def search_weights(stack: Stack | str | Path, config: Config = "base") -> np.ndarray:
     """Do what `wel search` does: one weight per member, 0 where pruned."""
-    config = _resolved(config)
+    settings = _resolved(config)
     stack = stack if isinstance(stack, Stack) else Stack.load(stack)
-    return search(stack, dict(config.loss), dict(config.terms), Options.of(config)).weights
+    return search(stack, dict(settings.loss), dict(settings.terms), Options.of(settings)).weights

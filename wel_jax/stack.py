@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -64,15 +64,15 @@ class Stack:
         return dataclasses.replace(self, splits=splits, members=names)
 
     def save(self, path: str | Path) -> None:
-        arrays = {
+        arrays: dict[str, Any] = {
             f"{name}_{field}": array
             for name, split in self.splits.items()
             for field, array in split._asdict().items()
             if array is not None
         }
-        names = {"members": self.members, "classes": self.classes, "values": self.values or ()}
+        arrays |= {"members": self.members, "classes": self.classes, "values": self.values or ()}
         with staged(Path(path)) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays, **names)
+            np.savez(file, allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> "Stack":

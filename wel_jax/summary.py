@@ -64,7 +64,7 @@ def summarise(
         "devices": devices.describe(),
         "seconds": round(seconds, 1),
         "classes": data.classes,
-        "items": {split: int((data.split == split).sum()) for split in ("train", *stack.splits)},
+        "items": {split: len(data.indices(split)) for split in ("train", *stack.splits)},
         "members": stack.members,
         "weights": model.weights.tolist(),
         "loss": loss,

@@ -65,7 +65,7 @@ class Grid:
 
     def sides(self, split: int) -> tuple[np.ndarray, np.ndarray]:
         """The items to fit on, and the items to predict."""
-        train, dev, test = (np.flatnonzero(self.data.split == s) for s in ("train", "dev", "test"))
+        train, dev, test = map(self.data.indices, ("train", "dev", "test"))
         if split == FINAL:
             return train, np.concatenate([dev, test])
         fitted = learners.deal(self.data.hard[train], [self.seed, split]) < 0.7

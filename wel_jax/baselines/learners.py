@@ -25,7 +25,7 @@ class Learner(NamedTuple):
     """What the full grid adds to them, or puts in their place."""
 
 
-_TREES = (
+_TREES: tuple[dict[str, list[Any]], dict[str, list[Any]]] = (
     {"min_samples_leaf": [1, 3]},
     {"max_features": ["sqrt", "log2"], "n_estimators": [100, 300]},
 )

@@ -26,7 +26,7 @@ class _WholeShardWriter(writer.ExampleWriter):
         return super().write(path, list(examples))
 
 
-class LeWiDi(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class LeWiDi(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A dataset with every annotator's vote, and the organisers' hard and soft labels."""
 
     VERSION = tfds.core.Version("1.0.0")

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -35,12 +35,12 @@ def resolve(export: Export, given: Columns) -> tuple[str, Columns]:
     if given.label and given.counts:
         raise WelError("--label and --counts both say where the labels are. Pass one of them.")
 
-    def find(role: str, value: Sequence[str] | str) -> Sequence[str] | str:
+    def find(role: str, value: Sequence[str] | str) -> Any:
         if isinstance(value, str):
             return value and sheet.column(value, f"--{role}")
         return [sheet.column(name, f"--{role}") for name in value]
 
-    found = Columns(*(find(*pair) for pair in given._asdict().items()))  # type: ignore[arg-type]
+    found = Columns(*(find(*pair) for pair in given._asdict().items()))
     if not found.label and not found.counts:
         found = found._replace(**_labels(export, _unused(sheet, found)))
     _refuse_suggestions(sheet, [*found.label, *found.counts])
@@ -104,7 +104,7 @@ def _refuse_suggestions(sheet: Sheet, columns: Sequence[str]) -> None:
             )
 
 
-def _labels(export: Export, free: Sequence[str]) -> dict[str, list[str]]:
+def _labels(export: Export, free: Sequence[str]) -> dict[str, Any]:
     sheet = export.sheet
     if export.questions:
         return {"label": [_only(sheet, export.questions, "the label", "--label")]}

@@ -75,7 +75,7 @@ class Layer(nn.Module):
     @nn.compact
     def __call__(self, x: Array, batch: Batch, noise: Array | None) -> Array:
         def dense(name: str, x: Array) -> Array:
-            size = self.get_variable("params", name)["bias"].shape[0]
+            size = len(self.variables["params"][name]["bias"])
             flat = nn.Dense(size, dtype=self.dtype, name=name)(x.reshape(-1, x.shape[-1]))
             return flat.reshape(*x.shape[:-1], size)
 
@@ -139,5 +139,5 @@ class Encoder(nn.Module):
         if self.pooling == "mean":
             inside = jax.nn.one_hot(batch.slots, batch.starts.shape[1], axis=1)
             x = inside @ x / jnp.maximum(inside.sum(-1, keepdims=True), 1)
-        classes = self.get_variable("params", "head")["bias"].shape[0]
+        classes = len(self.variables["params"]["head"]["bias"])
         return nn.Dense(classes, name="head")(dropout(x, noise, 3 * layers + 1, self.rate))

@@ -38,7 +38,7 @@ def topann_views(train: Annotations, count: int, seed: int) -> list[View]:
             " name theirs. Pass --annotator COLUMN, or use --config.members.view=random."
         )
     names, workloads = train.annotators, train.workloads
-    busiest = sorted(np.flatnonzero(workloads), key=lambda a: (-workloads[a], names[a]))
+    busiest = sorted(np.flatnonzero(workloads).tolist(), key=lambda a: (-workloads[a], names[a]))
 
     def view(member: int, annotator: int) -> View:
         own = train.annotator == annotator

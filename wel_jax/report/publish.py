@@ -18,7 +18,7 @@ def publish(run: Run, checks: Mapping[str, tuple[int, int]], folder: Path) -> No
 
     def write() -> None:
         splits, weights = run.stack.splits, run.ensemble.weights
-        held = np.concatenate([np.flatnonzero(run.data.split == name) for name in splits])
+        held = np.concatenate([run.data.indices(name) for name in splits])
         probs = np.concatenate([scoring.mixture(s.probs, weights).probs for s in splits.values()])
         items = audit.items_table(
             run.data, audit.Predicted(held, probs, decide(run.ensemble, probs))

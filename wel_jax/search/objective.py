@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from wel_jax.stack import Stack
 class Evidence(NamedTuple):
     """A split with the items on the last axis, where vector instructions can run along them."""
 
-    probs: Array
+    probs: Any
     """[members, classes, items]"""
     targets: Targets
     """Its `soft` is [classes, items]."""

@@ -83,10 +83,9 @@ def solve(
     alone = np.where(members > 0, _combine(ratios[:, None], singles[None]), np.nan)
     candidates = [equal, np.eye(equal.shape[1], dtype=np.float32)[np.nanargmin(alone, 1)]]
     seeds = np.random.SeedSequence(options.seed).generate_state(options.seeds)
-    repeated = (np.tile(x, (options.seeds, 1)) for x in (ratios, equal))
-    found = _pruned_search(
-        functions, evidence, Problems(*repeated, seeds.repeat(len(equal))), options
-    )
+    coefs_again, starts = (np.tile(x, (options.seeds, 1)) for x in (ratios, equal))
+    problems = Problems(coefs_again, starts, seeds.repeat(len(equal)))
+    found = _pruned_search(functions, evidence, problems, options)
     candidates += np.split(found, options.seeds)
 
     values = np.stack([evaluate(functions, evidence, weights) for weights in candidates])

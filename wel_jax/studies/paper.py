@@ -53,7 +53,7 @@ def study(config: ConfigDict, data: Annotations, folder: Path, overwrite: bool) 
 
 def _statistics(data: Annotations) -> Table:
     sizes, votes = (
-        [int((data.split == s).sum()) for s in ("train", "dev", "test")],
+        [len(data.indices(s)) for s in ("train", "dev", "test")],
         data.votes.sum(1),
     )
     people = [np.count_nonzero(part.workloads) or None for part in (data.part("train"), data)]
