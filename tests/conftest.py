@@ -15,6 +15,9 @@ from wel_jax.cli import execute
 
 ROOT = Path(__file__).parent.parent
 
+# The models are tiny, so nearly all of a test's time is compilation.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 
 class Result(NamedTuple):
     status: int

@@ -242,6 +242,17 @@ def test_shares_are_never_rounded():
     assert data.soft.tolist() == [[0.25, 0.75], [1, 0]]
 
 
+def test_a_total_row_and_odd_spellings():
+    counts = {"text": ["a", "b", "Total"], "votes_x": [1, 2, 3], "votes_y": [2, 0, 2]}
+    assert read_annotations(counts).votes.tolist() == [[1, 2], [2, 0]]
+    rows = {
+        "id": [1] * 4,
+        "text": ["it's ok", "it’s\xa0ok"] * 2,
+        "label": ["no", "no", "no.", "ｎｏ"],
+    }
+    assert triples(read_annotations(rows)) == {(("it's ok",), None, "no"): 4}
+
+
 def test_an_id_that_numbers_judgements_is_not_the_item():
     rows = [
         {"id": 3 * n + k, "text": f"t{n}", "rater": k, "label": k % 2}

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+_STRAIGHT = str.maketrans("‘’“”–—−", "''\"\"---")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -32,7 +33,7 @@ def as_cell(value: Any) -> str:
 
 def tidy(cell: str) -> str:
     """Without stray spaces, and with one spelling of accents and line ends."""
-    cell = cell.strip()
+    cell = cell.replace("\xa0", " ").replace("\0", "").strip()
     if "\r" in cell:
         cell = cell.replace("\r\n", "\n").replace("\r", "\n")
     return cell if cell.isascii() else unicodedata.normalize("NFC", cell).strip("\ufeff\u200b ")
@@ -46,7 +47,9 @@ def tidy_id(cell: str) -> str:
 
 def folded(cell: str) -> str:
     """What two spellings of one name have in common."""
-    return " ".join(tidy(cell).casefold().split())
+    if not (cell := tidy(cell)).isascii():
+        cell = unicodedata.normalize("NFKC", cell).translate(_STRAIGHT)
+    return " ".join(cell.casefold().split())
 
 
 def column_key(name: str) -> str:

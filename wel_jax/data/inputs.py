@@ -48,7 +48,7 @@ def read_inputs(
         log.info("  %s", note)
     if blank:
         log.warning(
-            "%d rows have no text. They keep their place, with an empty text's result.", blank
+            "rows with no text: %d. They keep their place, with an empty text's result.", blank
         )
 
 

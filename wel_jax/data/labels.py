@@ -14,9 +14,9 @@ MAX_CLASSES = 200
 
 
 def label_key(label: str) -> str:
-    """`Yes` and `yes ` are one label, and so are `1` and `1.0`."""
+    """`Yes`, `yes ` and `yes.` are one label, and so are `1` and `1.0`."""
     value = number(label := folded(label))
-    return label if value is None else f"{value + 0.0:.15g}"
+    return label.removesuffix(".") or label if value is None else f"{value + 0.0:.15g}"
 
 
 class Spellings(NamedTuple):
@@ -82,6 +82,17 @@ def check_class_count(where: str, names: Sequence[str], judgements: int, items: 
             f" {listing(names[:3])}. That looks like free text or ids, and the limit is"
             f" {MAX_CLASSES} classes. Name the right column with --label, or --merge some."
         )
+
+
+def doubts(classes: Sequence[str]) -> list[str]:
+    """Notes on classes that may be missing values or slips. They are kept, since they may not."""
+    words = [name for name in classes if number(name) is None]
+    among_numbers = len(words) < len(classes) - len(words)
+    return [
+        f'"{name}" is read as a class; if it is none, pass --drop or --merge'
+        for name in words
+        if among_numbers or folded(name) in ("na", "n/a", "nan", "null")
+    ]
 
 
 def in_order(

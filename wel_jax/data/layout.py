@@ -139,7 +139,9 @@ def _values(sheet: Sheet, column: str) -> set[str]:
 
 
 def _is_numeric(sheet: Sheet, column: str) -> bool:
-    return all(number(value.replace(",", ".")) is not None for value in _values(sheet, column))
+    """Mostly so. A stray cell is better named where it is read than taken for another shape."""
+    cells = [folded(cell).replace(",", ".") for cell in sheet[column][:200] if cell.strip()]
+    return sum(number(cell) is not None for cell in cells) >= len(cells) / 2
 
 
 def _alike(sheet: Sheet, columns: Sequence[str]) -> list[str]:

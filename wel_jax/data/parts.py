@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wel_jax.data import lewidi, names, shapes
-from wel_jax.data.cells import codes_of, column_key, folded, recode, tidy, tidy_id
+from wel_jax.data.cells import codes_of, column_key, folded, number, recode, tidy, tidy_id
 from wel_jax.data.exports import Export
 from wel_jax.data.layout import Columns
 from wel_jax.data.sheet import Sheet
@@ -29,6 +29,10 @@ class Part(NamedTuple):
     @property
     def sheet(self) -> Sheet:
         return self.export.sheet
+
+    def without(self, dropped: np.ndarray, reason: str) -> "Part":
+        sheet = self.sheet.without(dropped, reason)
+        return self._replace(export=dataclasses.replace(self.export, sheet=sheet))
 
     def describe(self) -> str:
         roles = {role: value for role, value in self.columns._asdict().items() if value}
@@ -57,6 +61,15 @@ def split_by_name(files: Sequence[str]) -> list[str]:
     return [""] * len(files)
 
 
+def without_total(part: Part) -> Part:
+    """Spreadsheets of votes often end in a row that adds them up."""
+    cells = [folded(cell) for cell in part.sheet.frame.iloc[-1] if cell.strip()]
+    if part.by_text or not cells or cells[0].rstrip(":") not in ("total", "totals", "sum"):
+        return part
+    last = np.arange(len(part.sheet.frame)) == len(part.sheet.frame) - 1
+    return part.without(last & all(number(cell) is not None for cell in cells[1:]), "a total row")
+
+
 def without_copies(parts: Sequence[Part]) -> list[Part]:
     """Drop the records that were exported twice, in one file or in two.
 
@@ -79,8 +92,8 @@ def without_copies(parts: Sequence[Part]) -> list[Part]:
             if comparable:
                 copies |= hashes.isin(seen).to_numpy()
                 seen = seen.append(pd.Index(hashes))
-            sheet = sheet.without(copies, "records exported twice")
-        kept.append(part._replace(export=dataclasses.replace(part.export, sheet=sheet)))
+            part = part.without(copies, "records exported twice")
+        kept.append(part)
     return kept
 
 

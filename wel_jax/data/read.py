@@ -72,7 +72,7 @@ def read(
         familiar = all(export.sheet.matching([column_key(name)]) for name in usual_text)
         columns = given._replace(text=given.text or (usual_text if familiar else ()))
         found.append(Part(export, *layout.resolve(export, columns), split))
-    found = parts.without_copies(found)
+    found = parts.without_copies([parts.without_total(part) for part in found])
     notes: list[str] = []
     annotations = _assemble(found, controls, notes)
     account = []
@@ -260,8 +260,7 @@ def _classes(
     by_key |= {label_key(label): label for label in used}
     plain = [key if number(key) is not None else label for key, label in by_key.items()]
     classes, values = labels.in_order(plain, controls.order)
-    if doubtful := [label for label in classes if folded(label) in ("na", "n/a", "nan", "null")]:
-        notes.append(f'"{doubtful[0]}" is read as a class; if it means missing, pass --drop')
+    notes += labels.doubts(classes)
     index = {label_key(label): c for c, label in enumerate(classes)}
     return classes, values, np.array([index[label_key(label)] for label in used])[codes]
 
