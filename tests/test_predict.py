@@ -80,10 +80,10 @@ def test_evaluate_repeats_the_runs_test_scores(saved, tmp_path):
     )
     expected = json.loads((saved / "report.json").read_text())["results"]
     for method in ("wel", "prior"):
-        assert found["results"][method]["new"] == pytest.approx(expected[method]["test"], abs=1e-4)
+        assert found["results"][method] == pytest.approx(expected[method]["test"], abs=1e-4)
     one_class = toy.write_csv(tmp_path / "b.csv", [{"text": "stripe herd", "label": "Zebra"}])
     assert (
-        json.loads(wel("evaluate", saved, one_class, "--json").out)["results"]["wel"]["new"]["f1"]
+        json.loads(wel("evaluate", saved, one_class, "--json").out)["results"]["wel"]["f1"]
         == 1
     )
     unknown = toy.write_csv(tmp_path / "c.csv", [{"text": "a", "label": "pear"}])

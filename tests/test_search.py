@@ -97,7 +97,7 @@ def test_a_useless_member_is_pruned_and_test_is_never_looked_at(tmp_path):
     def spoil(logits):
         return np.concatenate([logits[:3], -5 * logits[:1]])
 
-    config = load_config("base", {"loss.l2": 0, "loss.f1": 0})
+    config = load_config("base", {"loss.l2": 0, "loss.f1": 0, "loss.ce": 0})
     one = search_weights(toy.write_stack(tmp_path / "a.npz", dev_logits=spoil), config)
     gone = dict.fromkeys(("test_logits", "test_soft", "test_hard"))
     assert one[3] == 0
@@ -169,7 +169,7 @@ def get_config():
         ({"dev_hard": None}, "no dev_hard"),
         ({"test_soft": lambda x: x * 1.04}, "more than .03"),
         ({"dev_hard": lambda x: x + 1}, "no class"),
-        ({"classes": np.array(["a", "b", "c"], object)}, "not objects"),
+        ({"values": np.array([1, 2, 3], object)}, "not objects"),
     ],
 )
 def test_a_faulty_stack_is_refused(tmp_path, changes, message):

@@ -47,7 +47,8 @@ LEARNERS = {
         {"C": [0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0]},
     ),
     "random_forest": Learner(RandomForestClassifier(), *_TREES),
-    "extra_trees": Learner(ExtraTreesClassifier(), *_TREES),
+    # Without bootstrapping every item ends in a pure leaf, and its weight hardly matters.
+    "extra_trees": Learner(ExtraTreesClassifier(bootstrap=True), *_TREES),
     "svm": Learner(
         SGDClassifier(max_iter=50), {"alpha": [1e-4, 1e-3]}, {"alpha": [1e-5, 1e-4, 1e-3, 1e-2]}
     ),
