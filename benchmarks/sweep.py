@@ -69,11 +69,11 @@ def against_scipy(path: Path, sample: int) -> None:
     rivals = {
         "SciPy, 100 steps": (sample, lambda c: peer.scipy(c, tol=0)),
         "SciPy, vectorised": (
-            4,
+            3,
             lambda c: peer.scipy(c, tol=0, vectorized=True, updating="deferred"),
         ),
-        "SciPy, default early stop": (sample, peer.scipy),
-        "Optuna, 100 trials": (6, peer.optuna),
+        "SciPy, default early stop": (10, peer.scipy),
+        "Optuna, 100 trials": (5, peer.optuna),
     }
     show("wel sweep, compilation and plots included: seconds", cold.seconds)
     show("wel sweep, compiled before: seconds", warm.seconds)
@@ -154,7 +154,7 @@ def optimisers() -> None:
     coefs = np.random.default_rng(0).permutation(grid.coefs)[:256]
     for name in OPTIMISERS:
         options = Options.of(config)._replace(optimiser=name)
-        count = 12 if name in ("scipy", "optuna") else len(coefs)
+        count = 8 if name in ("scipy", "optuna") else len(coefs)
         sweep(stack, grid._replace(coefs=coefs[:1]), {}, options)  # Compiles.
         started = time.perf_counter()
         losses[name] = sweep(stack, grid._replace(coefs=coefs[:count]), {}, options).loss

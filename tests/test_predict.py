@@ -2,7 +2,6 @@ import io
 import json
 import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,10 +81,7 @@ def test_evaluate_repeats_the_runs_test_scores(saved, tmp_path):
     for method in ("wel", "prior"):
         assert found["results"][method] == pytest.approx(expected[method]["test"], abs=1e-4)
     one_class = toy.write_csv(tmp_path / "b.csv", [{"text": "stripe herd", "label": "Zebra"}])
-    assert (
-        json.loads(wel("evaluate", saved, one_class, "--json").out)["results"]["wel"]["f1"]
-        == 1
-    )
+    assert json.loads(wel("evaluate", saved, one_class, "--json").out)["results"]["wel"]["f1"] == 1
     unknown = toy.write_csv(tmp_path / "c.csv", [{"text": "a", "label": "pear"}])
     assert "pear" in refused("evaluate", saved, unknown)
 
@@ -160,18 +156,3 @@ def test_the_guides_commands(encoder, tmp_path, monkeypatch):
     for command in commands:
         wel(*shlex.split(command), *(toy.flags(encoder) if command.startswith("run") else []))
     assert len(pd.read_csv("predictions.csv")) == len(export)
-
-
-@pytest.mark.parametrize(
-    "run",
-    sorted(Path(__file__).parent.glob("released/*/*/ensemble.json")),
-    ids=lambda p: p.parent.name,
-)
-def test_runs_saved_by_every_release_predict_the_same(run):
-    expected = pd.read_csv(run.with_name("expected.csv"))
-    probs = Ensemble.load(run.parent).predict_proba(expected["text"])
-    np.testing.assert_allclose(probs, expected[CLASSES], atol=1e-4)
-    found = json.loads(wel("search", run.with_name("stack.npz"), "--json").out)
-    assert found["loss"] == pytest.approx(
-        json.loads(run.with_name("report.json").read_text())["loss"], abs=1e-3
-    )

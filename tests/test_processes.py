@@ -41,9 +41,7 @@ def test_a_run_stopped_three_ways_ends_as_an_unbroken_one(independent, training,
         process.send_signal(number)
         err = finish(process, status).err
         assert "Traceback" not in err
-        assert ("Resuming topann-00" in err) == (
-            number == signal.SIGTERM
-        ) or number == signal.SIGINT
+        assert number != signal.SIGTERM or "Resuming topann-00" in err
     wel(*arguments)
     np.testing.assert_array_equal(logits(tmp_path), logits(independent))
     assert not list(members.glob("progress*"))

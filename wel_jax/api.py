@@ -1,5 +1,6 @@
 """The whole job, and the search alone, as Python calls."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,7 +10,7 @@ from ml_collections import ConfigDict
 
 from wel_jax import devices, experiment
 from wel_jax.annotations import Annotations
-from wel_jax.config import check, load_config
+from wel_jax.config import add_own_terms, check, load_config
 from wel_jax.data import sources
 from wel_jax.data.read import read_annotations
 from wel_jax.ensemble import Ensemble
@@ -24,8 +25,7 @@ Config: TypeAlias = str | Path | ConfigDict
 def _resolved(config: Config) -> ConfigDict:
     if not isinstance(config, ConfigDict):
         return load_config(config)
-    for name in config.terms:
-        config.loss[name] = config.loss.get(name, 0.0)
+    add_own_terms(config := copy.deepcopy(config))
     check(config, "the config")
     return config
 

@@ -69,13 +69,20 @@ def load_config(
     """
     source, variant = split_spec(str(spec))
     config = _execute(_find(source), variant)
-    for name in config.get("terms", {}):
-        config.loss[name] = config.loss.get(name, 0.0)
+    add_own_terms(config)
     for key, value in (overrides or {}).items():
         _override(config, key, value)
     if source != "base" or overrides:
         check(config, source)
     return config
+
+
+def add_own_terms(config: ConfigDict) -> None:
+    """Give each of the user's losses a coefficient, as a float so that any can override it."""
+    with config.ignore_type():
+        for name in config.terms:
+            coef = config.loss.get(name, 0)
+            config.loss[name] = float(coef) if isinstance(coef, int) else coef
 
 
 def _find(source: str) -> Path:

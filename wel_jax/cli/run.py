@@ -32,7 +32,7 @@ def main(args: argparse.Namespace) -> None:
         tables.classes_table(report["per_class"][last], title),
         tables.referral_table(report["referrals"][last], f"Errors on the rest of {last}"),
     ]
-    if config.examples:
+    if config.examples and len(data.fields) == 1:
         shown.append(_examples(run.ensemble, config.examples))
     job.show(*shown)
 

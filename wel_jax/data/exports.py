@@ -130,8 +130,7 @@ def _label_studio_json(sheet: Sheet) -> Export:
         answers += found
     sheet.notes += [f"{what}, left out: {count:,}" for what, count in dropped.items() if count]
     fields = _starting(sheet, "data.")
-    tasks = sheet.frame[[*sheet.matching(["id"], sheet.columns)[:1], *fields]].iloc[rows]
-    tasks = tasks.loc[:, ~tasks.columns.duplicated()]
+    tasks = sheet.frame.filter(["id", *fields]).iloc[rows]
     given = pd.DataFrame(answers, tasks.index, dtype=object).fillna("")
     questions = [c for c in given.columns if c not in ("completed_by", "annotation_id")]
     frame = pd.DataFrame({**given, **tasks}, tasks.index, dtype=object)

@@ -60,7 +60,7 @@ def resolve(export: Export, given: Columns) -> tuple[str, Columns]:
 
 
 def _unused(sheet: Sheet, found: Columns) -> list[str]:
-    return [column for column in sheet.columns if column not in found.names()] or [""]
+    return [column for column in sheet.columns if column not in found.names()]
 
 
 def flags(flag: str, columns: Sequence[str]) -> str:
@@ -88,7 +88,7 @@ def text_columns(export: Export, free: Sequence[str]) -> list[str]:
     usual = sheet.matching(["text"], free) or sheet.matching(names.TEXT, free)
     if text := _only(sheet, usual, "the text", "--text"):
         return [text]
-    wordy = sorted(filter(None, free), key=lambda c: -sum(x.count(" ") for x in sheet[c][:200]))
+    wordy = sorted(free, key=lambda c: -sum(x.count(" ") for x in sheet[c][:200]))
     raise WelError(
         f"{sheet.name} has no column with a usual name for the text. Its columns are"
         f" {listing(sheet.columns, 40)}. Name it, as in {flags('--text', wordy[:1] or ['text'])}."
@@ -109,7 +109,7 @@ def _labels(export: Export, free: Sequence[str]) -> dict[str, Any]:
     if export.questions:
         return {"label": [_only(sheet, export.questions, "the label", "--label")]}
     keys = {column: column_key(column) for column in free}
-    plain = [c for c in free if c and not names.DECOY.search(keys[c])]
+    plain = [c for c in free if not names.DECOY.search(keys[c])]
     single = sheet.matching(names.LABEL, free) + [c for c in free if keys[c].endswith(".responses")]
     wide = [c for c in plain if names.ANNOTATOR_COLUMN.fullmatch(keys[c])]
     if not single:
@@ -200,7 +200,7 @@ def _shape(export: Export, found: Columns) -> str:
     if sheet.decimal_comma and all(number(cell.replace(",", ".")) is not None for cell in cells):
         return "long"
     # People often agree, so a list of judgements repeats a label somewhere. A set of tags never.
-    repeats = any(len({folded(as_key) for as_key in map(str, x)}) < len(x) for x in lists)
+    repeats = any(len({folded(str(label)) for label in x}) < len(x) for x in lists)
     keyed = any(isinstance(x, dict) or any(isinstance(y, dict) for y in x) for x in lists)
     plural = column_key(found.label[0]).endswith("s") and len(sheet.frame) < 10
     return "lists" if repeats or keyed or (plural and any(len(x) > 1 for x in lists)) else "long"

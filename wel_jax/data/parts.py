@@ -80,7 +80,7 @@ def without_copies(parts: Sequence[Part]) -> list[Part]:
     for part in parts:
         sheet, columns = part.sheet, part.columns
         stamped = any(names.RECORD.fullmatch(column_key(name)) for name in sheet.columns)
-        numbered = bool(sheet.matching(["id"])) and not sheet.matching(["id"], columns.item or [""])
+        numbered = bool(sheet.matching(["id"])) and not sheet.matching(["id"], columns.item)
         identified = bool(
             part.export.record or stamped or numbered or (columns.item and not part.by_text)
         )

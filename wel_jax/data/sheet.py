@@ -48,9 +48,9 @@ class Sheet:
     def place(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.frame.index[row]}"
 
-    def matching(self, wanted: Collection[str], among: Sequence[str] = ()) -> list[str]:
+    def matching(self, wanted: Collection[str], among: Sequence[str] | None = None) -> list[str]:
         """The columns with one of these names, in any case, with or without an export's prefix."""
-        keys = {column: column_key(column) for column in among or self.columns}
+        keys = {column: column_key(column) for column in (self.columns if among is None else among)}
         return [c for c, k in keys.items() if k in wanted or plain_name(k) in wanted]
 
     def column(self, name: str, flag: str) -> str:

@@ -161,7 +161,7 @@ def _save_members(
                 notes = {"epoch": epoch, "dev_ce": best, "seconds": round(seconds / len(wave), 1)}
                 checkpoint.save(path, params, notes)
             log.info("%s: dev CE %.4f, at epoch %d.", job.view.name, best, epoch)
-        for path in _saved_epochs(folder):
+        for path in list(folder.glob(f"*{_PROGRESS}-*")):  # With what a kill left half made.
             remove(path)
 
     devices.on_leader(write)
