@@ -90,7 +90,7 @@ def whole() -> None:
 
 
 def scaling() -> None:
-    """With a two-layer encoder, so that it takes minutes."""
+    """With a two-layer encoder and one epoch, so that it takes minutes."""
 
     def run(copies: int, members: int) -> measure.Cost:
         rows = [
@@ -104,10 +104,10 @@ def scaling() -> None:
             "--data",
             SCRATCH / "copies.csv",
             TINY,
+            "--config.train.epochs=1",
             f"--config.members.count={members}",
             "--workdir",
             folder,
-            cache="scaling",
         )
 
     base = run(1, 10)

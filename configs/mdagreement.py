@@ -16,7 +16,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.baselines.full = variant == "full"
     if variant:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
-        config.train.epochs = 2
+        config.train.epochs = 1  # Eight times the items of HS-Brexit.
     else:
         config.cpu_minutes = 12.0
     return config
