@@ -47,9 +47,14 @@ def calibration(probs: np.ndarray, soft: np.ndarray) -> Figure:
     return figure
 
 
-def contested(probs: np.ndarray, soft: np.ndarray) -> Figure:
+def contested(probs: np.ndarray, votes: np.ndarray) -> Figure:
     figure, (axes,) = canvas()
-    predicted, actual = disagreement(probs), disagreement(soft)
+    # Among a few votes, drawing one person twice would understate how often two differ.
+    people = votes.sum(1)
+    predicted, actual = (
+        disagreement(probs),
+        disagreement(votes) * people / np.maximum(people - 1, np.minimum(people, 1)),
+    )
     shown = slice(None, None, max(1, len(probs) // 500))
     axes.scatter(predicted[shown], actual[shown], 9, GREY, alpha=0.35, linewidths=0, label="item")
     bins = predicted.argsort().argsort() * 8 // len(predicted)

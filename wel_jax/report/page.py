@@ -29,7 +29,7 @@ def render(
     probs = scoring.mixture(held.probs, run.ensemble.weights).probs
     plots = {
         "calibration": figures.calibration(probs, held.soft),
-        "contested": figures.contested(probs, held.soft),
+        "contested": figures.contested(probs, run.data.part(split).votes),
         "training": figures.training(curves),
     }
     records = [dict(zip(items.header, row)) for row in items.rows]
@@ -52,7 +52,7 @@ def render(
         report=report,
         split=split,
         data=run.data,
-        alpha=krippendorff_alpha(run.data),
+        alpha=krippendorff_alpha(run.data, interval=run.data.values is not None),
         methods=_METHODS,
         titles=tables.TITLES,
         plots={name: figures.embedded(figure) for name, figure in plots.items()},
