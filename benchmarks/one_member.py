@@ -1,5 +1,6 @@
-"""One epoch of one member, timed in a process of its own: `one_member.py CONFIG`."""
+"""One member's steps, timed in a process of its own: `one_member.py CONFIG`."""
 
+import contextlib
 import dataclasses
 import json
 import sys
@@ -12,6 +13,13 @@ import measure  # noqa: F401  It puts the checkout on the path.
 from wel_jax import devices, load_config, settings
 from wel_jax.data.sources import load
 from wel_jax.members import build, precision, train, views
+
+STEPS = 25
+"""Every step has the same shape, so some of them give an epoch's time."""
+
+
+class Enough(Exception):
+    pass
 
 
 def matmul_rate(dtype: object) -> float:
@@ -33,9 +41,19 @@ def main() -> None:
     task = build.prepare(plan, seen, data.part("dev")).task
     recipe, ticks = dataclasses.replace(plan.recipe, epochs=1), [time.perf_counter()]
     jobs = build.jobs_for(views.random_views(seen, 1, 0), 0, recipe)
-    list(train.fit(task, jobs, recipe, on_step=lambda _: ticks.append(time.perf_counter())))
+    shares = []
+
+    def tick(share: float) -> None:
+        shares.append(share)
+        ticks.append(time.perf_counter())
+        if len(shares) == STEPS:
+            raise Enough
+
+    with contextlib.suppress(Enough):
+        next(train.fit(task, jobs, recipe, on_step=tick))
     # The host runs two steps ahead of the device, and the first steps compile and warm up.
-    epoch = (ticks[-1] - ticks[5]) / (len(ticks) - 6) * (len(ticks) - 1)
+    step = (ticks[-1] - ticks[5]) / (STEPS - 5)
+    epoch = step / shares[0]
     layers = [x for name, x in task.params.items() if name.startswith("layer")]
     sizes = [sum(part["kernel"].size for part in x.values() if "kernel" in part) for x in layers]
     tokens = float(task.train.lengths.sum())
@@ -43,7 +61,7 @@ def main() -> None:
     if plan.pooling == "cls":  # The last layer has keys and values for all tokens, and no more.
         work -= 6 * (tokens - len(seen)) * sizes[-1] * 10 / 12
     rate = matmul_rate(precision.compute_type(recipe.precision))
-    figures = {"items": len(seen) / epoch, "compile": ticks[-1] - ticks[0] - epoch}
+    figures = {"items": len(seen) / epoch, "compile": ticks[-1] - ticks[0] - (STEPS - 2) * step}
     print(json.dumps(figures | {"rate": rate, "share": work / epoch / rate}))
 
 
