@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,12 +34,18 @@ class Cost(NamedTuple):
     seconds: float
     gigabytes: float
     out: str
+    compiling: float
+    """The seconds of it that XLA spent compiling."""
 
 
 def python(*arguments: object, cache: str = "", program: str = sys.executable) -> Cost:
     """Run a program. It compiles everything anew, unless it shares a named `cache` with another."""
     compiled = SCRATCH / f"compiled-{cache or time.time_ns()}"
-    environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(compiled)}
+    environment = {
+        **os.environ,
+        "JAX_COMPILATION_CACHE_DIR": str(compiled),
+        "JAX_LOG_COMPILES": "1",
+    }
     command = [sys.executable, "-c", _WAIT, SCRATCH / "peak", program, *arguments]
     started = time.perf_counter()
     done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
@@ -46,7 +53,9 @@ def python(*arguments: object, cache: str = "", program: str = sys.executable) -
     if done.returncode:
         sys.exit(done.stderr)
     unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(seconds, int((SCRATCH / "peak").read_text()) * unit / 1e9, done.stdout)
+    compiling = dict(re.findall(r"(Finished XLA compilation of .* in ([\d.]+) sec)", done.stderr))
+    peak = int((SCRATCH / "peak").read_text()) * unit / 1e9
+    return Cost(seconds, peak, done.stdout, sum(map(float, compiling.values())))
 
 
 def wel(*arguments: object, cache: str = "") -> Cost:

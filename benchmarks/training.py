@@ -61,15 +61,15 @@ def megabytes(folder: Path) -> float:
 
 def whole() -> None:
     ours, theirs = SCRATCH / "ours", SCRATCH / "theirs"
-    command = ["--config", "hsbrexit:fast", "--workdir", ours, "--overwrite"]
-    cold, pytorch = wel(*command, cache="whole"), peer("hsbrexit:fast", "train", theirs)
-    warm = wel(*command, cache="whole")
-    print(cold.out.partition("\n\n")[0])
-    show("ten members in PyTorch: seconds", pytorch.seconds)
+    cold = wel("--config", "hsbrexit:fast", "--workdir", ours)
+    print(cold.out.partition("\n\n")[0], flush=True)
     show("the whole command, compilation included: seconds", cold.seconds)
-    show("  times faster", pytorch.seconds / cold.seconds, least=5)
-    show("the whole command, compiled before: seconds", warm.seconds)
-    show("  times faster", pytorch.seconds / warm.seconds)
+    show("  of which compiling", cold.compiling)
+    show("  GB", cold.gigabytes)
+    pytorch = peer("hsbrexit:fast", "train", theirs)
+    show("ten members in PyTorch: seconds", pytorch.seconds)
+    show("  ours is this many times faster", pytorch.seconds / cold.seconds, least=5)
+    show("  and with compiling left out", pytorch.seconds / (cold.seconds - cold.compiling))
     searched = json.loads(wel("search", theirs / "stack.npz", "--json").out)["results"]
     limit = min(scores["dev"]["ce"] for scores in searched.values())
     report = json.loads((ours / "report.json").read_text())
@@ -86,6 +86,7 @@ def whole() -> None:
     kept = np.count_nonzero(report["weights"])
     show(f"predicting {3 * len(DATA)} texts, PyTorch: seconds", slow.seconds)
     show(f"predicting them with our {kept} members, compilation included: seconds", fast.seconds)
+    show("  of which compiling", fast.compiling)
     show("  times faster", slow.seconds / fast.seconds, least=3)
 
 
