@@ -1,6 +1,6 @@
 """`wel sweep` against SciPy's differential evolution, and the choice of optimiser.
 
-python benchmarks/sweep.py [two_classes] [five_classes] [scaling] [optimisers]
+python benchmarks/sweep.py [two_classes] [five_classes] [scaling] [memory] [optimisers]
 
 `WEL_STACK` names the stack, by default ../shared/data/stacks/mdagreement.npz.
 """
@@ -137,8 +137,11 @@ def scaling() -> None:
         sweep(synthetic("members", 100, 1104, 2)).seconds / base,
         most=10,
     )
-    many = sweep(STACK.with_name("hsbrexit.npz"), "--config.sweep.sample=100000")
-    show("100,000 settings on hsbrexit.npz: seconds", many.seconds)
+
+
+def memory() -> None:
+    flags = "--workdir", SCRATCH, "--config.sweep.sample=100000"
+    many = wel("sweep", STACK.with_name("hsbrexit.npz"), *flags)
     show("100,000 settings on hsbrexit.npz: GB", many.gigabytes, most=2)
 
 
@@ -166,4 +169,4 @@ def optimisers() -> None:
 
 
 if __name__ == "__main__":
-    measure.main(two_classes, five_classes, scaling, optimisers)
+    measure.main(two_classes, five_classes, scaling, memory, optimisers)

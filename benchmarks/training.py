@@ -135,7 +135,6 @@ def streaming() -> None:
             "predict", SCRATCH / "single", SCRATCH / "rows.csv", "--out", SCRATCH / "out.csv"
         )
         assert pd.read_csv(SCRATCH / "out.csv")["id"].tolist() == list(range(rows))
-        show(f"predicting {rows:,} rows: seconds", cost.seconds)
         show(f"predicting {rows:,} rows: GB", cost.gigabytes, most=2)
 
 

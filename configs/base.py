@@ -76,7 +76,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.terms = ConfigDict()  # Your own losses, by name.
 
     config.search = search = ConfigDict()
-    search.optimiser = "sep_cma_es"
+    search.optimiser = "snes"
     search.population = 16
     search.generations = 80
     search.seeds = 1  # Searches per setting, of which the best is kept.

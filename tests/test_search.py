@@ -110,7 +110,7 @@ def test_degenerate_stacks_and_losses_work(stack, tmp_path):
     assert searched(toy.write_stack(tmp_path / "one.npz", members=1))["weights"] == [1]
     same = toy.write_stack(tmp_path / "same.npz", dev_logits=lambda x: x[[0, 0, 0, 0]])
     assert searched(same)["weights"] == pytest.approx([0.25] * 4, abs=0.01)
-    for optimiser in ("sep_cma_es", "cma_es"):
+    for optimiser in ("snes", "cma_es"):
         flat = searched(same, f"--config.search.optimiser={optimiser}", ce=0, md=0, l2=0)
         assert sum(flat["weights"]) == pytest.approx(1)
     assert searched(stack, ce=0, md=0, l2=0)["loss"] <= joint(stack, np.full(4, 0.25), 1, 0, 0, 0)

@@ -33,6 +33,11 @@ def tune_process() -> None:
         mallopt(trim_threshold, 2**31 - 1)
 
 
+def quick_compile() -> dict[str, int]:
+    """Options for `jax.jit`. On a CPU, LLVM's full optimiser costs seconds and gains nothing."""
+    return {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else {}
+
+
 def join_hosts(coordinator: str, count: int, index: int) -> None:
     """Connect this process to the others. `auto` leaves it to JAX, for SLURM and TPU pods."""
     if not coordinator or jax.distributed.is_initialized():

@@ -53,6 +53,18 @@ def evolve(
     return np.concatenate(blocks)[:count]
 
 
+def _weights_by_rank(population: Array, fitness: Array, state: Any, params: Any) -> Array:
+    """evosax's rank weights, by counting where it sorts, which compiles far faster.
+
+    Tied candidates take distinct ranks, so the weights keep their sum where F1 is flat.
+    """
+    order = np.arange(len(fitness))
+    ahead = jnp.where(
+        order[:, None] > order, fitness[:, None] >= fitness, fitness[:, None] > fitness
+    )
+    return params.weights[ahead.sum(1)]
+
+
 @functools.lru_cache(maxsize=16)
 def _compile(
     name: str, terms: tuple[Loss, ...], population: int, members: int, mesh: Mesh
@@ -61,7 +73,10 @@ def _compile(
     from evosax import algorithms
     from evosax.algorithms.population_based.base import PopulationBasedAlgorithm
 
-    strategy = getattr(algorithms, STRATEGIES[name])(population, jnp.zeros(members))
+    kind = getattr(algorithms, STRATEGIES[name])
+    evolves_population = issubclass(kind, PopulationBasedAlgorithm)
+    shaping = {} if evolves_population else {"fitness_shaping_fn": _weights_by_rank}
+    strategy = kind(population, np.zeros(members, np.float32), **shaping)
 
     def search(evidence: Evidence, problem: Problems, generations: Array) -> Array:
         def weights(solution: Array) -> Array:
@@ -71,19 +86,25 @@ def _compile(
         def fitness(solution: Array) -> Array:
             return joint_loss(terms, evidence, problem.coefs, weights(solution))
 
-        def generation(index: Array, state: Any) -> Any:
-            ask_key, tell_key = jax.random.split(jax.random.fold_in(key, index + 1))
-            solutions, state = strategy.ask(ask_key, state, params)
-            return strategy.tell(tell_key, solutions, fitness(solutions), state, params)[0]
+        def key(counter: Any) -> Array:
+            # Any two words make a key. Splitting one would be a fifth of the time to compile.
+            words = jnp.stack([problem.seed, jnp.asarray(counter, jnp.uint32)])
+            return jax.random.wrap_key_data(words, impl="threefry2x32")
 
-        key, params = jax.random.key(problem.seed), strategy.default_params
+        def generation(index: Array, state: Any) -> Any:
+            solutions, state = strategy.ask(key(2 * index + 1), state, params)
+            return strategy.tell(key(2 * index + 2), solutions, fitness(solutions), state, params)[
+                0
+            ]
+
+        params = strategy.default_params
         centre = jnp.log(jnp.where(problem.start > 0, problem.start, 1))
-        if isinstance(strategy, PopulationBasedAlgorithm):
-            noise = jax.random.normal(jax.random.fold_in(key, 0), (population, members))
+        if evolves_population:
+            noise = jax.random.normal(key(0), (population, members))
             first = centre[None] + 2 * noise
-            state = strategy.init(key, first, fitness(first), params)
+            state = strategy.init(key(0), first, fitness(first), params)
         else:
-            state = strategy.init(key, centre, params)
+            state = strategy.init(key(0), centre, params)
         best = weights(jax.lax.fori_loop(0, generations, generation, state).best_solution)
         return jnp.where(jnp.isnan(best).any(), problem.start, best)
 
@@ -92,5 +113,6 @@ def _compile(
     return jax.jit(
         jax.shard_map(
             batched, mesh=mesh, in_specs=(whole, split, whole), out_specs=split, check_vma=False
-        )
+        ),
+        compiler_options=devices.quick_compile(),
     )
