@@ -76,11 +76,12 @@ def get_config(variant: str = "") -> ConfigDict:
     config.terms = ConfigDict()  # Your own losses, by name.
 
     config.search = search = ConfigDict()
-    search.optimiser = "snes"
+    search.optimiser = "sep_cma_es"
     search.population = 16
-    search.generations = 80
+    search.generations = 60
     search.seeds = 1  # Searches per setting, of which the best is kept.
     search.prune = 1e-3
+    search.weights = ()  # One per member, to use in place of a search. A sweep prints them.
 
     config.sweep = sweep = ConfigDict()
     sweep.grid = ConfigDict(dict.fromkeys(("f1", "ce", "md", "l2"), GRID))

@@ -110,7 +110,7 @@ def test_degenerate_stacks_and_losses_work(stack, tmp_path):
     assert searched(toy.write_stack(tmp_path / "one.npz", members=1))["weights"] == [1]
     same = toy.write_stack(tmp_path / "same.npz", dev_logits=lambda x: x[[0, 0, 0, 0]])
     assert searched(same)["weights"] == pytest.approx([0.25] * 4, abs=0.01)
-    for optimiser in ("snes", "cma_es"):
+    for optimiser in ("sep_cma_es", "cma_es"):
         flat = searched(same, f"--config.search.optimiser={optimiser}", ce=0, md=0, l2=0)
         assert sum(flat["weights"]) == pytest.approx(1)
     assert searched(stack, ce=0, md=0, l2=0)["loss"] <= joint(stack, np.full(4, 0.25), 1, 0, 0, 0)
@@ -177,6 +177,7 @@ def test_a_faulty_stack_is_refused(tmp_path, changes, message):
 
 
 def test_faulty_coefficients_are_refused(stack):
+    assert "needs 4 numbers" in refused("search", stack, "--config.search.weights=1,2")
     assert "from 0 up" in refused("search", stack, "--config.loss.ce=-1")
     assert "from 0 up" in refused("sweep", stack, "--config.sweep.grid.ce=0,-1")
     terms = ("f1", "ce", "md", "l2")

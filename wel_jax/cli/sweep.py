@@ -53,6 +53,8 @@ def main(args: argparse.Namespace) -> None:
         split: {m: float(v[best]) for m, v in s.items()} for split, s in result.scores.items()
     }
     coefs = [f"--config.loss.{n}={c:.12g}" for n, c in zip(names, result.settings.coefs[best])]
+    weights = ",".join(f"{w:.8g}" for w in result.weights[best] if result.sizes is None)
+    coefs.append(f"--config.search.weights={weights}")
     apply = "To apply it" if result.sizes is None else "To apply its coefficients to all members"
     command = shlex.join(_command(args, path, coefs))
     job.show(

@@ -31,7 +31,7 @@ def evolve(
     """An `Optimiser`, once the strategy is bound.
 
     Problems go in blocks whose size depends on the stack alone. So there is one compilation,
-    memory does not grow with the grid, and a setting gets the same weights alone as in a sweep.
+    and memory does not grow with the grid.
     """
     on_cpu, mesh = jax.default_backend() == "cpu", devices.mesh_for(1)
     # On a CPU a block's probabilities should stay in the cache.

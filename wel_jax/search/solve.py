@@ -19,6 +19,8 @@ OPTIMISERS: dict[str, Optimiser] = {
     **{name: functools.partial(classic.one_by_one, m) for name, m in classic.METHODS.items()},
 }
 
+_RESTARTS = 32
+
 
 class Options(NamedTuple):
     """The config's `search` section, and its seed."""
@@ -28,6 +30,8 @@ class Options(NamedTuple):
     generations: int
     seeds: int
     prune: float
+    weights: tuple[float, ...]
+    """If given, these are used and nothing is searched."""
     seed: int
 
     @classmethod
@@ -53,8 +57,20 @@ def search(
     names = [name for name in coefs if coefs[name]]
     terms = resolve(names, own, stack.values is not None)
     check_terms(own, evidence := Evidence.of(stack, "dev"))
-    allowed = np.ones((1, len(stack.members)), bool)
     setting = np.array([[coefs[name] for name in names]])
+    if options.weights:
+        given = np.array([options.weights], float)
+        if given.size != len(stack.members) or not given.any():
+            raise WelError(
+                f"search.weights needs {len(stack.members)} numbers, one per member, and not all"
+                " 0. Leave it out to search for them."
+            )
+        values = evaluate(list(terms.values()), evidence, given := given / given.sum())
+        return Solution(given[0], float(_combine(setting * list(map(sign, names)), values)[0]))
+    # Alone, a setting has no neighbours to learn from, but evosax's block has room for restarts.
+    if options.optimiser in evolution.STRATEGIES:
+        options = options._replace(seeds=options.seeds * _RESTARTS)
+    allowed = np.ones((1, len(stack.members)), bool)
     weights, losses = solve(terms, evidence, setting, allowed, options)
     return Solution(weights[0], float(losses[0]))
 
@@ -69,7 +85,7 @@ def solve(
     """[settings, members] weights and [settings] losses, for [settings, terms] coefficients.
 
     `allowed` says which members each setting may use. No result is worse than equal weights on
-    those, or than the best of them alone.
+    those, than the best of them alone, or than what another setting found among them.
     """
     signed = coefs * np.array([sign(name) for name in terms])
     # Scaling a loss does not move its optimum, so settings in the same ratio share a search.
@@ -79,19 +95,31 @@ def solve(
     equal = members / members.sum(1, keepdims=True)
     functions = tuple(terms.values())
 
-    singles = evaluate(functions, evidence, np.eye(equal.shape[1]))
-    alone = np.where(members > 0, _combine(ratios[:, None], singles[None]), np.nan)
-    candidates = [equal, np.eye(equal.shape[1], dtype=np.float32)[np.nanargmin(alone, 1)]]
-    seeds = np.random.SeedSequence(options.seed).generate_state(options.seeds)
+    # Every search has a seed of its own, so that neighbouring settings explore other places.
+    seeds = np.random.SeedSequence(options.seed).generate_state(options.seeds * len(equal))
     coefs_again, starts = (np.tile(x, (options.seeds, 1)) for x in (ratios, equal))
-    problems = Problems(coefs_again, starts, seeds.repeat(len(equal)))
-    found = _pruned_search(functions, evidence, problems, options)
-    candidates += np.split(found, options.seeds)
+    found = _pruned_search(functions, evidence, Problems(coefs_again, starts, seeds), options)
 
-    values = np.stack([evaluate(functions, evidence, weights) for weights in candidates])
-    best = _combine(ratios[None], values).argmin(0), np.arange(len(equal))
-    weights = np.stack(candidates)[best].astype(float)
-    return (weights / weights.sum(1, keepdims=True))[place], _combine(signed, values[best][place])
+    pool = np.concatenate([np.unique(equal, axis=0), np.eye(equal.shape[1]), found])
+    values = evaluate(functions, evidence, pool)
+    best = _best_of_pool(ratios, members > 0, pool, values)[place]
+    return pool[best] / pool[best].sum(1, keepdims=True), _combine(signed, values[best])
+
+
+def _best_of_pool(
+    coefs: np.ndarray, allowed: np.ndarray, pool: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """For each setting, the candidate with the least loss among those with no other members.
+
+    The loss is linear in the coefficients, so every setting can try what any other has found.
+    F1 is rugged, and this does for it what a far larger population would.
+    """
+    broken, values = ~np.isfinite(values), np.nan_to_num(values.astype(float), posinf=0, neginf=0)
+    faults = np.hstack([pool > 0, broken]).astype(np.float32)
+    minded = np.hstack([~allowed, coefs != 0]).astype(np.float32)
+    steps = (slice(first, first + 256) for first in range(0, len(coefs), 256))
+    losses = (coefs[rows] @ values.T + 1e30 * (minded[rows] @ faults.T) for rows in steps)
+    return np.concatenate([loss.argmin(1) for loss in losses])
 
 
 def _combine(coefs: np.ndarray, values: np.ndarray) -> np.ndarray:
