@@ -20,6 +20,8 @@ def as_cell(value: Any) -> str:
     if isinstance(value, str):
         # JSON can hold half of an emoji, which no tokenizer or file takes.
         return value if value.isascii() else _SURROGATES.sub("\ufffd", value)
+    if type(value) is int:
+        return str(value)
     if isinstance(value, np.generic | np.ndarray):
         return as_cell(value.tolist())
     if isinstance(value, list | tuple | dict):
@@ -78,9 +80,24 @@ def as_structure(cell: str) -> Any:
     return cell[1:-1].split(",") if cell[0] == "[" and "," in cell else None
 
 
+def factorize(column: Any, sort: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """`pandas.factorize`, made fast for a sheet, whose equal cells are mostly one object.
+
+    Comparing addresses first leaves only the distinct cells to be hashed as text.
+    """
+    cells = np.asarray(column)
+    if cells.dtype != object:
+        return pd.factorize(cells, sort=sort)
+    objects, addresses = pd.factorize(np.frombuffer(cells.tobytes(), np.intp))
+    example = np.empty(len(addresses), np.intp)
+    example[objects] = np.arange(len(cells))
+    codes, distinct = pd.factorize(cells[example], sort=sort)
+    return codes[objects], distinct
+
+
 def recode(column: Any, function: Callable[[str], Any]) -> np.ndarray:
     """`function` of every cell, called once per distinct one. Equal cells share one result."""
-    codes, distinct = pd.factorize(np.asarray(column, object))
+    codes, distinct = factorize(np.asarray(column, object))
     return np.fromiter(map(function, distinct), object, len(distinct))[codes]
 
 
@@ -88,6 +105,6 @@ def codes_of(*columns: Any) -> np.ndarray:
     """Equal numbers for rows that are equal in all columns, counting up by first appearance."""
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        more, distinct = pd.factorize(np.asarray(column))
+        more, distinct = factorize(column)
         codes = pd.factorize(codes * len(distinct) + more)[0]
     return codes

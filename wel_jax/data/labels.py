@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wel_jax.data.cells import folded, number, tidy
+from wel_jax.data.cells import factorize, folded, number, tidy
 from wel_jax.errors import WelError, closest, listing
 
 MAX_CLASSES = 200
@@ -30,7 +30,7 @@ class Spellings(NamedTuple):
 
 def unify(cells: np.ndarray, key: Callable[[str], str]) -> Spellings:
     """Group cells by `key`, and name each group by its commonest spelling."""
-    codes, distinct = pd.factorize(cells)
+    codes, distinct = factorize(cells)
     uses = np.bincount(codes, minlength=len(distinct))
     groups, keys = pd.factorize(np.array([key(cell) for cell in distinct], object))
     # Among equally common spellings the alphabet decides, so the order of rows does not.

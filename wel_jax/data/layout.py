@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from wel_jax.data import names
-from wel_jax.data.cells import as_structure, codes_of, column_key, folded, number, recode, tidy_id
+from wel_jax.data.cells import (
+    as_structure,
+    codes_of,
+    column_key,
+    factorize,
+    folded,
+    number,
+    recode,
+    tidy_id,
+)
 from wel_jax.data.exports import Export
 from wel_jax.data.sheet import Sheet
 from wel_jax.errors import WelError, listing
@@ -168,9 +177,7 @@ def _annotator(sheet: Sheet, found: Columns) -> str:
         named = [column for column in named if not column_key(column).endswith("s")]
     named += [column for column in free if found.label and column == f"{found.label[0]}.users"]
     # An id and a name for the same people are no real choice.
-    if named and all(
-        codes_of(sheet[c]).tolist() == codes_of(sheet[named[0]]).tolist() for c in named
-    ):
+    if all((codes_of(sheet[c]) == codes_of(sheet[named[0]])).all() for c in named[1:]):
         named = named[:1]
     if named:
         return _only(sheet, named, "the annotator", "--annotator")
@@ -188,9 +195,9 @@ def _shape(export: Export, found: Columns) -> str:
     if export.tool:
         return "lists" if export.tool == "Le-Wi-Di" else "long"
     sheet = export.sheet
-    cells = [cell for cell in pd.unique(sheet[found.label[0]])[:2000] if cell.strip()]
+    cells = [cell for cell in factorize(sheet[found.label[0]])[1][:2000] if cell.strip()]
     if found.annotator:
-        people = pd.unique(sheet[found.annotator])[:2000]
+        people = factorize(sheet[found.annotator])[1][:2000]
         several = any(isinstance(as_structure(x), list) for x in people) or any(
             len(split_list(who)) == len(split_list(what)) > 1
             for who, what in zip(sheet[found.annotator][:2000], sheet[found.label[0]])
@@ -216,7 +223,7 @@ def split_list(cell: str) -> list[object] | dict[str, object]:
 
 def _item(sheet: Sheet, found: Columns, one_row_each: bool) -> str:
     free, rows = _unused(sheet, found), len(sheet.frame)
-    texts = codes_of(*(recode(sheet[column], folded) for column in found.text))
+    texts = codes_of(*(sheet[column] for column in found.text))
     usual = [column for name in names.ITEM for column in sheet.matching([name], free)]
     usual = [c for c in usual if not names.RECORD.fullmatch(column_key(c))]
     if one_row_each and not usual:

@@ -11,6 +11,8 @@ from wel_jax.errors import WelError
 
 MAX_DEPTH = 64
 
+_DECODER = json.JSONDecoder(strict=False)  # People leave real line breaks and tabs in strings.
+
 Record = tuple[int, dict[str, str]]
 
 
@@ -38,7 +40,7 @@ def _is_object(line: str) -> bool:
 
 def _parse(path: Path, text: str, line: int) -> Any:
     try:
-        return json.loads(text, strict=False)
+        return _DECODER.decode(text)
     except RecursionError:
         raise WelError(_too_deep(str(path))) from None
     except ValueError as error:
@@ -86,9 +88,11 @@ def flat(where: str, record: Any, prefix: str = "", depth: int = 0) -> dict[str,
         raise WelError(_too_deep(where))
     cells = {}
     for key, value in record.items():
-        if isinstance(value, dict) and column_key(str(key)) not in names.LABEL:
+        if not isinstance(value, (list, dict)):
+            cells[f"{prefix}{key}"] = as_cell(value)
+        elif isinstance(value, dict) and column_key(str(key)) not in names.LABEL:
             cells.update(flat(where, value, f"{prefix}{key}.", depth + 1))
-        elif isinstance(value, list | dict) and _depth(value) + depth > MAX_DEPTH:
+        elif _depth(value) + depth > MAX_DEPTH:
             raise WelError(_too_deep(where))
         else:
             cells[f"{prefix}{key}"] = as_cell(value)

@@ -119,7 +119,8 @@ def join(parts: Sequence[Part]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
     if by_id:
         _check_one_text_each(rows, place)
-    _check_one_split_each(rows, codes_of(*keys, *texts), parts, place)
+    if any(part.columns.split for part in parts):
+        _check_one_split_each(rows, codes_of(*keys, *texts), parts, place)
     judged = [shapes.judgements(part.sheet, part.shape, part.columns) for part in parts]
     _name_by_file(parts, rows, judged)
     moved = [frame.assign(row=frame["row"] + start) for frame, start in zip(judged, starts)]
@@ -134,7 +135,7 @@ def _rows(part: Part, index: int, by_id: bool) -> pd.DataFrame:
     sheet, columns = part.sheet, part.columns
     cells = {f"text{i}": recode(sheet[name], tidy) for i, name in enumerate(columns.text)}
     ids = [recode(sheet[name], tidy_id) for name in columns.item if by_id]
-    texts = codes_of(*cells.values())
+    texts = None if part.by_text else pd.Series(codes_of(*cells.values()))
     if ids:
         cells["id"] = (
             ids[0] if len(ids) == 1 else np.array(["|".join(x) for x in zip(*ids)], object)
@@ -150,7 +151,7 @@ def _rows(part: Part, index: int, by_id: bool) -> pd.DataFrame:
         {**cells, **stored, "split": part.split or _splits(sheet, columns.split), "group": group},
         dtype=object,
     )
-    copy = 0 if part.by_text else pd.Series(texts).groupby(texts).cumcount().to_numpy()
+    copy = 0 if texts is None else texts.groupby(texts).cumcount().to_numpy()
     return frame.assign(part=index, copy=copy)
 
 
@@ -168,7 +169,8 @@ def _splits(sheet: Sheet, column: str) -> np.ndarray | str:
 
 def _check_one_text_each(rows: pd.DataFrame, place: Callable[[int], str]) -> None:
     for column in text_columns(rows):
-        filled = rows[rows[column] != ""]
+        spellings = rows[~pd.Series(codes_of(rows["item"], rows[column])).duplicated()]
+        filled = spellings[spellings["item"].duplicated(keep=False) & (spellings[column] != "")]
         variants = filled[["item"]].assign(text=codes_of(recode(filled[column], folded)))
         variants = variants.drop_duplicates()
         if (clash := variants["item"].duplicated()).any():

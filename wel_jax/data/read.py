@@ -12,7 +12,7 @@ import pandas as pd
 
 from wel_jax.annotations import Annotations
 from wel_jax.data import exports, labels, layout, lewidi, parts, shapes
-from wel_jax.data.cells import column_key, folded, number, recode, tidy_id
+from wel_jax.data.cells import column_key, factorize, folded, number, recode, tidy_id
 from wel_jax.data.labels import label_key
 from wel_jax.data.layout import Columns
 from wel_jax.data.parts import Part
@@ -123,8 +123,13 @@ def person_key(name: str) -> str:
 def _assemble(found: Sequence[Part], controls: Controls, notes: list[str]) -> Annotations:
     rows, judged = parts.join(found)
     judged["item"] = rows["item"].to_numpy()[judged["row"]]
-    # An item takes each cell from the first of its rows that has it.
-    items = rows.mask(rows == "").groupby("item").first().fillna("")
+    # An item takes its text and group from the first of its rows that has them.
+    items = rows.drop_duplicates("item").set_index("item")
+    for column in [*parts.text_columns(rows), "group"] if len(items) < len(rows) else []:
+        if (blank := (items[column] == "").to_numpy()).any():
+            later = rows.loc[blank[rows["item"]] & (rows[column] != ""), ["item", column]]
+            later = later.drop_duplicates("item")
+            items.loc[later["item"], column] = later[column].to_numpy()
     fields = parts.text_columns(items)
     textless = (items[fields] == "").all(axis=1).to_numpy()
     judged = _without(judged, judged["label"] == "", "blank labels", notes)
@@ -143,7 +148,7 @@ def _assemble(found: Sequence[Part], controls: Controls, notes: list[str]) -> An
     classes, values, label = _classes(name, found, judged, items, controls, notes)
     people: dict[str, Any] = {}
     if judged["annotator"].notna().all():
-        codes, annotators = pd.factorize(judged["annotator"].to_numpy(), sort=True)
+        codes, annotators = factorize(judged["annotator"].to_numpy(), sort=True)
         people = {"annotator": codes, "annotators": tuple(annotators)}
     annotations = Annotations(
         ids=items["id"].tolist() if "id" in items else [str(n + 1) for n in kept],
@@ -235,7 +240,7 @@ def _classes(
     controls: Controls,
     notes: list[str],
 ) -> tuple[tuple[str, ...], tuple[float, ...] | None, np.ndarray]:
-    codes, used = pd.factorize(judged["label"].to_numpy())
+    codes, used = factorize(judged["label"].to_numpy())
     labels.check_class_count(name, used, int(max(len(judged), judged["count"].sum())), len(items))
     if both := labels.combined(used):
         row, sizes = (

@@ -107,7 +107,7 @@ def pieces(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Iterat
         magic = file.read(4)
         file.seek(0)
         if magic == b"PAR1":
-            frames = _by_record(_parquet(path, file))
+            frames = _parquet(path, file)
         elif magic == b"PK\x03\x04":
             frames = _by_row(blank, _workbook(path, file, known, blank.notes), known, "")
         else:
@@ -167,7 +167,7 @@ def _by_row(
     def filled() -> Iterator[Row]:
         for number, row in chain(start, rows):
             # A lone "" is how one column holds an empty text.
-            if "".join(row).strip() or (row == [""] and one_column):
+            if any(map(str.strip, row)) or (row == [""] and one_column):
                 yield number, row
             else:
                 skipped["empty rows"] += 1
@@ -222,7 +222,7 @@ def _seekable(path: Path, file: IO[bytes]) -> IO[bytes]:
     return io.BytesIO(b"".join(opening.chunks(path, file)))
 
 
-def _parquet(path: Path, file: IO[bytes]) -> Iterator[nested.Record]:
+def _parquet(path: Path, file: IO[bytes]) -> Iterator[pd.DataFrame]:
     import pyarrow
     from pyarrow import parquet
 
@@ -231,8 +231,15 @@ def _parquet(path: Path, file: IO[bytes]) -> Iterator[nested.Record]:
         groups = map(table.metadata.row_group, range(table.num_row_groups))
         size = max(sum(group.total_byte_size for group in groups), table.metadata.num_rows * 8)
         opening.check_size(path, size, "when unpacked")
-        rows = chain.from_iterable(batch.to_pylist() for batch in table.iter_batches(PIECE))
-        yield from ((n, nested.flat(f"{path}, row {n},", row)) for n, row in enumerate(rows, 1))
+        first = 1
+        for batch in table.iter_batches(PIECE):
+            numbers = range(first, first := first + len(batch))
+            if any(pyarrow.types.is_nested(kind) for kind in batch.schema.types):
+                rows = zip(numbers, batch.to_pylist())
+                yield from _by_record((n, nested.flat(f"{path}, row {n},", x)) for n, x in rows)
+            else:
+                cells = [list(map(as_cell, column.to_pylist())) for column in batch.columns]
+                yield _frame(np.array(cells, object).T, _column_names(batch.schema.names), numbers)
     except (pyarrow.ArrowException, OSError) as error:
         raise WelError(f"{path} is damaged ({first_line(error)}). Export it again.") from error
 
