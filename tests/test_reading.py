@@ -14,7 +14,7 @@ import toy
 from conftest import refused, wel
 
 from wel_jax import WelError, read_annotations
-from wel_jax.data import opening
+from wel_jax.data import opening, sheet
 from wel_jax.data.read import read
 from wel_jax.data.splits import with_splits
 
@@ -167,7 +167,9 @@ SAVED = {
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, way):
+@pytest.mark.parametrize("piece", [5, 8192], ids=["large", "small"])
+def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, monkeypatch, way, piece):
+    monkeypatch.setattr(sheet, "PIECE", piece)
     (tmp_path / "saved.csv").write_bytes(SAVED[way])
     data = read_annotations(tmp_path / "saved.csv")
     assert triples(data) == Counter(((text,), who, str(label)) for _, text, who, label in ROWS[1:])
@@ -331,6 +333,11 @@ def test_labels_by_annotator_and_unquoted_tsv(tmp_path):
 )
 def test_what_cannot_be_read_safely_is_refused(tmp_path, name, content, message):
     assert message in refused("inspect", table(tmp_path, content, name))
+
+
+def test_a_fault_late_in_a_large_file_is_still_named(tmp_path):
+    content = "text,label\n" + "a,x\nb,y\n" * 5000 + '"open,x\nb,y\nsay "c",y\n'
+    assert "line 10002: a quotation mark" in refused("inspect", table(tmp_path, content))
 
 
 def test_limits_on_size(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from wel_jax.data import delimited, names, nested, opening
+from wel_jax.data import bulk, delimited, names, nested, opening
 from wel_jax.data.cells import as_cell, column_key, tidy
 from wel_jax.data.delimited import Row
 from wel_jax.errors import WelError, closest, first_line, listing
@@ -34,7 +34,8 @@ class Sheet:
     """Every cell is a string. The index is each row's number in the file."""
     unit: str = "row"
     """What those numbers count."""
-    decimal_comma: bool = False
+    delimiter: str = ""
+    encoding: str = ""
     notes: list[str] = dataclasses.field(default_factory=list)
     """What was dropped, merged or assumed."""
 
@@ -44,6 +45,10 @@ class Sheet:
     @property
     def columns(self) -> list[str]:
         return list(self.frame.columns)
+
+    @property
+    def decimal_comma(self) -> bool:
+        return self.delimiter == ";"
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.frame.index[row]}"
@@ -76,8 +81,13 @@ class Sheet:
 def read_sheet(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Sheet:
     """The whole file. Equal cells share one string, so a text repeated on many rows costs once."""
     pool: dict[str, str] = {}
-    frames = []
+    frames: list[pd.DataFrame] = []
     for piece in pieces(path, wanted, encoding):
+        large = not frames and len(piece.frame) == PIECE and len(piece.columns) > 1
+        if large and piece.encoding in ("utf-8", "cp1252") and piece.frame.index[0] == 2:
+            whole = bulk.read_regular(path, piece.columns, piece.delimiter, piece.encoding)
+            if whole is not None:
+                return dataclasses.replace(piece, frame=whole)
         cells = piece.frame.to_numpy().ravel().tolist()
         shared = np.array(list(map(pool.setdefault, cells, cells)), object)
         frames.append(_frame(shared, piece.columns, piece.frame.index))
@@ -134,7 +144,7 @@ def _text_frames(path: Path, text: Any, blank: Sheet, known: Collection[str]) ->
     if ".txt" in suffixes and sum(name in known for name in first) < 2:
         return _by_record((n, {"text": line}) for n, line in enumerate(text, 1))
     delimiter, rows = delimited.split_rows(path, text)
-    blank.decimal_comma = delimiter == ";"
+    blank.delimiter, blank.encoding = delimiter, text.encoding.removesuffix("-sig")
     return _by_row(blank, rows, known, delimiter)
 
 
