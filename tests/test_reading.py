@@ -252,7 +252,7 @@ def test_a_total_row_and_odd_spellings():
         "text": ["it's ok", "it’s\xa0ok"] * 2,
         "label": ["no", "no", "no.", "ｎｏ"],
     }
-    assert triples(read_annotations(rows)) == {(("it's ok",), None, "no"): 4}
+    assert triples(read_annotations(rows, item="id")) == {(("it's ok",), None, "no"): 4}
 
 
 def test_an_id_that_numbers_judgements_is_not_the_item():
