@@ -1,6 +1,7 @@
 """Texts to predict on, read a piece at a time in the same way as annotations."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -35,8 +36,7 @@ def read_inputs(
     for sheet in pieces(path, [*(text or fields), *item], encoding):
         if not columns:
             columns = _text_columns(sheet, fields, text)
-            usual = [found for name in _IDS for found in sheet.matching([name])][:1]
-            ids = [sheet.column(name, "--item") for name in item] or usual
+            ids = [sheet.column(name, "--item") for name in item] or _id_columns(sheet)[:1]
             log.info("%s: text: %s; id: %s", path, listing(columns), listing(ids) or "none")
         # A later piece of JSON may lack a key that the first one had.
         frame = sheet.frame.reindex(columns=list(dict.fromkeys(columns + ids)), fill_value="")
@@ -50,6 +50,14 @@ def read_inputs(
         log.warning(
             "rows with no text: %d. They keep their place, with an empty text's result.", blank
         )
+
+
+def _id_columns(sheet: Sheet) -> list[str]:
+    """The usual names first, then others such as `case_id` and `pairID`."""
+    people = sheet.matching(names.ANNOTATOR + names.USER)
+    others = [c for c in sheet.columns if re.search(r"[ _-](id|ID)$|[a-z]I[dD]$", c)]
+    usual = [found for name in _IDS for found in sheet.matching([name])]
+    return usual + [column for column in others if column not in people]
 
 
 def _text_columns(sheet: Sheet, fields: Sequence[str], given: Sequence[str]) -> list[str]:
