@@ -10,11 +10,12 @@ from wel_jax import load_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = load_config("base" if variant else "base:paper")
-    config.variants = ("fast", "full")
+    config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "armis"
-    config.baselines.full = variant == "full"
-    if variant:
+    if variant == "best":
+        config.encoder.name = "FacebookAI/xlm-roberta-base"
+        config.train.epochs = 8
+    elif variant:
         config.encoder.name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     else:
         config.encoder.name = "aubmindlab/bert-base-arabertv2"

@@ -1,6 +1,7 @@
 """Every key, with the defaults for your own data: `wel run --data FILE`.
 
-`base:paper` has the system of Huang et al. (2025) in their place. The other configs start here.
+`base:best` adds a large encoder. `base:paper` is the system of Huang et al. (2025), and `base:fast`
+is their method on a small encoder. The other configs start from these.
 """
 
 import optax
@@ -11,7 +12,7 @@ GRID = (0.0, 1e-4, 1e-3, 0.01, 0.1, 1.0)
 
 def get_config(variant: str = "") -> ConfigDict:
     config = ConfigDict()
-    config.variants = ("paper",)
+    config.variants = ("paper", "fast", "best", "full")
     config.seed = 0
     config.require_accelerator = False  # Fail rather than fall back to the CPU.
     config.cpu_minutes = 0.0  # Per member and epoch on two cores, to warn of a long run.
@@ -45,7 +46,9 @@ def get_config(variant: str = "") -> ConfigDict:
     text.max_length = 128  # In tokens.
 
     config.encoder = encoder = ConfigDict()
-    encoder.name = "auto"  # A Hugging Face name or a folder. auto: MiniLM, for the text's language.
+    # A Hugging Face name or a folder. For the text's language, `auto` is a MiniLM, and
+    # `auto-large` is RoBERTa or XLM-R.
+    encoder.name = "auto"
     encoder.pooling = "mean"  # Or cls.
 
     config.members = members = ConfigDict()
@@ -70,6 +73,9 @@ def get_config(variant: str = "") -> ConfigDict:
     train.attention = "auto"  # Or plain, or fused.
     train.accumulate = 1  # Take each batch in this many pieces, to save memory.
     train.remat = False  # Recompute activations, to save memory.
+
+    config.linear = True  # Add a member: logistic regression on character n-grams.
+    config.groups = ConfigDict()  # More encoders by name, each as changes to the 4 sections above.
 
     config.loss = ConfigDict({"f1": 1.0, "ce": 1.0, "md": 1.0, "l2": 1.0})
     config.loss.update(dict.fromkeys(("macro_f1", "kl", "js", "brier", "ece", "wasserstein"), 0.0))
@@ -110,7 +116,7 @@ def get_config(variant: str = "") -> ConfigDict:
     tune.member_seeds = 2
 
     config.baselines = baselines = ConfigDict()
-    baselines.full = False  # Tune and run every cell.
+    baselines.full = variant == "full"  # Tune and run every cell.
     baselines.features = ()  # Names to run. By default, all that are at hand.
     baselines.learners = ()
     baselines.vectors = ConfigDict()  # Word-vector files, by name.
@@ -126,10 +132,21 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.hosts = ConfigDict({"coordinator": "", "count": 1, "index": 0})
 
+    if variant in ("paper", "fast", "full"):
+        config.linear = False
     if variant == "paper":
         text.clean = "ascii"
         encoder.name = "google-bert/bert-base-uncased"
         encoder.pooling = "cls"
         members.trunk = "independent"
         train.learning_rate = 2e-5
+    if variant == "best":
+        config.groups.small = {
+            "encoder": {"name": "auto"},
+            "members": {"count": 10, "view": "random", "trunk": "shared"},
+            "train": {"epochs": 3, "learning_rate": 1e-4},
+        }
+        encoder.name = "auto-large"
+        members.count, members.view, members.trunk = 1, "soft", "independent"
+        train.learning_rate = 3e-5
     return config

@@ -10,11 +10,12 @@ from wel_jax import load_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = load_config("base" if variant else "base:paper")
-    config.variants = ("fast", "full")
+    config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "convabuse"
-    config.baselines.full = variant == "full"
-    if variant:
+    if variant == "best":
+        config.encoder.name = "FacebookAI/roberta-base"
+        config.text.join = "last"
+    elif variant:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
         config.text.join = "last"
     else:

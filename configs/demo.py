@@ -17,7 +17,7 @@ from wel_jax import load_config
 
 
 def get_config() -> ConfigDict:
-    config = load_config("base")
+    config = load_config("base:fast")
     config.data.name = "demo"
     config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
     config.train.epochs = 6

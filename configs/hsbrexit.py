@@ -10,11 +10,12 @@ from wel_jax import load_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = load_config("base" if variant else "base:paper")
-    config.variants = ("fast", "full")
+    config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "hsbrexit"
-    config.baselines.full = variant == "full"
-    if variant:
+    if variant == "best":
+        config.encoder.name = "FacebookAI/roberta-base"
+        config.train.epochs = 5
+    elif variant:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
     else:
         config.cpu_minutes = 1.3

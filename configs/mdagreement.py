@@ -10,11 +10,13 @@ from wel_jax import load_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = load_config("base" if variant else "base:paper")
-    config.variants = ("fast", "full")
+    config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "mdagreement"
-    config.baselines.full = variant == "full"
-    if variant:
+    if variant == "best":
+        config.encoder.name = "FacebookAI/roberta-base"
+        config.train.epochs, config.train.learning_rate = 2, 2e-5
+        config.groups.small.train.epochs = 1
+    elif variant:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
         config.train.epochs = 1  # Eight times the items of HS-Brexit.
     else:

@@ -72,7 +72,8 @@ def test_the_demos_viewpoints_really_differ():
 
 def test_other_languages_get_the_multilingual_encoder():
     german = [("Das Essen war kalt und der Kellner hat uns nicht einmal angesehen",)] * 9
-    assert "multilingual" in language.default_encoder(german)[0]
+    assert "multilingual" in language.resolve_encoder("auto", german)[0]
     assert (
-        "multilingual" not in language.default_encoder([("The food was cold, and they knew",)])[0]
+        "multilingual"
+        not in language.resolve_encoder("auto", [("The food was cold, and they knew",)])[0]
     )

@@ -1,13 +1,14 @@
 """Finding a config, overriding its keys, and checking its values."""
 
 import ast
+import copy
 import hashlib
 import inspect
 import math
 import re
 import runpy
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,10 @@ from ml_collections import ConfigDict
 from wel_jax.errors import WelError, closest, first_line, listing
 from wel_jax.text import CLEANINGS, JOININGS
 
+MAIN, LINEAR = "encoder", "linear"
+"""The names of the config's own group of members, and of the linear one."""
+
+_GROUP_SECTIONS = ("text", "encoder", "members", "train")
 _PACKAGE = Path(__file__).parent
 # A wheel carries the configs inside the package. A checkout has them beside it.
 _SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -132,14 +137,33 @@ def flatten(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + key, value
 
 
-def _override(config: ConfigDict, key: str, value: Any) -> None:
+def group_configs(config: ConfigDict) -> dict[str, ConfigDict]:
+    """The config of each group of encoders that has members: the main one, with its changes."""
+    found = {MAIN: config}
+    for name, changes in config.groups.items():
+        with (own := copy.deepcopy(config)).ignore_type():
+            own.update(changes)
+        if own.members.count:
+            found[name] = own
+    return found
+
+
+def _known_keys(config: ConfigDict, groups: Iterable[str]) -> dict[str, Any]:
     known = dict(flatten(config))
+    inherited = {key: value for key, value in known.items() if key.split(".")[0] in _GROUP_SECTIONS}
+    return known | {f"groups.{name}.{k}": v for name in groups for k, v in inherited.items()}
+
+
+def _override(config: ConfigDict, key: str, value: Any) -> None:
+    known = _known_keys(config, config.groups)
     known |= {f"sweep.grid.{term}": () for term in config.loss}
     if key not in known and not key.startswith("baselines.vectors."):
         raise WelError(_unknown(key, known))
     default = known.get(key, "")
     *sections, last = key.split(".")
     for section in sections:
+        if section not in config:  # A group has only the sections that it changes.
+            config[section] = ConfigDict()
         config = config[section]
     if callable(default) and not callable(value):
         raise WelError(f"{key} is a function, so set it in a config file. See docs/losses.md.")
@@ -178,18 +202,27 @@ def _unknown(key: str, known: Mapping[str, Any]) -> str:
 
 def check(config: ConfigDict, source: str) -> None:
     """Refuse unknown keys and impossible values, before any work is done."""
-    known = dict(flatten(load_config()))
+    for name in config.groups:
+        if name in (MAIN, LINEAR) or not re.fullmatch("[a-z][a-z0-9_]*", name):
+            raise WelError(
+                f'{source}: "{name}" cannot name a group. Use lower-case letters, digits and _,'
+                f' and neither "{MAIN}" nor "{LINEAR}".'
+            )
+    known = _known_keys(load_config(), config.groups)
     for key, value in flatten(config):
         if key not in known and not key.startswith(_OPEN_SECTIONS):
             raise WelError(f"{source}: {_unknown(key, known)}")
-        if value not in _CHOICES.get(key, (value,)):
+        plain = re.sub(r"^groups\.\w+\.", "", key)
+        if plain != key and (plain, value) == ("members.count", 0):
+            continue
+        if value not in _CHOICES.get(plain, (value,)):
             raise WelError(
-                f'{key} is "{value}". Choose from {listing(filter(None, _CHOICES[key]))}.'
+                f'{key} is "{value}". Choose from {listing(filter(None, _CHOICES[plain]))}.'
             )
         if key.startswith("terms.") and not callable(value):
             raise WelError(f"{key} must be a function of (probs, targets, weights).")
         for pattern, allowed, wanted in _RANGES:
-            if re.fullmatch(pattern, key):
+            if re.fullmatch(pattern, plain):
                 for x in value if isinstance(value, tuple | list | range) else [value]:
                     if not (isinstance(x, int | float) and math.isfinite(x) and allowed(x)):
                         raise WelError(f"{key} must be {wanted}, not {x}.")

@@ -1,7 +1,7 @@
 """Members and their weights: predicting with them, saving them and opening them."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from wel_jax.annotations import Text
+from wel_jax.baselines.linear import LinearGroup
 from wel_jax.errors import WelError, listing
 from wel_jax.files import write_json
 from wel_jax.members.group import EncoderGroup
@@ -25,6 +26,8 @@ class Group(Protocol):
     """Members of one kind, with their own preprocessing and their own files."""
 
     @property
+    def kind(self) -> str: ...
+    @property
     def folder(self) -> Path: ...
     @property
     def members(self) -> tuple[str, ...]: ...
@@ -33,7 +36,11 @@ class Group(Protocol):
     def describe(self) -> dict[str, Any]: ...
 
 
-KINDS = {"independent": EncoderGroup.restore, "shared": EncoderGroup.restore}
+KINDS: dict[str, Callable[[Path, dict[str, Any]], Group]] = {
+    "independent": EncoderGroup.restore,
+    "shared": EncoderGroup.restore,
+    "linear": LinearGroup.restore,
+}
 
 
 class Threshold(NamedTuple):

@@ -5,8 +5,14 @@ from collections.abc import Sequence
 
 from wel_jax.annotations import Text
 
-ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# For English, and for any other language.
+_AUTOMATIC = {
+    "auto": (
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    ),
+    "auto-large": ("FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"),
+}
 
 # Common English words that are rare in other languages. "a", "in", "is" and "was" are not.
 _ENGLISH = frozenset(
@@ -36,8 +42,10 @@ def detect(texts: Sequence[Text]) -> str:
     return "english" if plain and common and not foreign else "other"
 
 
-def default_encoder(texts: Sequence[Text]) -> tuple[str, str]:
-    """The encoder for these texts, and why."""
+def resolve_encoder(name: str, texts: Sequence[Text]) -> tuple[str, str]:
+    """The encoder that a config's name means for these texts, and why if it was left to choose."""
+    if name not in _AUTOMATIC:
+        return name, ""
     if detect(texts) == "english":
-        return ENGLISH_ENCODER, "the text is English"
-    return MULTILINGUAL_ENCODER, "the text is not clearly English"
+        return _AUTOMATIC[name][0], "the text is English"
+    return _AUTOMATIC[name][1], "the text is not clearly English"

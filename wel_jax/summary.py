@@ -11,8 +11,8 @@ from wel_jax.annotations import Annotations
 from wel_jax.config import to_json
 from wel_jax.decisions import per_class, referrals
 from wel_jax.ensemble import Ensemble, decide
+from wel_jax.language import resolve_encoder
 from wel_jax.losses import TERMS, metrics_for
-from wel_jax.settings import encoder_name
 from wel_jax.stack import Stack
 from wel_jax.workdir import FORMAT
 
@@ -60,7 +60,7 @@ def summarise(
         "format": FORMAT,
         "config": to_json(config),
         "versions": versions(),
-        "encoder": encoder_name(config, data.part("train"))[0],
+        "encoder": resolve_encoder(config.encoder.name, data.part("train").texts)[0],
         "devices": devices.describe(),
         "seconds": round(seconds, 1),
         "classes": data.classes,

@@ -60,10 +60,13 @@ def claim(
         check(folder, settings)
 
     def write() -> None:
-        if overwrite or ((folder / IDENTITY).exists() and _differences(folder, settings)):
+        kept, claimed = {}, (folder / IDENTITY).exists()
+        if overwrite or (claimed and _differences(folder, settings)):
             for path in [path for name in _OUTPUTS for path in folder.glob(name)]:
                 remove(path)
-        identity = {"format": FORMAT, "settings": settings, "arguments": arguments}
+        elif claimed:  # A group that is left out stays on disk, and so must its settings.
+            kept = read_versioned(folder / IDENTITY)["settings"]
+        identity = {"format": FORMAT, "settings": {**kept, **settings}, "arguments": arguments}
         write_json(folder / IDENTITY, identity)
 
     devices.on_leader(write)
@@ -72,7 +75,7 @@ def claim(
 def _differences(folder: Path, settings: Mapping[str, Any]) -> list[str]:
     saved = read_versioned(folder / IDENTITY)["settings"]
     keys = ["command"] if saved["command"] != settings["command"] else saved
-    # Keys that only one side has are of other releases, whose defaults keep the old behaviour.
+    # Keys that only one side has are of other groups, or of releases whose defaults agree.
     return [
         "the data or its split differs"
         if key == "data"

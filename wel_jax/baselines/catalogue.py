@@ -40,8 +40,7 @@ def catalogue(
     check_names(wanted, known := ["tfidf", "chars", "tokens", *vectors], "baselines.features")
     features.stemmer(language)
     joined = [" ".join(text) for text in texts]
-    # Of a dialogue, the last turn is the one judged.
-    raw = [text[-1] if len(text) > 2 else whole for text, whole in zip(texts, joined)]
+    raw = [features.judged_text(text) for text in texts]
     wide = ("gaussian_nb", "mlp", "random_forest", "extra_trees")
     found = {
         "tfidf": Feature(features.word_tfidf(language), joined, ()),

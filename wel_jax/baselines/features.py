@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from wel_jax.annotations import Text
 from wel_jax.baselines.vectors import read_vectors
 from wel_jax.errors import WelError, listing
 from wel_jax.hub import load_pretrained
@@ -57,6 +58,11 @@ def word_tfidf(language: str) -> Pipeline:
         ngram_range=(1, 2), max_features=3000, sublinear_tf=True, token_pattern=r"\S+"
     )
     return make_pipeline(TextCleaner(language), vectorizer)
+
+
+def judged_text(text: Text) -> str:
+    """One text or a pair as it is, and of a dialogue the last turn, which is the one judged."""
+    return text[-1] if len(text) > 2 else " ".join(text)
 
 
 def character_tfidf() -> TfidfVectorizer:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from wel_jax import devices, scoring
+from wel_jax.assembly import full_name
 from wel_jax.ensemble import decide
-from wel_jax.experiment import GROUP, REPORT, Run
+from wel_jax.experiment import REPORT, Run
 from wel_jax.files import write_json, write_text
 from wel_jax.report import audit, page
 
@@ -25,10 +26,12 @@ def publish(run: Run, checks: Mapping[str, tuple[int, int]], folder: Path) -> No
         )
         annotators = audit.annotators_table(run.data, checks)
         audit.save_audit(folder, annotators, items)
-        paths = [
-            folder / GROUP / "curves" / f"{name}.csv" for name in ("trunk", *run.stack.members)
-        ]
-        curves = {path.stem: pd.read_csv(path) for path in paths if path.exists()}
+        paths = {
+            full_name(group, name): group.folder / "curves" / f"{name}.csv"
+            for group in run.ensemble._groups
+            for name in ("trunk", *group.members)
+        }
+        curves = {name: pd.read_csv(path) for name, path in paths.items() if path.exists()}
         write_text(folder / "report.html", page.render(run, annotators, items, curves))
         write_json(folder / REPORT, run.report)
 

@@ -16,7 +16,7 @@ from wel_jax.baselines.cells import Result
 from wel_jax.baselines.grid import FINAL, Cell, Grid, weightings_for
 from wel_jax.baselines.learners import LEARNERS
 from wel_jax.errors import WelError
-from wel_jax.language import default_encoder, detect
+from wel_jax.language import detect, resolve_encoder
 from wel_jax.losses import FLOOR, Targets, metrics_for
 from wel_jax.stack import Stack
 
@@ -44,7 +44,7 @@ def run(config: ConfigDict, data: Annotations, folder: Path, overwrite: bool) ->
     language = section.language
     if language == "auto":
         language = detect(train.texts).replace("other", "none")
-    encoder = default_encoder(train.texts)[0] if section.encoder == "auto" else section.encoder
+    encoder = resolve_encoder(section.encoder, train.texts)[0]
     log.info("Stemming: %s. Token embeddings: %s.", language, encoder or "none")
     vectors = dict(section.vectors)
     features = catalogue(data.texts, language, encoder, vectors, section.features)

@@ -10,8 +10,10 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import stats
 
-from wel_jax import experiment, scoring
+from wel_jax import experiment, scoring, settings
 from wel_jax.annotations import Annotations
+from wel_jax.assembly import assemble
+from wel_jax.config import MAIN
 from wel_jax.errors import WelError, listing
 from wel_jax.losses import TERMS
 from wel_jax.members import views
@@ -46,7 +48,10 @@ def study(config: ConfigDict, data: Annotations, folder: Path, overwrite: bool) 
         if train.annotators is not None:
             wanted += views.topann_views(train, max(count, 5), seed)
         place = folder / f"study-seed{seed}"
-        _, stack = experiment.stacked_members("study", one, data, wanted, place, overwrite)
+        plan = settings.blueprint(one, train)
+        lineup = settings.Lineup([settings.Encoders(MAIN, plan, wanted)])
+        identity = settings.identity("study", one, {MAIN: plan}, data)
+        _, stack = assemble(lineup, identity, data, place, overwrite)
         found.append(examine(stack, one))
     return {"1-data": _statistics(data), **_tables(found, seeds, list(stack.splits)[-1], config)}
 

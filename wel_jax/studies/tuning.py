@@ -16,6 +16,8 @@ from scipy.special import softmax
 
 from wel_jax import devices, experiment, scoring, settings, workdir
 from wel_jax.annotations import Annotations
+from wel_jax.assembly import group_folder
+from wel_jax.config import MAIN
 from wel_jax.errors import WelError
 from wel_jax.hub import Params
 from wel_jax.losses import TERMS, Targets, sign
@@ -47,7 +49,7 @@ def tune(config: ConfigDict, data: Annotations, folder: Path, overwrite: bool) -
     plan, of_members = settings.blueprint(config, seen), config.tune.target == "members"
     if of_members and plan.top is None:
         raise WelError("tune.target=members needs a trunk. Pass --config.members.trunk=shared.")
-    identity = settings.identity(f"tune {config.tune.target}", config, plan, data)
+    identity = settings.identity(f"tune {config.tune.target}", config, {MAIN: plan}, data)
     if not of_members:
         identity = {k: v for k, v in identity.items() if k.removeprefix("train.") not in _TUNED}
         identity |= {f"tune.{key}": list(config.tune[key]) for key in _TUNED}
@@ -162,7 +164,7 @@ def _members(
     folder: Path,
 ) -> list[Record]:
     """Every rate, decay and seed as one member, all trained together under `vmap`."""
-    task, recipe = build.on_trunk(folder / experiment.GROUP, plan, start, seen)
+    task, recipe = build.on_trunk(group_folder(folder), plan, start, seen)
     pairs = list(itertools.product(config.tune.member_rates, config.tune.member_decays))
     seeds = range(plan.seed, plan.seed + config.tune.member_seeds)
     drawn = {seed: views.VIEWS[config.members.view](seen, 1, seed)[0] for seed in seeds}
