@@ -89,6 +89,11 @@ def get_config(variant: str = "") -> ConfigDict:
     search.prune = 1e-3
     search.weights = ()  # One per member, to use in place of a search. A sweep prints them.
 
+    config.readout = readout = ConfigDict()
+    readout.calibrate = True  # Fit the groups' weights, a temperature and a class bias for CE.
+    readout.shrink = 10.0  # How firmly those are held to equal weights and no change.
+    readout.search = False  # Weight by the joint loss, as when `loss` or `search` is changed.
+
     config.sweep = sweep = ConfigDict()
     sweep.grid = ConfigDict(dict.fromkeys(("f1", "ce", "md", "l2"), GRID))
     sweep.sample = 0  # Draw this many settings from the grid's ranges, in place of all its points.
@@ -133,7 +138,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.hosts = ConfigDict({"coordinator": "", "count": 1, "index": 0})
 
     if variant in ("paper", "fast", "full"):
-        config.linear = False
+        config.linear = readout.calibrate = False
     if variant == "paper":
         text.clean = "ascii"
         encoder.name = "google-bert/bert-base-uncased"
@@ -143,7 +148,6 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "best":
         config.groups.small = {
             "encoder": {"name": "auto"},
-            "members": {"count": 10, "view": "random", "trunk": "shared"},
             "train": {"epochs": 3, "learning_rate": 1e-4},
         }
         encoder.name = "auto-large"

@@ -94,8 +94,9 @@ def table(common):
 
 @pytest.fixture(scope="session")
 def training(table, encoder):
-    """The arguments of the toy run, but for its folder."""
-    return lambda **overrides: ["--data", table, *toy.flags(encoder, **overrides)]
+    """The arguments of the toy run with the paper's method, but for its folder."""
+    head = ["--config=base:fast", "--data", table]
+    return lambda **overrides: [*head, *toy.flags(encoder, **overrides)]
 
 
 @pytest.fixture(scope="session")

@@ -72,6 +72,7 @@ def test_the_demos_viewpoints_really_differ():
 
 def test_other_languages_get_the_multilingual_encoder():
     german = [("Das Essen war kalt und der Kellner hat uns nicht einmal angesehen",)] * 9
+    assert "xlm-roberta" in language.resolve_encoder("auto-large", german)[0]
     assert "multilingual" in language.resolve_encoder("auto", german)[0]
     assert (
         "multilingual"

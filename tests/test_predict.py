@@ -57,6 +57,11 @@ def test_pieces_come_out_in_order_in_every_format(saved, table, tmp_path, monkey
         pd.testing.assert_frame_equal(reader(tmp_path / f"out.{suffix}"), whole, atol=1e-5)
 
 
+def test_an_id_of_another_name_is_kept_but_not_an_annotators(saved, tmp_path):
+    (tmp_path / "a.csv").write_text("worker_id,case_id,text\nann,c7,cider\n")
+    assert predicted(saved, tmp_path / "a.csv").iloc[0, :2].tolist() == ["c7", "apple"]
+
+
 def test_mistakes_lose_nothing(saved, table, tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
     (tmp_path / "bad.csv").write_text("words,id\na,1\n")
@@ -78,7 +83,7 @@ def test_evaluate_repeats_the_runs_test_scores(saved, tmp_path):
         wel("evaluate", saved, toy.write_csv(tmp_path / "a.csv", rows), "--json").out
     )
     expected = json.loads((saved / "report.json").read_text())["results"]
-    for method in ("wel", "prior"):
+    for method in ("wel", "wel_md", "prior"):
         assert found["results"][method] == pytest.approx(expected[method]["test"], abs=1e-4)
     one_class = toy.write_csv(tmp_path / "b.csv", [{"text": "stripe herd", "label": "Zebra"}])
     assert json.loads(wel("evaluate", saved, one_class, "--json").out)["results"]["wel"]["f1"] == 1

@@ -24,6 +24,9 @@ def test_it_predicts_the_same(run):
     expected, model = pd.read_csv(run / "expected.csv"), Ensemble.load(run)
     texts = pd.read_csv("texts.csv")["text"]
     np.testing.assert_allclose(model.predict_proba(texts), expected.filter(like="p_"), atol=1e-3)
+    np.testing.assert_allclose(
+        model.predict_proba(texts, "md"), expected.filter(like="md_"), atol=1e-3
+    )
     assert model.predict(texts) == expected["label"].tolist()
 
 
@@ -31,6 +34,8 @@ def test_its_command_reuses_its_members_and_its_stack(run):
     before = json.loads((run / "report.json").read_text())
     arguments = json.loads((run / "run.json").read_text())["arguments"]
     assert "Using the 2 members" in wel(*arguments, "--workdir", run).err
-    assert json.loads((run / "report.json").read_text())["loss"] == pytest.approx(
-        before["loss"], abs=1e-3
+    after = json.loads((run / "report.json").read_text())
+    assert after["results"]["averaging"]["test"] == pytest.approx(
+        before["results"]["averaging"]["test"], abs=1e-5
     )
+    assert after["loss"] <= before["loss"] + 1e-3

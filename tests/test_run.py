@@ -16,6 +16,7 @@ from sklearn.metrics import f1_score
 
 import wel_jax
 from wel_jax import Ensemble, WelError, checkpoint, load_config
+from wel_jax.config import group_configs
 from wel_jax.files import locked
 
 
@@ -32,7 +33,7 @@ def test_the_report_follows_from_the_stack(saved):
     assert stack["dev_logits"].dtype == np.float32
     assert stack["test_logits"].shape == (3, 30, 3)
     assert found["config"]["train"]["loss"] == "softmax_cross_entropy"
-    assert set(found["results"]) == {"wel", "averaging", "voting", "prior"}
+    assert set(found["results"]) == {"wel", "wel_md", "averaging", "voting", "prior"}
     for split in ("dev", "test"):
         probs = np.einsum("m,mnc->nc", found["weights"], softmax(stack[f"{split}_logits"], -1))
         soft, hard = stack[f"{split}_soft"], stack[f"{split}_hard"]
@@ -73,6 +74,7 @@ def test_the_same_seed_gives_the_same_and_test_labels_change_no_weight(saved, en
         r | {"label": swap[r["label"]]} if r["split"] == "test" else r for r in toy.judgements()
     ]
     wel(
+        "--config=base:fast",
         "--data",
         toy.write_csv(tmp_path / "a.csv", rows),
         *toy.flags(encoder),
@@ -233,7 +235,7 @@ def test_cpu_users_are_warned_or_refused_at_once(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["armis", "convabuse", "hsbrexit", "mdagreement"])
-def test_shipped_configs_are_the_papers_system_and_a_fast_one(name):
+def test_shipped_configs_are_the_papers_system_and_two_variants(name):
     paper, fast = load_config(name), load_config(f"{ROOT}/configs/{name}.py:fast")
     assert (paper.members.count, paper.members.trunk, paper.encoder.pooling) == (
         10,
@@ -243,6 +245,10 @@ def test_shipped_configs_are_the_papers_system_and_a_fast_one(name):
     assert "bert-base" in paper.encoder.name
     assert "MiniLM" in fast.encoder.name
     assert (fast.encoder.pooling, fast.text.clean) == ("mean", "none")
+    assert not any(c.linear or c.groups or c.readout.calibrate for c in (paper, fast))
+    best = load_config(f"{name}:best", {"encoder.name": "other"})
+    assert (best.linear, best.readout.calibrate) == (True, True)
+    assert [c.encoder.name for c in group_configs(best).values()] == ["other", "auto"]
 
 
 def test_inspect_and_help_import_nothing_heavy(table, tmp_path):

@@ -52,7 +52,7 @@ _RANGES: list[tuple[str, Callable[[float], bool], str]] = [
     (r"threshold\.(recall|precision)", lambda x: 0 <= x <= 1, "from 0 to 1"),
     (r"(.*\.)?seed", lambda x: 0 <= x < 2**31, "from 0 to 2147483647"),
     (
-        r"loss\..*|sweep\.(grid\..*|sample)|.*(warmup|decays?)|hosts.index|search.weights",
+        r"loss\..*|sweep\.(grid\..*|sample)|.*(warmup|decays?)|hosts.index|search.weights|.*shrink",
         lambda x: x >= 0,
         "a number from 0 up",
     ),

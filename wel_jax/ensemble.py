@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import softmax
 
 from wel_jax.annotations import Text
-from wel_jax.baselines.linear import LinearGroup
 from wel_jax.errors import WelError, listing
 from wel_jax.files import write_json
 from wel_jax.members.group import EncoderGroup
+from wel_jax.readout import Readout, as_readout, read_out
 from wel_jax.workdir import FORMAT, IDENTITY, read_versioned
 
 MANIFEST = "ensemble.json"
@@ -36,10 +36,16 @@ class Group(Protocol):
     def describe(self) -> dict[str, Any]: ...
 
 
+def _restore_linear(folder: Path, described: dict[str, Any]) -> Group:
+    from wel_jax.baselines.linear import LinearGroup  # scikit-learn takes a second to import.
+
+    return LinearGroup(folder)
+
+
 KINDS: dict[str, Callable[[Path, dict[str, Any]], Group]] = {
     "independent": EncoderGroup.restore,
     "shared": EncoderGroup.restore,
-    "linear": LinearGroup.restore,
+    "linear": _restore_linear,
 }
 
 
@@ -58,11 +64,15 @@ class Ensemble:
     values: tuple[float, ...] | None
     fields: tuple[str, ...]
     """The names of the text columns that it was trained on."""
-    weights: np.ndarray
-    """One per member, 0 where pruned."""
+    _readout: Readout
     _groups: tuple[Group, ...]
     _prior: np.ndarray
     _threshold: Threshold | None = None
+
+    @property
+    def weights(self) -> np.ndarray:
+        """One per member, 0 where pruned."""
+        return self._readout.weights
 
     @classmethod
     def load(cls, folder: str | Path) -> "Ensemble":
@@ -76,11 +86,19 @@ class Ensemble:
         saved = read_versioned(path)
         try:
             groups = [KINDS[g["kind"]](Path(folder) / g["folder"], g) for g in saved["groups"]]
+            members, own = sum(len(group.members) for group in groups), saved["readout"]
+            readout = Readout(
+                np.array(saved["weights"], float).reshape(members),
+                np.array(own["pools"], int).reshape(members),
+                float(own["temperature"]),
+                np.array(own["bias"], float).reshape(len(saved["classes"])),
+                float(own["sharpness"]),
+            )
             return cls(
                 tuple(saved["classes"]),
                 saved["values"] and tuple(saved["values"]),
                 tuple(saved["fields"]),
-                np.array(saved["weights"]).reshape(sum(len(group.members) for group in groups)),
+                readout,
                 tuple(groups),
                 np.array(saved["prior"]),
                 saved["threshold"] and Threshold(**saved["threshold"]),
@@ -90,10 +108,11 @@ class Ensemble:
                 f"{path} is damaged ({error!r}). Run the training command again to rewrite it."
             ) from error
 
-    def predict_proba(self, texts: Iterable[Input]) -> np.ndarray:
+    def predict_proba(self, texts: Iterable[Input], readout: str = "ce") -> np.ndarray:
         """[texts, classes]: how people would split.
 
-        A text is a string, a sequence of its fields, or a mapping from `fields` to them.
+        A text is a string, a sequence of its fields, or a mapping from `fields` to them. The
+        `readout` is `ce`, which is calibrated, or `md`, which is sharpened for Manhattan distance.
         """
         if isinstance(texts, str):
             raise WelError("predict_proba takes a list of texts. Wrap a single one: [text].")
@@ -101,8 +120,8 @@ class Ensemble:
             texts = texts.to_dict("records")  # type: ignore[attr-defined]
         items = [self._as_fields(text) for text in texts]
         chunks = (items[i : i + CHUNK] for i in range(0, len(items), CHUNK))
-        probs = [mix(self, chunk)[0] for chunk in chunks]
-        return np.concatenate([np.empty((0, len(self.classes))), *probs])
+        probs = [np.empty((0, len(self.classes))), *(mix(self, chunk)[0] for chunk in chunks)]
+        return as_readout(np.concatenate(probs), self._readout, readout)
 
     def predict(self, texts: Iterable[Input]) -> list[str]:
         """Each text's label: the likeliest class, unless the run saved a threshold."""
@@ -132,15 +151,15 @@ class Ensemble:
 
 
 def mix(ensemble: Ensemble, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
-    """The [texts, classes] distribution, and how far the members spread around it.
+    """The [texts, classes] distribution, and how far the members spread.
 
-    The spread is their weighted mean total-variation distance from it, between 0 and 1.
-    Pruned members are neither read nor run.
+    The spread is their weighted mean total-variation distance from their mixture, between 0
+    and 1. Pruned members are neither read nor run.
     """
     logits = np.concatenate([group.logits(texts) for group in ensemble._unpruned])
-    members, weights = softmax(logits.astype(float), -1), ensemble.weights[ensemble.weights > 0]
-    probs = np.tensordot(weights, members, 1)
-    return probs, weights @ abs(members - probs).sum(-1) / 2
+    members, readout = softmax(logits.astype(float), -1), ensemble._readout.unpruned()
+    centre = np.tensordot(readout.weights, members, 1)
+    return read_out(members, readout), readout.weights @ abs(members - centre).sum(-1) / 2
 
 
 def decide(ensemble: Ensemble, probs: np.ndarray) -> np.ndarray:
@@ -150,6 +169,11 @@ def decide(ensemble: Ensemble, probs: np.ndarray) -> np.ndarray:
     wanted = ensemble.classes.index(ensemble._threshold.label)
     others = np.where(np.arange(probs.shape[1]) == wanted, -1, probs).argmax(1)
     return np.where(probs[:, wanted] >= ensemble._threshold.at, wanted, others)
+
+
+def describe_readout(readout: Readout) -> dict[str, Any]:
+    """All but its weights, as JSON."""
+    return {k: np.asarray(v).tolist() for k, v in readout._asdict().items() if k != "weights"}
 
 
 def save(ensemble: Ensemble, folder: Path) -> None:
@@ -164,6 +188,7 @@ def save(ensemble: Ensemble, folder: Path) -> None:
         "values": ensemble.values,
         "fields": ensemble.fields,
         "weights": ensemble.weights.tolist(),
+        "readout": describe_readout(ensemble._readout),
         "prior": ensemble._prior.tolist(),
         "threshold": ensemble._threshold and ensemble._threshold._asdict(),
         "groups": groups,

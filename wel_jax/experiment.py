@@ -9,12 +9,16 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from wel_jax import devices, ensemble, scoring, settings
+from wel_jax import devices, ensemble, settings
 from wel_jax.annotations import Annotations
 from wel_jax.assembly import assemble
+from wel_jax.config import load_config, to_json
 from wel_jax.decisions import choose_threshold, class_to_catch
 from wel_jax.ensemble import Ensemble
-from wel_jax.files import remove
+from wel_jax.errors import WelError
+from wel_jax.files import read_json, remove
+from wel_jax.readout import Readout, read_out
+from wel_jax.search.calibrate import averaged, calibrated, sharpened
 from wel_jax.search.objective import Evidence, check_terms, resolve
 from wel_jax.search.solve import Options, search
 from wel_jax.stack import Split, Stack
@@ -41,22 +45,24 @@ def run(
 ) -> Run:
     """Train, stack, search and score, and save the ensemble. The caller holds the folder's lock."""
     started, train = time.perf_counter(), data.part("train")
-    options = Options.of(config)
+    Options.of(config)
     rehearse_losses(config, data)
     wanted = class_to_catch(config.threshold.label, data.part("dev"))
     lineup = settings.lineup(config, train)
     identity = settings.identity("run", config, {g.name: g.plan for g in lineup.encoders}, data)
     groups, stack = assemble(lineup, identity, data, folder, overwrite, arguments)
 
-    solution = search(stack, dict(config.loss), dict(config.terms), options)
+    sizes = [len(group.members) for group in groups]
+    readout = fit_readout(stack, np.repeat(np.arange(len(groups)), sizes), config)
     threshold, aims = None, (config.threshold.recall, config.threshold.precision)
     if any(aims):
         dev = stack.splits["dev"]
-        probs = scoring.mixture(dev.probs, solution.weights).probs[:, wanted]
+        probs = read_out(dev.probs, readout)[:, wanted]
         threshold = choose_threshold(data.classes[wanted], probs, dev.hard == wanted, *aims)
     names = data.classes, data.values, data.fields
-    model = Ensemble(*names, solution.weights, groups, train.prior, threshold)
-    report = summarise(config, data, stack, model, solution.loss, time.perf_counter() - started)
+    model = Ensemble(*names, readout, groups, train.prior, threshold)
+    seconds = _seconds_before(folder) + time.perf_counter() - started
+    report = summarise(config, data, stack, model, seconds)
 
     def write() -> None:
         remove(folder / REPORT)
@@ -64,6 +70,30 @@ def run(
 
     devices.on_leader(write)
     return Run(model, stack, report, data)
+
+
+def fit_readout(stack: Stack, groups: np.ndarray, config: ConfigDict) -> Readout:
+    """The weights and the calibration, from dev alone. `groups` has each member's group."""
+    dev, classes, usual = stack.splits["dev"], len(stack.classes), load_config()
+    # Someone who changes the joint loss or its search means it to be used.
+    asked = any(to_json(config[key]) != to_json(usual[key]) for key in ("loss", "search"))
+    if asked or config.readout.search or not config.readout.calibrate:
+        solution = search(stack, dict(config.loss), dict(config.terms), Options.of(config))
+        readout = Readout.plain(solution.weights, classes)
+    else:
+        readout = averaged(groups, classes)
+    probs = dev.probs.astype(float)
+    if config.readout.calibrate:
+        readout = calibrated(readout, probs, dev.soft, config.readout.shrink)
+    return sharpened(readout, probs, dev.soft)
+
+
+def _seconds_before(folder: Path) -> float:
+    """What the finished commands whose members are reused took."""
+    try:
+        return float(read_json(folder / REPORT)["seconds"])
+    except (WelError, KeyError, TypeError, ValueError):
+        return 0.0
 
 
 def warn_if_slow(config: ConfigDict, members: int) -> None:

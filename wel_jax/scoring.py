@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from wel_jax.losses import OF_LABELS, TERMS, Loss, Targets
+from wel_jax.readout import METHODS, Readout, as_readout
 
 Scores = dict[str, float]
 
@@ -42,8 +43,16 @@ def constant(prior: np.ndarray, items: int) -> Prediction:
     return Prediction(np.tile(prior, (items, 1)), np.ones(1))
 
 
-def rivals(probs: np.ndarray, weights: np.ndarray) -> dict[str, Prediction]:
-    return {"wel": mixture(probs, weights), "averaging": averaging(probs), "voting": voting(probs)}
+def rivals(probs: np.ndarray) -> dict[str, Prediction]:
+    return {"averaging": averaging(probs), "voting": voting(probs)}
+
+
+def readouts(calibrated: np.ndarray, readout: Readout) -> dict[str, Prediction]:
+    """Both of an ensemble's rows, from its [items, classes] distribution."""
+    return {
+        method: Prediction(as_readout(calibrated, readout, name), readout.weights)
+        for name, method in METHODS.items()
+    }
 
 
 def _inputs(name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:

@@ -4,15 +4,17 @@ import platform
 from importlib import metadata
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from wel_jax import devices, scoring
 from wel_jax.annotations import Annotations
 from wel_jax.config import to_json
 from wel_jax.decisions import per_class, referrals
-from wel_jax.ensemble import Ensemble, decide
+from wel_jax.ensemble import Ensemble, decide, describe_readout
 from wel_jax.language import resolve_encoder
-from wel_jax.losses import TERMS, metrics_for
+from wel_jax.losses import TERMS, metrics_for, sign
+from wel_jax.readout import read_out
 from wel_jax.stack import Stack
 from wel_jax.workdir import FORMAT
 
@@ -37,24 +39,27 @@ def summarise(
     data: Annotations,
     stack: Stack,
     model: Ensemble,
-    loss: float,
     seconds: float,
 ) -> dict[str, Any]:
     used = {name: TERMS[name] for name in TERMS if config.loss[name]}
     metrics = metrics_for(data.values is not None, used | dict(config.terms))
     results: dict[str, Any] = {}
     intervals: dict[str, Any] = {}
+    probs = {name: read_out(held.probs, model._readout) for name, held in stack.splits.items()}
     for split, held in stack.splits.items():
         targets = stack.targets(split)
-        prior = {"prior": scoring.constant(model._prior, len(held.hard))}
-        for method, said in (scoring.rivals(held.probs, model.weights) | prior).items():
+        methods = scoring.readouts(probs[split], model._readout) | scoring.rivals(held.probs)
+        methods["prior"] = scoring.constant(model._prior, len(held.hard))
+        if len(model._groups) > 1:
+            ends = np.cumsum([len(group.members) for group in model._groups])
+            for group, own in zip(model._groups, np.split(held.probs, ends)):
+                methods[f"{group.folder.name}_alone"] = scoring.averaging(own)
+        for method, said in methods.items():
             results.setdefault(method, {})[split] = scoring.score(said, targets, metrics)
             if split == list(stack.splits)[-1]:
                 samples = scoring.bootstrap(said, targets, metrics)
                 intervals[method] = {split: {k: scoring.interval(v) for k, v in samples.items()}}
-    probs = {
-        name: scoring.mixture(s.probs, model.weights).probs for name, s in stack.splits.items()
-    }
+    terms = results["wel"]["dev"] | {"l2": float(np.linalg.norm(model.weights))}
     acted = {name: (p, decide(model, p), stack.targets(name)) for name, p in probs.items()}
     return {
         "format": FORMAT,
@@ -67,7 +72,8 @@ def summarise(
         "items": {split: len(data.indices(split)) for split in ("train", *stack.splits)},
         "members": stack.members,
         "weights": model.weights.tolist(),
-        "loss": loss,
+        "readout": describe_readout(model._readout),
+        "loss": sum(sign(name) * coef * terms[name] for name, coef in config.loss.items() if coef),
         "results": results,
         "intervals": intervals,
         "threshold": model._threshold and model._threshold._asdict(),

@@ -81,10 +81,6 @@ class LinearGroup:
     def describe(self) -> dict[str, Any]:
         return {"kind": self.kind, "members": self.members}
 
-    @classmethod
-    def restore(cls, folder: Path, described: dict[str, Any]) -> Self:
-        return cls(folder)
-
     @cached_property
     def _saved(self) -> tuple[TfidfVectorizer, dict[str, np.ndarray]]:
         arrays = checkpoint.load(self.folder / MEMBER)

@@ -98,6 +98,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         metavar="FILE",
         help=".csv, .tsv, .jsonl, .parquet, or NAME_results.tsv for Le-Wi-Di; default: stdout",
     )
+    sub["predict"].add_argument(
+        "--readout",
+        choices=("ce", "md"),
+        default="ce",
+        help="ce: calibrated shares (the default); md: sharpened for Manhattan distance",
+    )
     _add_columns(sub["predict"], ("text", "item", "encoding"))
     sub["search"].add_argument("stack", type=Path, metavar="STACK", help="a stack.npz")
     _add_config(sub["search"])

@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> None:
     targets = _targets(data, model)
     probs = model.predict_proba(data.texts)
     methods = {
-        "wel": scoring.Prediction(probs, model.weights),
+        **scoring.readouts(probs, model._readout),
         "prior": scoring.constant(model._prior, len(data)),
     }
     metrics = metrics_for(model.values is not None)

@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> None:
     def pieces() -> Iterator[Columns]:
         rows, shown = 0, time.monotonic()
         for ids, texts in read_inputs(args.file, model.fields, **reading(args)):
-            yield predicted_columns(model, texts, ids)
+            yield predicted_columns(model, texts, ids, args.readout)
             rows += len(texts)
             if time.monotonic() - shown > 30:
                 shown = time.monotonic()

@@ -18,7 +18,8 @@ def main(args: argparse.Namespace) -> None:
     metrics = sweep_metrics(stack, [name for name, coef in config.loss.items() if coef], own)
     results: dict[str, dict[str, scoring.Scores]] = {}
     for split, held in stack.splits.items():
-        for method, said in scoring.rivals(held.probs, weights).items():
+        methods = {"wel": scoring.mixture(held.probs, weights), **scoring.rivals(held.probs)}
+        for method, said in methods.items():
             scores = scoring.score(said, stack.targets(split), metrics)
             results.setdefault(method, {})[split] = scores
     if args.json:

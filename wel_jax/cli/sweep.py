@@ -88,7 +88,9 @@ def _command(args: argparse.Namespace, stack: Path, coefs: list[str]) -> list[st
             str(stack),
             *(flag for flag in flags if flag.startswith("--config")),
         ]
-    return ["wel", "run", *job.overlaid(made_with, flags), f"--workdir={stack.parent}"]
+    # The sweep scored plain mixtures.
+    flags = job.overlaid(made_with, flags, ["--config.readout.calibrate=False"])
+    return ["wel", "run", *flags, f"--workdir={stack.parent}"]
 
 
 def _save(result: Sweep, order: np.ndarray, section: ConfigDict, folder: Path) -> None:

@@ -66,16 +66,18 @@ def contested(probs: np.ndarray, votes: np.ndarray) -> Figure:
 
 def training(curves: Mapping[str, pd.DataFrame]) -> Figure:
     figure, (left, right) = canvas(2)
-    # Members on a trunk start where it stops.
-    start = curves["trunk"]["epoch"].max() if "trunk" in curves else 0
     for name, curve in curves.items():
-        trunk = name == "trunk"
-        style: dict[str, Any] = {"color": ORANGE if trunk else BLUE, "alpha": 1 if trunk else 0.5}
-        epochs = curve["step"] / len(curve) * curve["epoch"].max() + (0 if trunk else start)
+        group, slash, member = name.rpartition("/")
+        trunk, below = member == "trunk", curves.get(f"{group}{slash}trunk")
+        # Members on a trunk start where it stops.
+        start = 0 if trunk or below is None else below["epoch"].max()
+        colour = ORANGE if trunk else GREY if group else BLUE
+        style: dict[str, Any] = {"color": colour, "alpha": 1 if trunk or len(curves) < 4 else 0.5}
+        epochs = curve["step"] / len(curve) * curve["epoch"].max() + start
         smooth = curve["loss"].rolling(max(5, len(curve) // 15), min_periods=1).mean()
         shown, scored = slice(None, None, max(1, len(curve) // 300)), curve["dev_ce"].notna()
         left.plot(epochs[shown], smooth[shown], linewidth=1, **style)
-        label = "shared trunk" if trunk else "members"
+        label = "shared trunk" if trunk else "other encoders" if group else "members"
         right.plot(epochs[scored], curve["dev_ce"][scored], "o-", linewidth=1, label=label, **style)
     left.set(xlabel="epoch", ylabel="training loss, smoothed")
     right.set(xlabel="epoch", ylabel="cross-entropy on dev")

@@ -7,14 +7,15 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from wel_jax import scoring
 from wel_jax.agreement import krippendorff_alpha
 from wel_jax.experiment import Run
+from wel_jax.readout import read_out
 from wel_jax.report import audit, escape, figures, tables
 from wel_jax.report.tables import Table
 
 _METHODS = {
     "wel": "This model",
+    "wel_md": "The same, sharpened for MD",
     "averaging": "Its members, equally weighted",
     "voting": "Its members, voting",
     "prior": "Ignoring the text",
@@ -26,7 +27,7 @@ def render(
 ) -> str:
     report, split = run.report, list(run.stack.splits)[-1]
     held, source = run.stack.splits[split], report["config"]["data"]
-    probs = scoring.mixture(held.probs, run.ensemble.weights).probs
+    probs = read_out(held.probs, run.ensemble._readout)
     plots = {
         "calibration": figures.calibration(probs, held.soft),
         "contested": figures.contested(probs, run.data.part(split).votes),

@@ -12,16 +12,18 @@ from wel_jax.annotations import Text
 from wel_jax.ensemble import Ensemble, decide, mix
 from wel_jax.errors import WelError
 from wel_jax.files import staged
+from wel_jax.readout import as_readout
 from wel_jax.report.tables import write_rows
 
 Columns = dict[str, list[Any]]
 
 
 def predicted_columns(
-    model: Ensemble, texts: Sequence[Text], ids: Mapping[str, list[str]]
+    model: Ensemble, texts: Sequence[Text], ids: Mapping[str, list[str]], readout: str
 ) -> Columns:
     probs, spread = mix(model, texts)
-    numbers = {f"p_{name}": probs[:, c] for c, name in enumerate(model.classes)}
+    shares = as_readout(probs, model._readout, readout)
+    numbers = {f"p_{name}": shares[:, c] for c, name in enumerate(model.classes)}
     numbers |= {"disagreement": disagreement(probs), "spread": spread}
     ours = {"label": [model.classes[c] for c in decide(model, probs)]}
     ours |= {name: np.round(values, 7).tolist() for name, values in numbers.items()}

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wel_jax import devices, scoring
+from wel_jax import devices
 from wel_jax.assembly import full_name
 from wel_jax.ensemble import decide
 from wel_jax.experiment import REPORT, Run
 from wel_jax.files import write_json, write_text
+from wel_jax.readout import read_out
 from wel_jax.report import audit, page
 
 
@@ -18,9 +19,9 @@ def publish(run: Run, checks: Mapping[str, tuple[int, int]], folder: Path) -> No
     """`items.csv`, `annotators.csv`, `report.html`, and last `report.json`, which marks the end."""
 
     def write() -> None:
-        splits, weights = run.stack.splits, run.ensemble.weights
+        splits, readout = run.stack.splits, run.ensemble._readout
         held = np.concatenate([run.data.indices(name) for name in splits])
-        probs = np.concatenate([scoring.mixture(s.probs, weights).probs for s in splits.values()])
+        probs = np.concatenate([read_out(s.probs, readout) for s in splits.values()])
         items = audit.items_table(
             run.data, audit.Predicted(held, probs, decide(run.ensemble, probs))
         )

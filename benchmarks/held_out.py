@@ -1,0 +1,76 @@
+"""Which ways of weighting and calibrating hold up on items that they were not fitted to.
+
+python benchmarks/held_out.py STACK...
+
+It is five-fold cross-validation within each stack's dev split, repeated. Test is not read.
+"""
+
+import sys
+from collections.abc import Iterator
+
+import measure  # noqa: F401  It puts the checkout on the path.
+import numpy as np
+import pandas as pd
+
+from wel_jax import Stack, devices, load_config, search_weights
+from wel_jax.readout import Readout, read_out
+from wel_jax.search.calibrate import averaged, calibrated, sharpened
+from wel_jax.stack import Split
+
+FOLDS, REPEATS, BAGS = 5, 3, 5
+CONFIG = load_config()
+CE_ALONE = load_config("base", {"loss.f1": 0, "loss.md": 0, "loss.l2": 0})
+
+
+def part(stack: Stack, items: np.ndarray) -> Stack:
+    dev = stack.splits["dev"]
+    held = Split(dev.logits[:, items], dev.soft[items], dev.hard[items])
+    return Stack({"dev": held}, stack.members, stack.classes)
+
+
+def ways(stack: Stack, rng: np.random.Generator) -> Iterator[tuple[str, Readout]]:
+    dev, classes = stack.splits["dev"], len(stack.classes)
+    groups = np.unique([name.rpartition("/")[0] for name in stack.members], return_inverse=True)[1]
+    bags = (part(stack, rng.integers(len(dev.hard), size=len(dev.hard))) for _ in range(BAGS))
+    weights = {
+        "averaging": np.full(len(groups), 1 / len(groups)),
+        "the paper's search": search_weights(stack, CONFIG),
+        "a search for CE": search_weights(stack, CE_ALONE),
+        "bagged searches for CE": np.mean([search_weights(bag, CE_ALONE) for bag in bags], 0),
+    }
+    probs, shrink = dev.probs.astype(float), CONFIG.readout.shrink
+    for name, found in weights.items():
+        yield name, (plain := Readout.plain(found, classes))
+        yield f"{name}, calibrated", calibrated(plain, probs, dev.soft, shrink)
+    for strength in (0, 1, shrink, 100):
+        pooled = calibrated(averaged(groups, classes), probs, dev.soft, strength)
+        yield f"pooled, shrink {strength:g}", sharpened(pooled, probs, dev.soft)
+    for group in range(groups.max() + 1) if groups.any() else ():
+        start = averaged(groups, classes)
+        rest = start.weights * (groups != group)
+        without = calibrated(start._replace(weights=rest / rest.sum()), probs, dev.soft, shrink)
+        yield f"pooled, without {stack.members[(groups == group).argmax()]}", without
+
+
+def cross_validated(stack: Stack) -> pd.DataFrame:
+    count, rng, rows = len(stack.splits["dev"].hard), np.random.default_rng(0), []
+    for _ in range(REPEATS):
+        # Folds of one size, so that the search compiles once.
+        folds = rng.permutation(count)[count % FOLDS :].reshape(FOLDS, -1)
+        for k, fold in enumerate(folds):
+            held = part(stack, fold).splits["dev"]
+            for name, readout in ways(part(stack, np.delete(folds, k, 0).ravel()), rng):
+                said, sharp = (read_out(held.probs, readout, r) for r in ("ce", "md"))
+                ce = -(held.soft * np.log(said)).sum(1).mean()
+                distances = (abs(p - held.soft).sum(1).mean() for p in (said, sharp))
+                rows.append([name, (said.argmax(1) == held.hard).mean(), ce, *distances])
+    table = pd.DataFrame(rows, columns=["", "F1", "CE", "MD", "MD of wel_md"])
+    return table.groupby("", sort=False).mean()
+
+
+if __name__ == "__main__":
+    devices.tune_process()
+    for path in sys.argv[1:]:
+        print(
+            path, cross_validated(Stack.load(path)).round(4).to_string(), "", sep="\n", flush=True
+        )
