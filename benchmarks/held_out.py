@@ -42,7 +42,7 @@ def ways(stack: Stack, rng: np.random.Generator) -> Iterator[tuple[str, Readout]
     for name, found in weights.items():
         yield name, (plain := Readout.plain(found, classes))
         yield f"{name}, calibrated", calibrated(plain, probs, dev.soft, shrink)
-    for strength in (0, 1, shrink, 100):
+    for strength in (0, shrink, 10, 100):
         pooled = calibrated(averaged(groups, classes), probs, dev.soft, strength)
         yield f"pooled, shrink {strength:g}", sharpened(pooled, probs, dev.soft)
     for group in range(groups.max() + 1) if groups.any() else ():

@@ -91,7 +91,7 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.readout = readout = ConfigDict()
     readout.calibrate = True  # Fit the groups' weights, a temperature and a class bias for CE.
-    readout.shrink = 10.0  # How firmly those are held to equal weights and no change.
+    readout.shrink = 3.0  # How firmly those are held to equal weights and no change.
     readout.search = False  # Weight by the joint loss, as when `loss` or `search` is changed.
 
     config.sweep = sweep = ConfigDict()

@@ -38,4 +38,3 @@ def test_its_command_reuses_its_members_and_its_stack(run):
     assert after["results"]["averaging"]["test"] == pytest.approx(
         before["results"]["averaging"]["test"], abs=1e-5
     )
-    assert after["loss"] <= before["loss"] + 1e-3

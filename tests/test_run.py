@@ -16,8 +16,8 @@ from sklearn.metrics import f1_score
 
 import wel_jax
 from wel_jax import Ensemble, WelError, checkpoint, load_config
-from wel_jax.config import group_configs
 from wel_jax.files import locked
+from wel_jax.schema import group_configs
 
 
 def report(folder):

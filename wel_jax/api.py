@@ -10,11 +10,12 @@ from ml_collections import ConfigDict
 
 from wel_jax import devices, experiment
 from wel_jax.annotations import Annotations
-from wel_jax.config import add_own_terms, check, load_config
+from wel_jax.config import add_own_terms, load_config
 from wel_jax.data import sources
 from wel_jax.data.read import read_annotations
 from wel_jax.ensemble import Ensemble
 from wel_jax.report.publish import publish
+from wel_jax.schema import check
 from wel_jax.search.solve import Options, search
 from wel_jax.stack import Stack
 from wel_jax.workdir import held
@@ -26,7 +27,7 @@ def _resolved(config: Config) -> ConfigDict:
     if not isinstance(config, ConfigDict):
         return load_config(config)
     add_own_terms(config := copy.deepcopy(config))
-    check(config, "the config")
+    check(config, load_config(), "the config")
     return config
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from wel_jax import devices, workdir
 from wel_jax.annotations import Annotations
 from wel_jax.baselines import linear
-from wel_jax.config import LINEAR, MAIN
 from wel_jax.ensemble import Group
 from wel_jax.errors import WelError
 from wel_jax.members import build
 from wel_jax.progress import progress_bar
+from wel_jax.schema import LINEAR, MAIN
 from wel_jax.settings import Lineup
 from wel_jax.stack import HELD_OUT, Stack
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from wel_jax.annotations import Annotations
-from wel_jax.config import MAIN, flatten, function_identity, group_configs
+from wel_jax.config import function_identity
 from wel_jax.language import resolve_encoder
 from wel_jax.members.build import Blueprint, Top
 from wel_jax.members.train import Recipe
 from wel_jax.members.views import VIEWS, View
+from wel_jax.schema import MAIN, flatten, group_configs
 from wel_jax.text import Preprocessing
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ import pandas as pd
 
 from wel_jax.annotations import Annotations
 from wel_jax.data import exports, labels, layout, lewidi, parts, shapes
-from wel_jax.data.cells import column_key, factorize, folded, number, recode, tidy_id
+from wel_jax.data.cells import column_key, factorize, number
+from wel_jax.data.controls import Controls, apply_controls, person_key
 from wel_jax.data.labels import label_key
 from wel_jax.data.layout import Columns
 from wel_jax.data.parts import Part
@@ -20,18 +21,6 @@ from wel_jax.data.sheet import Sheet, from_memory, plain_name, read_sheet
 from wel_jax.errors import WelError, closest, listing
 
 log = logging.getLogger(__name__)
-
-
-class Controls(NamedTuple):
-    """What to do with the judgements, once they are found."""
-
-    exclude: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    merge: Sequence[str] = ()
-    order: Sequence[str] = ()
-    repeats: str = "keep"
-    encoding: str = ""
-    seed: int = 0
 
 
 class Reading(NamedTuple):
@@ -116,10 +105,6 @@ def _nothing_left(name: str, notes: Sequence[str]) -> str:
     return f"{name} has no judgement to keep{reasons}. Check the export, and --label."
 
 
-def person_key(name: str) -> str:
-    return folded(tidy_id(name))
-
-
 def _assemble(found: Sequence[Part], controls: Controls, notes: list[str]) -> Annotations:
     rows, judged = parts.join(found)
     judged["item"] = rows["item"].to_numpy()[judged["row"]]
@@ -132,11 +117,7 @@ def _assemble(found: Sequence[Part], controls: Controls, notes: list[str]) -> An
             items.loc[later["item"], column] = later[column].to_numpy()
     fields = parts.text_columns(items)
     textless = (items[fields] == "").all(axis=1).to_numpy()
-    judged = _without(judged, judged["label"] == "", "blank labels", notes)
-    judged = _without(judged, textless[judged["item"]], "judgements with no text", notes)
-    judged = _keep_people(judged, controls, notes)
-    judged = _keep_labels(judged, controls, notes)
-    judged = _keep_repeats(judged, controls.repeats, notes)
+    judged = apply_controls(judged, textless, controls, notes)
     name = listing([part.sheet.name for part in found], 3)
     if judged.empty:
         raise WelError(_nothing_left(name, [*found[0].sheet.notes, *notes]))
@@ -169,67 +150,6 @@ def _assemble(found: Sequence[Part], controls: Controls, notes: list[str]) -> An
     )
     stored = untouched and all(part.export.tool == "Le-Wi-Di" for part in found)
     return _with_stored_labels(annotations, items) if stored else annotations
-
-
-def _without(judged: pd.DataFrame, dropped: Any, reason: str, notes: list[str]) -> pd.DataFrame:
-    if not dropped.any():
-        return judged
-    notes.append(f"{reason}, left out: {int(dropped.sum()):,}")
-    return judged[~np.asarray(dropped)]
-
-
-def _respelled(
-    judged: pd.DataFrame, column: str, spellings: labels.Spellings, names: Sequence[str]
-) -> pd.DataFrame:
-    cells = pd.Series(np.array(names, object)[spellings.codes], judged.index, object)
-    return judged.assign(**{column: cells})
-
-
-def _keep_people(judged: pd.DataFrame, controls: Controls, notes: list[str]) -> pd.DataFrame:
-    if (unnamed := judged["annotator"].isna()).any():
-        if controls.exclude or controls.repeats != "keep":
-            raise WelError("--exclude and --repeats need annotators' names. Pass --annotator.")
-        if not unnamed.all():
-            notes.append("some files do not name their annotators, so no names are used")
-        return judged.assign(annotator=None)
-    people = labels.unify(recode(judged["annotator"], tidy_id), person_key)
-    if people.merged:
-        notes.append(f"annotators read as another spelling: {listing(people.merged, 8)}")
-    if "" in people.keys:
-        blank = (people.codes == people.keys.index("")).sum()
-        notes.append(f'judgements with no annotator, kept as "(unnamed)": {blank:,}')
-    judged = _respelled(judged, "annotator", people, [x or "(unnamed)" for x in people.names])
-    unwanted = [labels.known_key(x, people.keys, "--exclude", person_key) for x in controls.exclude]
-    excluded = np.array([key in unwanted for key in people.keys], bool)[people.codes]
-    return _without(judged, excluded, "judgements of excluded annotators", notes)
-
-
-def _keep_labels(judged: pd.DataFrame, controls: Controls, notes: list[str]) -> pd.DataFrame:
-    found = labels.unify(judged["label"].to_numpy(), label_key)
-    if found.merged:
-        notes.append(f"labels read as another spelling: {listing(found.merged, 8)}")
-    renames = labels.renames(controls.merge, found.keys)
-    uses = np.bincount(found.codes, minlength=len(found.keys))
-    notes += [
-        f'"{k}" merged into "{renames[k]}": {n:,}' for k, n in zip(found.keys, uses) if k in renames
-    ]
-    unwanted = [labels.known_key(x, found.keys, "--drop", label_key) for x in controls.drop]
-    spelled = {label_key(name): name for name in [*renames.values(), *found.names]}
-    names = [spelled[label_key(renames.get(key, key))] for key in found.keys]
-    dropped = np.array([key in unwanted for key in found.keys], bool)[found.codes]
-    return _without(_respelled(judged, "label", found, names), dropped, "dropped labels", notes)
-
-
-def _keep_repeats(judged: pd.DataFrame, rule: str, notes: list[str]) -> pd.DataFrame:
-    if judged["annotator"].isna().any():
-        return judged
-    repeated = judged.duplicated(["item", "annotator"], keep="last" if rule == "last" else "first")
-    # One person's shares of a vote, as in .25 and .75, are no repeat.
-    repeated &= judged["count"] >= 1
-    what = "judgements that repeat an annotator on an item"
-    if rule == "keep" and repeated.any():
-        notes.append(f"{what}, kept (see --repeats): {repeated.sum():,}")
-    return judged if rule == "keep" else _without(judged, repeated, what, notes)
 
 
 def _classes(

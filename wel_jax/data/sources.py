@@ -6,8 +6,9 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from wel_jax.annotations import Annotations
+from wel_jax.data.controls import Controls
 from wel_jax.data.layout import Columns
-from wel_jax.data.read import Controls, Reading, read
+from wel_jax.data.read import Reading, read
 from wel_jax.data.splits import with_splits
 from wel_jax.errors import WelError
 

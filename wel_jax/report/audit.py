@@ -9,7 +9,7 @@ import numpy as np
 from wel_jax.agreement import disagreement, kappas
 from wel_jax.annotations import Annotations
 from wel_jax.baselines.ranking import rank_annotators
-from wel_jax.data.read import person_key
+from wel_jax.data.controls import person_key
 from wel_jax.files import remove
 from wel_jax.report.tables import Table, from_columns, save_csv
 

@@ -13,11 +13,11 @@ from scipy import stats
 from wel_jax import experiment, scoring, settings
 from wel_jax.annotations import Annotations
 from wel_jax.assembly import assemble
-from wel_jax.config import MAIN
 from wel_jax.errors import WelError, listing
 from wel_jax.losses import TERMS
 from wel_jax.members import views
 from wel_jax.report.tables import Spread, Table
+from wel_jax.schema import MAIN
 from wel_jax.search.solve import Options
 from wel_jax.search.sweep import settings_from
 from wel_jax.studies.findings import METRICS, Findings, Rows, examine

@@ -17,7 +17,6 @@ from scipy.special import softmax
 from wel_jax import devices, experiment, scoring, settings, workdir
 from wel_jax.annotations import Annotations
 from wel_jax.assembly import group_folder
-from wel_jax.config import MAIN
 from wel_jax.errors import WelError
 from wel_jax.hub import Params
 from wel_jax.losses import TERMS, Targets, sign
@@ -26,6 +25,7 @@ from wel_jax.members.encoder import Encoder
 from wel_jax.members.step import MEMBERS
 from wel_jax.members.waves import memory_advice, wave_size
 from wel_jax.progress import progress_bar
+from wel_jax.schema import MAIN
 
 log = logging.getLogger(__name__)
 
