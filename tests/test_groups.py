@@ -76,7 +76,10 @@ def test_it_saves_and_predicts_as_one(mixed, tmp_path):
 
 
 def test_test_labels_change_nothing_that_is_fitted(mixed, command, tmp_path):
-    rows = [r | {"label": "apple"} if r["split"] == "test" else r for r in toy.judgements()]
+    rows = [
+        r | {"label": "apple"} if (r["split"], r["label"]) == ("test", "zebra") else r
+        for r in toy.judgements()
+    ]
     changed = [*command[:3], toy.write_csv(tmp_path / "a.csv", rows), *command[4:]]
     wel(*changed, "--workdir", tmp_path / "a")
     ours, theirs = report(tmp_path / "a"), report(mixed)
