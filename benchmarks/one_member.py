@@ -25,7 +25,9 @@ class Enough(Exception):
 def matmul_rate(dtype: object) -> float:
     """FLOP/s of the best of many large products."""
     size = 1024 if jax.default_backend() == "cpu" else 8192
-    x, multiply, times = jnp.ones((size, size), dtype), jax.jit(jnp.matmul), []
+    # A CPU multiplies bfloat16 natively only where the result is float32.
+    multiply = jax.jit(lambda a, b: jnp.matmul(a, b, preferred_element_type=jnp.float32))
+    x, times = jnp.ones((size, size), dtype), []
     for _ in range(40):
         started = time.perf_counter()
         multiply(x, x).block_until_ready()

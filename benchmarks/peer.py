@@ -45,7 +45,7 @@ class Member(torch.nn.Module):
 def half_is_faster() -> bool:
     def seconds(dtype: torch.dtype) -> float:
         x, times = torch.ones(384, 384, dtype=dtype, device=DEVICE), []
-        for _ in range(3):
+        for _ in range(10):
             started = time.perf_counter()
             (x @ x)[0, 0].item()
             times.append(time.perf_counter() - started)

@@ -14,7 +14,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.name = "armis"
     if variant == "best":
         config.encoder.name = "FacebookAI/xlm-roberta-base"
-        config.train.epochs = 8
+        config.train.epochs = 5
     elif variant:
         config.encoder.name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     else:

@@ -10,6 +10,7 @@ from jax import Array
 
 from wel_jax.hub import Architecture
 from wel_jax.members.packing import Batch
+from wel_jax.members.products import half_product
 
 
 def scramble(bits: Array) -> Array:
@@ -75,9 +76,12 @@ class Layer(nn.Module):
     @nn.compact
     def __call__(self, x: Array, batch: Batch, noise: Array | None) -> Array:
         def dense(name: str, x: Array) -> Array:
-            size = len(self.variables["params"][name]["bias"])
-            flat = nn.Dense(size, dtype=self.dtype, name=name)(x.reshape(-1, x.shape[-1]))
-            return flat.reshape(*x.shape[:-1], size)
+            own, flat = self.variables["params"][name], x.reshape(-1, x.shape[-1])
+            if self.dtype == jnp.bfloat16 and jax.default_backend() == "cpu":
+                flat = half_product(flat, own["kernel"]) + own["bias"]
+            else:
+                flat = nn.Dense(len(own["bias"]), dtype=self.dtype, name=name)(flat)
+            return flat.reshape(*x.shape[:-1], -1)
 
         def heads(name: str, x: Array) -> Array:
             return dense(name, x).reshape(*x.shape[:2], self.architecture.heads, -1)

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,13 +15,20 @@ log = logging.getLogger(__name__)
 
 
 def compute_type(precision: str) -> Any:
-    """bfloat16 on TPUs and on GPUs from Ampere on, which multiply it natively."""
+    """`auto` is bfloat16 on the devices that multiply it natively, and else float32."""
     if precision == "auto":
-        device = jax.local_devices()[0]
-        capability = str(getattr(device, "compute_capability", "0")).partition(".")[0]
-        native = device.platform == "tpu" or (capability.isdigit() and int(capability) >= 8)
-        precision = "bfloat16" if native else "float32"
+        precision = "bfloat16" if _gains_from_half() else "float32"
     return jnp.dtype(precision)
+
+
+def _gains_from_half() -> bool:
+    """TPUs, GPUs from Ampere on, and CPUs with AVX-512 BF16, as Linux lists their features."""
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        features = Path("/proc/cpuinfo")
+        return features.exists() and "avx512_bf16" in features.read_text().split()
+    capability = str(getattr(device, "compute_capability", "0")).partition(".")[0]
+    return device.platform == "tpu" or (capability.isdigit() and int(capability) >= 8)
 
 
 @functools.cache
