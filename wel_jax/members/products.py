@@ -3,10 +3,13 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
 
 
 def _multiply(pattern: str, a: Array, b: Array) -> Array:
-    # XLA's CPU kernels for bfloat16 give float32. Any other result is computed in float32 whole.
+    # XLA's CPU kernels for bfloat16 read rows and give float32. Left to itself, XLA folds a
+    # transpose into the product, which then runs in float32 or not at all.
+    a, b = (with_layout_constraint(x, Layout((0, 1))) for x in (a, b))
     return jnp.einsum(pattern, a, b, preferred_element_type=jnp.float32)
 
 
@@ -23,9 +26,7 @@ def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
 
 def _backward(halves: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     (x, kernel), gradient = halves, gradient.astype(jnp.bfloat16)
-    # They also refuse a transposed left side, which XLA would make of this without the barrier.
-    turned = jax.lax.optimization_barrier(x.T)
-    return _multiply("to,io->ti", gradient, kernel), _multiply("it,to->io", turned, gradient)
+    return _multiply("to,io->ti", gradient, kernel), _multiply("it,to->io", x.T, gradient)
 
 
 half_product.defvjp(_forward, _backward)
