@@ -2,6 +2,7 @@
 
 python launch.py --config configs/armis.py
 python launch.py --config configs/armis.py:fast
+python launch.py --config configs/armis.py:best
 """
 
 from ml_collections import ConfigDict

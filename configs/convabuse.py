@@ -2,6 +2,7 @@
 
 python launch.py --config configs/convabuse.py
 python launch.py --config configs/convabuse.py:fast
+python launch.py --config configs/convabuse.py:best
 """
 
 from ml_collections import ConfigDict

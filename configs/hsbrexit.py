@@ -2,6 +2,7 @@
 
 python launch.py --config configs/hsbrexit.py
 python launch.py --config configs/hsbrexit.py:fast
+python launch.py --config configs/hsbrexit.py:best
 """
 
 from ml_collections import ConfigDict

@@ -2,6 +2,7 @@
 
 python launch.py --config configs/mdagreement.py
 python launch.py --config configs/mdagreement.py:fast
+python launch.py --config configs/mdagreement.py:best
 """
 
 from ml_collections import ConfigDict

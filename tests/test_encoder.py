@@ -11,6 +11,7 @@ from wel_jax import WelError
 from wel_jax.hub import load_pretrained
 from wel_jax.members import packing
 from wel_jax.members.encoder import Encoder, keep_mask
+from wel_jax.members.products import half_product
 from wel_jax.text import Preprocessing, clean
 
 REFERENCE = dict(np.load(Path(__file__).parent / "reference" / "hidden.npz"))
@@ -119,3 +120,24 @@ def test_unusable_models_are_named(tmp_path, damage, message):
     damage(toy.write_encoder(tmp_path))
     with pytest.raises(WelError, match=message):
         load_pretrained(str(tmp_path))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 8, 3), (7, 1, 5), (5, 8, 1), (101, 64, 96)])
+def test_half_products_and_their_gradients_match_numpy(shape):
+    (tokens, inner, outer), rng = shape, np.random.default_rng(0)
+    # Small whole numbers are exact in bfloat16.
+    x, kernel, pull = (
+        rng.integers(-8, 9, (2, *size)).astype(np.float32)
+        for size in ((tokens, inner), (inner, outer), (tokens, outer))
+    )
+
+    def all_three(x, kernel, pull):
+        product, backward = jax.vjp(half_product, x, kernel)
+        return product, *backward(pull)
+
+    together = jax.jit(jax.vmap(all_three))(x, kernel, pull)
+    alone = jax.jit(all_three)(x[0], kernel[0], pull[0])
+    expected = x @ kernel, pull @ kernel.swapaxes(1, 2), x.swapaxes(1, 2) @ pull
+    for both, one, right in zip(together, alone, expected):
+        np.testing.assert_array_equal(both, right)
+        np.testing.assert_array_equal(one, right[0])
