@@ -14,7 +14,7 @@ import toy
 from conftest import refused, wel
 
 from wel_jax import WelError, read_annotations
-from wel_jax.data import opening, sheet
+from wel_jax.data import bulk, opening, sheet
 from wel_jax.data.read import read
 from wel_jax.data.splits import with_splits
 
@@ -174,6 +174,42 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, monkeypatch, 
     data = read_annotations(tmp_path / "saved.csv")
     assert triples(data) == Counter(((text,), who, str(label)) for _, text, who, label in ROWS[1:])
     assert (data.ids, data.classes, data.values) == (list("123456"), ("0", "1", "2"), (0, 1, 2))
+
+
+LATE_LINES = {
+    "regular": '{"id": 9, "text": "2024-01-02", "label": 2, "score": 3, "seen": false}',
+    "missing": '{"text": null, "id": 9}',
+    "not a number": '{"id": 9, "score": NaN}',
+    "a new key": '{"id": 9, "text": "a", "note": "b"}',
+    "another type": '{"id": "09", "text": 7, "label": 1.0}',
+    "a long number": '{"id": 9, "score": 9007199254740993}',
+    "a longer number": '{"id": 123456789012345678901234567890}',
+    "nested": '{"id": 9, "text": {"en": "a"}}',
+    "a repeated key": '{"id": 9, "id": 10}',
+    "half an emoji": '{"text": "a\\udc00"}',
+    "a raw tab": '{"text": "a\tb"}',
+    "a string": '"a"',
+    "empty": "",
+}
+
+
+@pytest.mark.parametrize("late", LATE_LINES)
+def test_large_json_lines_read_as_small_ones_do(tmp_path, monkeypatch, late):
+    usual = '{"id": 1, "text": "2024-01-01", "label": 0, "score": 0.5, "seen": true}'
+    path = table(tmp_path, "\n".join([*[usual] * 1200, LATE_LINES[late], usual]), "data.jsonl")
+    by_row = sheet.read_sheet(path).frame
+    monkeypatch.setattr(sheet, "PIECE", 5)
+    assert sheet.read_sheet(path).frame.to_dict() == by_row.to_dict()
+    assert (bulk.read_json_lines(path) is not None) == (late in ("regular", "missing"))
+
+
+def test_a_large_parquet_file_reads_as_a_small_one_does(tmp_path):
+    frame = pd.DataFrame({"text": ["a", None, "b"], "label": [1, None, 2.5], "none": None})
+    frame = frame.assign(day=pd.Timestamp(2024, 1, 2), seen=True, kind=pd.Categorical([*"xyx"]))
+    frame.to_parquet(path := tmp_path / "data.parquet", row_group_size=2)
+    by_row = sheet.read_sheet(path)
+    assert by_row["label"].tolist() == ["1", "", "2.5"]
+    assert bulk.read_parquet(path, by_row.columns).to_dict() == by_row.frame.to_dict()
 
 
 def table(tmp_path, text, name="data.csv"):

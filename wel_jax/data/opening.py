@@ -67,6 +67,13 @@ def chunks(path: Path, file: IO[bytes]) -> Iterator[bytes]:
     file.seek(0)
 
 
+def seekable(path: Path, file: IO[bytes]) -> IO[bytes]:
+    """Parquet and xlsx are read from their ends, which is slow through gzip."""
+    if isinstance(file, io.BufferedReader):
+        return file
+    return io.BytesIO(b"".join(chunks(path, file)))
+
+
 def decoded(path: Path, file: IO[bytes], encoding: str, notes: list[str]) -> TextIO:
     """The file as text. Unless it is told the encoding, it notes any other than UTF-8."""
     head = file.read(4096)

@@ -1,7 +1,6 @@
 """Any supported file as a table of strings, whole or a piece at a time."""
 
 import dataclasses
-import io
 import re
 import warnings
 import zipfile
@@ -34,6 +33,8 @@ class Sheet:
     """Every cell is a string. The index is each row's number in the file."""
     unit: str = "row"
     """What those numbers count."""
+    format: str = ""
+    """`parquet` or `json`, where it is one of them."""
     delimiter: str = ""
     encoding: str = ""
     notes: list[str] = dataclasses.field(default_factory=list)
@@ -84,16 +85,24 @@ def read_sheet(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Sh
     frames: list[pd.DataFrame] = []
     for piece in pieces(path, wanted, encoding):
         large = not frames and len(piece.frame) == PIECE and len(piece.columns) > 1
-        if large and piece.encoding in ("utf-8", "cp1252") and piece.frame.index[0] == 2:
-            whole = bulk.read_regular(path, piece.columns, piece.delimiter, piece.encoding)
-            if whole is not None:
-                return dataclasses.replace(piece, frame=whole)
+        if large and (whole := _at_once(path, piece)) is not None:
+            return dataclasses.replace(piece, frame=whole)
         cells = piece.frame.to_numpy().ravel().tolist()
         shared = np.array(list(map(pool.setdefault, cells, cells)), object)
         frames.append(_frame(shared, piece.columns, piece.frame.index))
     frame = pd.concat(frames)
     ragged = any(len(part.columns) != len(frame.columns) for part in frames)
     return dataclasses.replace(piece, frame=frame.fillna("") if ragged else frame)
+
+
+def _at_once(path: Path, first: Sheet) -> pd.DataFrame | None:
+    if first.format == "parquet":
+        return bulk.read_parquet(path, first.columns)
+    if first.format == "json" and first.unit == "line" and first.encoding == "utf-8":
+        return bulk.read_json_lines(path)
+    if first.delimiter and first.encoding in ("utf-8", "cp1252") and first.frame.index[0] == 2:
+        return bulk.read_delimited(path, first.columns, first.delimiter, first.encoding)
+    return None
 
 
 def from_memory(table: Any, name: str = "the table") -> Sheet:
@@ -117,7 +126,7 @@ def pieces(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Iterat
         magic = file.read(4)
         file.seek(0)
         if magic == b"PAR1":
-            frames = _parquet(path, file)
+            blank.format, frames = "parquet", _parquet(path, file)
         elif magic == b"PK\x03\x04":
             frames = _by_row(blank, _workbook(path, file, known, blank.notes), known, "")
         else:
@@ -135,17 +144,18 @@ def pieces(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Iterat
 def _text_frames(path: Path, text: Any, blank: Sheet, known: Collection[str]) -> Iterator[Any]:
     start = text.read(4096).lstrip()
     text.seek(0)
+    blank.encoding = text.encoding.removesuffix("-sig")
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if suffixes & {".json", ".jsonl", ".ndjson"} or re.match(r'(\[\s*)?\{\s*"', start):
+        blank.format = "json"
         blank.unit, records = nested.records(path, text) if start else ("", iter(()))
         return _by_record(records)
     blank.unit = "line"
     first = {column_key(cell.strip('"')) for cell in re.split("[,;\t|]", start.partition("\n")[0])}
     if ".txt" in suffixes and sum(name in known for name in first) < 2:
         return _by_record((n, {"text": line}) for n, line in enumerate(text, 1))
-    delimiter, rows = delimited.split_rows(path, text)
-    blank.delimiter, blank.encoding = delimiter, text.encoding.removesuffix("-sig")
-    return _by_row(blank, rows, known, delimiter)
+    blank.delimiter, rows = delimited.split_rows(path, text)
+    return _by_row(blank, rows, known, blank.delimiter)
 
 
 def _batched(things: Iterable[Any]) -> Iterator[list[Any]]:
@@ -225,19 +235,12 @@ def _column_names(header: list[str]) -> list[str]:
     return list(columns)
 
 
-def _seekable(path: Path, file: IO[bytes]) -> IO[bytes]:
-    """Parquet and xlsx are read from their ends, which is slow through gzip."""
-    if isinstance(file, io.BufferedReader):
-        return file
-    return io.BytesIO(b"".join(opening.chunks(path, file)))
-
-
 def _parquet(path: Path, file: IO[bytes]) -> Iterator[pd.DataFrame]:
     import pyarrow
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(_seekable(path, file))
+        table = parquet.ParquetFile(opening.seekable(path, file))
         groups = map(table.metadata.row_group, range(table.num_row_groups))
         size = max(sum(group.total_byte_size for group in groups), table.metadata.num_rows * 8)
         opening.check_size(path, size, "when unpacked")
@@ -267,7 +270,7 @@ def _workbook(
         top = [row for _, row in islice(rows(page), 20)]
         return max((sum(column_key(cell) in known for cell in row) for row in top), default=-1)
 
-    file = _seekable(path, file)
+    file = opening.seekable(path, file)
     with zipfile.ZipFile(file) as archive:
         opening.check_size(path, sum(e.file_size for e in archive.infolist()), "when unpacked")
     try:
