@@ -160,7 +160,8 @@ def _classes(
     controls: Controls,
     notes: list[str],
 ) -> tuple[tuple[str, ...], tuple[float, ...] | None, np.ndarray]:
-    codes, used = factorize(judged["label"].to_numpy())
+    codes, distinct = factorize(judged["label"].to_numpy())
+    used = distinct.tolist()
     labels.check_class_count(name, used, int(max(len(judged), judged["count"].sum())), len(items))
     if both := labels.combined(used):
         row, sizes = (
