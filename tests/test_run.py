@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import toy
-from conftest import ROOT, refused, wel
+from conftest import ROOT, finish, launch, refused, wel
 from scipy.special import softmax
 from sklearn.metrics import f1_score
 
@@ -132,7 +132,8 @@ def test_a_damaged_member_is_named_and_redone_alone(folder, saved, training, tab
     content = bytearray(largest.read_bytes())
     content[200:-200] = bytes(len(content) - 400)
     largest.write_bytes(content)
-    assert str(member) in refused("predict", folder, table)
+    said = finish(launch("predict", folder, table), status=2).err
+    assert str(member) in said and "Traceback" not in said
     shutil.rmtree(member)
     before = stamps(folder)
     wel(*training(), "--workdir", folder)

@@ -67,8 +67,15 @@ def _stop(number: int, frame: object) -> NoReturn:
     raise KeyboardInterrupt(number)
 
 
+def _unraisable(event: "sys.UnraisableHookArgs") -> None:
+    # When one read of a damaged checkpoint fails, the others finish after Orbax stopped waiting.
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
+
+
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, _stop)
+    sys.unraisablehook = _unraisable
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     sys.exit(execute(sys.argv[1:] if argv is None else argv))
