@@ -106,6 +106,19 @@ def test_a_member_is_the_same_alone_as_in_a_wave(task, data):
     )
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_large_members_in_turn_learn_as_they_do_together(task, data, monkeypatch, precision):
+    def dev_ce():
+        step.training_step.cache_clear()
+        step.forward_step.cache_clear()
+        return fitted(task, data, 3, epochs=1, precision=precision)[-1].dev_ce
+
+    with monkeypatch.context() as patch:
+        patch.setattr(step, "LARGE", 0)
+        in_turn = dev_ce()
+    np.testing.assert_allclose(in_turn, dev_ce(), atol=1e-4 if precision == "float32" else 1e-2)
+
+
 def test_the_epoch_of_lowest_dev_ce_is_kept(task, data):
     # Against dev labels that are all wrong, learning only does harm.
     misleading = task._replace(dev_soft=np.roll(task.dev_soft, 1, 1))
@@ -117,7 +130,7 @@ def test_the_epoch_of_lowest_dev_ce_is_kept(task, data):
 def test_cached_activations_give_the_trunks_own_logits(task, data):
     trunk, mesh = fitted(task, data)[-1].best, devices.mesh_for(1)
     top, model = (
-        tasks.top_task(task, forward.unstacked(trunk, 0), 1),
+        tasks.top_task(task, forward.unstacked(trunk, 0), 1, RECIPE),
         Encoder(task.architecture, "mean"),
     )
     assert set(top.params) == {"layer_1", "head"}

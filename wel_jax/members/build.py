@@ -106,7 +106,7 @@ def on_trunk(
     trunk = start.vocabulary.shrink(checkpoint.load(folder / TRUNK))
     own = {key: value for key, value in plan.top._asdict().items() if key != "layers"}
     recipe = dataclasses.replace(plan.recipe, **own)
-    return tasks.top_task(start.task, trunk, plan.top.layers), recipe
+    return tasks.top_task(start.task, trunk, plan.top.layers, recipe), recipe
 
 
 def jobs_for(views: Sequence[View], seed: int, recipe: Recipe) -> list[Job]:

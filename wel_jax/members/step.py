@@ -22,6 +22,8 @@ from wel_jax.members.packing import Batch
 
 MEMBERS = P("lanes")
 ROWS = P("lanes", "rows")
+LARGE = 500_000
+"""Parameters in a member."""
 
 TrainingLoss = Callable[[Array, Array], Array]
 """[items, classes] logits and label distributions, to [items] losses."""
@@ -61,10 +63,16 @@ def start(params: Params) -> State:
 
 
 def over_members(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`vmap`, except that a lone member keeps plain matrix products, which are faster."""
+    """`vmap`, except where plain matrix products are faster.
+
+    That is for a lone member, and for large ones on a CPU, whose caches hold only one's arrays.
+    """
 
     def mapped(*trees: Any) -> Any:
-        if len(jax.tree.leaves(trees)[0]) > 1:
+        if (count := len(jax.tree.leaves(trees)[0])) > 1:
+            size = sum(x.size for x in jax.tree.leaves(trees[0])) / count
+            if jax.default_backend() == "cpu" and size > LARGE:
+                return jax.lax.map(lambda own: function(*own), trees)
             return jax.vmap(function)(*trees)
         result = function(*jax.tree.map(lambda x: x[0], trees))
         return jax.tree.map(lambda x: x[None], result)

@@ -9,9 +9,8 @@ from wel_jax.annotations import Annotations
 from wel_jax.errors import WelError
 from wel_jax.hub import Params, Pretrained
 from wel_jax.members import forward
-from wel_jax.members.encoder import Encoder
 from wel_jax.members.packing import tokenize
-from wel_jax.members.train import Task
+from wel_jax.members.train import Recipe, Task, reader
 from wel_jax.text import Preprocessing
 
 log = logging.getLogger(__name__)
@@ -68,13 +67,13 @@ def check_top_layers(layers: int, depth: int) -> None:
         )
 
 
-def top_task(task: Task, trunk: Params, layers: int) -> Task:
+def top_task(task: Task, trunk: Params, layers: int, recipe: Recipe) -> Task:
     """Fine-tuning a trained trunk's top `layers` and head, on the activations of the rest."""
     depth = task.architecture.layers
     check_top_layers(layers, depth)
     names = ["head", *(f"layer_{i}" for i in range(depth - layers, depth))]
     lower = {name: params for name, params in trunk.items() if name not in names}
-    encoder = Encoder(task.architecture, task.pooling)
+    encoder = reader(task, recipe)
     return task._replace(
         params={name: trunk[name] for name in names},
         train=forward.activations(encoder, lower, task.train),

@@ -111,7 +111,7 @@ def fit(
                 _check_finite(losses[-1], jobs, epoch)
             on_step(1 / steps)
         curves = np.stack(losses + devices.fetch(list(running)), 1)
-        logits = forward.logits(Encoder(task.architecture, task.pooling), state[0], task.dev, mesh)
+        logits = forward.logits(reader(task, recipe), state[0], task.dev, mesh)
         dev_ce = -(task.dev_soft * log_softmax(logits, -1)).sum(-1).mean(-1)
         _check_finite(dev_ce, jobs, epoch)
         for curve, layout in zip(curves, layouts):
@@ -132,6 +132,11 @@ def learning_rates(peak: float, warmup: float, steps: int) -> np.ndarray:
         optax.linear_schedule(peak, 0, steps - rise),
     ]
     return np.asarray(optax.join_schedules(pieces, [rise])(np.arange(steps)), np.float32)
+
+
+def reader(task: Task, recipe: Recipe) -> Encoder:
+    """The encoder for the forward passes within training."""
+    return Encoder(task.architecture, task.pooling, dtype=precision.compute_type(recipe.precision))
 
 
 def _encoder(task: Task, recipe: Recipe, grid: Grid) -> Encoder:
