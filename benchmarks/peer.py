@@ -1,7 +1,7 @@
 """The PyTorch and transformers loop that training is measured against. It needs the `peer` extra.
 
 It has fused AdamW, length-sorted batches, the fastest precision on the machine, and our recipe.
-`training.py` runs it as `peer.py DATA.json (step | train FOLDER | predict FOLDER TEXTS)`.
+`training.py` runs it as `peer.py DATA.json (step | (train | save) FOLDER | predict FOLDER TEXTS)`.
 """
 
 import copy
@@ -138,6 +138,12 @@ def train(folder: str) -> None:
     np.savez(Path(folder, "stack.npz"), dev_logits=stacked, dev_soft=soft, dev_hard=JOB["dev_hard"])
 
 
+def save(folder: str) -> None:
+    Path(folder).mkdir()
+    for member in range(10):
+        save_file(Member().state_dict(), Path(folder, f"{member}.safetensors"))
+
+
 def predict(folder: str, texts: str) -> None:
     ids, model, probs = encode(Path(texts).read_text().splitlines()), Member().to(DEVICE), []
     for path in Path(folder).glob("*.safetensors"):
@@ -147,4 +153,4 @@ def predict(folder: str, texts: str) -> None:
 
 
 if __name__ == "__main__":
-    {"step": step, "train": train, "predict": predict}[sys.argv[2]](*sys.argv[3:])
+    {"step": step, "train": train, "save": save, "predict": predict}[sys.argv[2]](*sys.argv[3:])

@@ -1,6 +1,6 @@
 """Training and prediction against PyTorch, on HS-Brexit.
 
-python benchmarks/training.py [step] [whole] [scaling] [streaming]
+python benchmarks/training.py [step] [whole] [prediction] [scaling] [streaming]
 
 It needs the `peer` extra. transformers imports PyTorch wherever it finds it, which slows our
 start, so `WEL_PEER_PYTHON` may name another environment's Python that has the extra.
@@ -80,14 +80,21 @@ def whole() -> None:
     show("checkpoints, ours: MB", megabytes(ours))
     show("  times smaller", megabytes(theirs) / megabytes(ours), least=4)
 
-    texts = SCRATCH / "texts.txt"
+
+def prediction() -> None:
+    """The time does not depend on the weights, so the peer's ten models are not trained."""
+    ours, theirs, texts = SCRATCH / "ours", SCRATCH / "untrained", SCRATCH / "texts.txt"
+    wel("--config", "hsbrexit:fast", "--workdir", ours)
+    peer("hsbrexit:fast", "save", theirs)
     texts.write_text("\n".join([" ".join(text.split()) for (text,) in DATA.texts] * 3))
-    fast, slow = wel("predict", ours, texts), peer("hsbrexit:fast", "predict", theirs, texts)
-    kept = np.count_nonzero(report["weights"])
+    slow = peer("hsbrexit:fast", "predict", theirs, texts)
+    kept = np.count_nonzero(json.loads((ours / "report.json").read_text())["weights"])
     show(f"predicting {3 * len(DATA)} texts, PyTorch: seconds", slow.seconds)
-    show(f"predicting them with our {kept} members, compilation included: seconds", fast.seconds)
-    show("  of which compiling", fast.compiling)
-    show("  times faster", slow.seconds / fast.seconds, least=3)
+    for precision in ("auto", "float32"):
+        fast = wel("predict", ours, texts, "--precision", precision)
+        show(f"our {kept} members, --precision {precision}: seconds", fast.seconds)
+        show("  of which compiling", fast.compiling)
+        show("  times faster", slow.seconds / fast.seconds, least=3)
 
 
 def scaling() -> None:
@@ -139,4 +146,4 @@ def streaming() -> None:
 
 
 if __name__ == "__main__":
-    measure.main(step, whole, scaling, streaming)
+    measure.main(step, whole, prediction, scaling, streaming)

@@ -21,6 +21,15 @@ def predicted(*arguments):
     return pd.read_csv(io.StringIO(wel("predict", *arguments).out), dtype={"id": str})
 
 
+def test_bfloat16_predicts_nearly_the_same(saved, table):
+    plain, half = (
+        predicted(saved, table, *flags).filter(like="p_").to_numpy()
+        for flags in ([], ["--precision", "bfloat16"])
+    )
+    assert 0 < abs(plain - half).max() < 0.03
+    assert "float32" in refused("predict", saved, table, "--precision", "half")
+
+
 def test_every_input_format_gives_the_same_rows(saved, tmp_path):
     frame = pd.DataFrame({"id": ["007", "b", "c", "d", "e"], "text": TEXTS})
     frame.to_csv(tmp_path / "a.csv", index=False)

@@ -14,6 +14,7 @@ from wel_jax.errors import WelError, listing
 from wel_jax.files import write_json
 from wel_jax.members.group import EncoderGroup
 from wel_jax.readout import Readout, as_readout, read_out
+from wel_jax.schema import PRECISIONS
 from wel_jax.workdir import FORMAT, IDENTITY, read_versioned
 
 MANIFEST = "ensemble.json"
@@ -36,13 +37,13 @@ class Group(Protocol):
     def describe(self) -> dict[str, Any]: ...
 
 
-def _restore_linear(folder: Path, described: dict[str, Any]) -> Group:
+def _restore_linear(folder: Path, described: dict[str, Any], precision: str) -> Group:
     from wel_jax.baselines.linear import LinearGroup  # scikit-learn takes a second to import.
 
     return LinearGroup(folder)
 
 
-KINDS: dict[str, Callable[[Path, dict[str, Any]], Group]] = {
+KINDS: dict[str, Callable[[Path, dict[str, Any], str], Group]] = {
     "independent": EncoderGroup.restore,
     "shared": EncoderGroup.restore,
     "linear": _restore_linear,
@@ -75,8 +76,13 @@ class Ensemble:
         return self._readout.weights
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Ensemble":
-        """Open a run's folder. That needs no network, and executes nothing from the folder."""
+    def load(cls, folder: str | Path, *, precision: str = "float32") -> "Ensemble":
+        """Open a run's folder. That needs no network, and executes nothing from the folder.
+
+        With the `precision` `auto`, it predicts in bfloat16 on the devices where that is faster.
+        """
+        if precision not in PRECISIONS:
+            raise WelError(f'there is no precision "{precision}". Choose {listing(PRECISIONS)}.')
         path = Path(folder) / MANIFEST
         if not path.is_file():
             remedy = "Name the --workdir of a finished `wel run`."
@@ -85,7 +91,9 @@ class Ensemble:
             raise WelError(f"{folder} holds no saved ensemble. {remedy}")
         saved = read_versioned(path)
         try:
-            groups = [KINDS[g["kind"]](Path(folder) / g["folder"], g) for g in saved["groups"]]
+            groups = [
+                KINDS[g["kind"]](Path(folder) / g["folder"], g, precision) for g in saved["groups"]
+            ]
             members, own = sum(len(group.members) for group in groups), saved["readout"]
             readout = Readout(
                 np.array(saved["weights"], float).reshape(members),

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from wel_jax.errors import WelError, closest, listing
 from wel_jax.text import CLEANINGS, JOININGS
 
+PRECISIONS = ("auto", "float32", "bfloat16")
 MAIN, LINEAR = "encoder", "linear"
 """The names of the config's own group of members, and of the linear one."""
 
@@ -24,7 +25,7 @@ _CHOICES = {
     "encoder.pooling": ("cls", "mean"),
     "members.view": ("random", "topann", "soft"),
     "members.trunk": ("independent", "shared"),
-    "train.precision": ("auto", "float32", "bfloat16"),
+    "train.precision": PRECISIONS,
     "train.attention": ("auto", "plain", "fused"),
     "tune.target": ("encoder", "members"),
     "baselines.combine": ("sum", "mean"),

@@ -104,6 +104,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         default="ce",
         help="ce: calibrated shares (the default); md: sharpened for Manhattan distance",
     )
+    sub["predict"].add_argument(
+        "--precision",
+        default="float32",
+        help="float32 (the default), bfloat16, or auto: bfloat16 where the device is faster with it",
+    )
     _add_columns(sub["predict"], ("text", "item", "encoding"))
     sub["search"].add_argument("stack", type=Path, metavar="STACK", help="a stack.npz")
     _add_config(sub["search"])

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def main(args: argparse.Namespace) -> None:
     devices.tune_process()
-    model = Ensemble.load(args.folder)
+    model = Ensemble.load(args.folder, precision=args.precision)
     if args.out and args.out.resolve() == args.file.resolve():
         raise WelError(f"--out would overwrite the input, {args.file}. Choose another name.")
     if threshold := model._threshold:

@@ -17,6 +17,7 @@ from wel_jax.hub import Architecture, Params
 from wel_jax.members import forward
 from wel_jax.members.encoder import Encoder
 from wel_jax.members.packing import tokenize
+from wel_jax.members.precision import compute_type
 from wel_jax.members.step import MEMBERS
 from wel_jax.text import Preprocessing
 
@@ -37,6 +38,8 @@ class EncoderGroup:
     rules: Preprocessing
     architecture: Architecture
     pooling: str
+    precision: str = "float32"
+    """Chosen when the group is opened, and not saved."""
 
     def logits(self, texts: Sequence[Text]) -> np.ndarray:
         """[members, texts, classes]"""
@@ -48,7 +51,7 @@ class EncoderGroup:
                 len(texts),
                 self.rules.max_length,
             )
-        encoder = Encoder(self.architecture, self.pooling)
+        encoder = Encoder(self.architecture, self.pooling, dtype=compute_type(self.precision))
         mesh = devices.mesh_for(1, local=True)
         trunk, members = self._params
         return np.concatenate([forward.logits(encoder, m, corpus, mesh, trunk) for m in members])
@@ -59,11 +62,11 @@ class EncoderGroup:
     def describe(self) -> dict[str, Any]:
         """What `restore` needs besides the folder, as JSON."""
         described = dataclasses.asdict(self)
-        del described["folder"]
+        del described["folder"], described["precision"]
         return described
 
     @classmethod
-    def restore(cls, folder: Path, described: dict[str, Any]) -> "EncoderGroup":
+    def restore(cls, folder: Path, described: dict[str, Any], precision: str) -> "EncoderGroup":
         return cls(
             described["kind"],
             folder,
@@ -71,6 +74,7 @@ class EncoderGroup:
             Preprocessing(**described["rules"]),
             Architecture(**described["architecture"]),
             described["pooling"],
+            precision,
         )
 
     @cached_property
