@@ -107,7 +107,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     sub["predict"].add_argument(
         "--precision",
         default="float32",
-        help="float32 (the default), bfloat16, or auto: bfloat16 where the device is faster with it",
+        help="float32 (the default), bfloat16, or auto: bfloat16 where that is faster",
     )
     _add_columns(sub["predict"], ("text", "item", "encoding"))
     sub["search"].add_argument("stack", type=Path, metavar="STACK", help="a stack.npz")
