@@ -79,7 +79,7 @@ class Annotations:
             )
         return hard
 
-    @property
+    @cached_property
     def _leading(self) -> np.ndarray:
         return self.votes >= self.votes.max(1, keepdims=True) - 1e-9
 
