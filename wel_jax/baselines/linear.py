@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
@@ -45,8 +46,8 @@ def build(folder: Path, train: Annotations, dev: Annotations) -> None:
     rows = sparse.vstack([seen[items], sparse.csr_matrix((classes, seen.shape[1]))], "csr")
     model, best, arrays = LogisticRegression(max_iter=200, warm_start=True), np.inf, {}
     for strength in _STRENGTHS:
-        # Stopping before convergence, and the name `C`, are nothing that a user could act on.
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
             model.set_params(C=strength).fit(rows, np.r_[labels, np.arange(classes)], weights)
         # With two classes, scikit-learn keeps the second one's logit alone.
         missing = classes - len(model.coef_)
