@@ -128,7 +128,7 @@ def pieces(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Iterat
         if magic == b"PAR1":
             blank.format, frames = "parquet", _parquet(path, file)
         elif magic == b"PK\x03\x04":
-            frames = _by_row(blank, _workbook(path, file, known, blank.notes), known, "")
+            frames = _by_row(blank, _workbook(path, file, known, blank.notes), known)
         else:
             frames = _text_frames(
                 path, opening.decoded(path, file, encoding, blank.notes), blank, known
@@ -155,7 +155,7 @@ def _text_frames(path: Path, text: Any, blank: Sheet, known: Collection[str]) ->
     if ".txt" in suffixes and sum(name in known for name in first) < 2:
         return _by_record((n, {"text": line}) for n, line in enumerate(text, 1))
     blank.delimiter, rows = delimited.split_rows(path, text)
-    return _by_row(blank, rows, known, blank.delimiter)
+    return _by_row(blank, rows, known)
 
 
 def _batched(things: Iterable[Any]) -> Iterator[list[Any]]:
@@ -179,9 +179,7 @@ def _by_record(records: Iterable[nested.Record]) -> Iterator[pd.DataFrame]:
     return map(_frame_of_records, _batched(records))
 
 
-def _by_row(
-    sheet: Sheet, rows: Iterator[Row], known: Collection[str], delimiter: str
-) -> Iterator[pd.DataFrame]:
+def _by_row(sheet: Sheet, rows: Iterator[Row], known: Collection[str]) -> Iterator[pd.DataFrame]:
     skipped = {"title rows": 0, "empty rows": 0, "repeats of the header": 0}
 
     def filled() -> Iterator[Row]:
@@ -193,7 +191,7 @@ def _by_row(
                 skipped["empty rows"] += 1
 
     start = list(islice(rows, delimited.SAMPLE))
-    one_column = bool(delimiter) and all(len(row) <= 1 for _, row in start)
+    one_column = bool(sheet.delimiter) and all(len(row) <= 1 for _, row in start)
     remaining = filled()
     if not (head := list(islice(remaining, delimited.SAMPLE))):
         return
@@ -208,7 +206,7 @@ def _by_row(
             elif len(row) == len(header):
                 yield number, row
             elif len(header) == 1:
-                yield number, [f"{delimiter} ".join(row)]
+                yield number, [f"{sheet.delimiter} ".join(row)]
             elif "".join(row[len(header) :]).strip():
                 raise WelError(
                     f"{sheet.name}, {sheet.unit} {number}, has {len(row)} cells, and the header"
