@@ -44,7 +44,9 @@ def main() -> None:
     seen, pretrained = data.part("train"), load_pretrained(group.encoder.name)
     task = inputs.for_whole_encoder(pretrained, group, seen, data.part("dev"))
     how, ticks = dataclasses.replace(group.train, epochs=1), [time.perf_counter()]
-    member = loop.Member(views.random_views(seen, 1, 0)[0], 0, how.learning_rate, how.weight_decay)
+    member = loop.Member(
+        views.draw("random", seen, 1, 0)[0], 0, how.learning_rate, how.weight_decay
+    )
     shares = []
 
     def tick(share: float) -> None:

@@ -5,9 +5,14 @@ is their method on a small encoder. The other configs start from these.
 """
 
 import optax
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 
 GRID = (0.0, 1e-4, 1e-3, 0.01, 0.1, 1.0)
+
+
+def part(name: str) -> FieldReference:
+    """A key that takes a built-in part's name, or your own function: see docs/parts.md."""
+    return FieldReference(name, field_type=object)
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -62,7 +67,7 @@ def get_config(variant: str = "") -> ConfigDict:
     members.kind = "encoder"  # The name of a file in wel_jax/members/kinds.
     # 0 leaves it to the run: the trunk alone, or ten members if another key of `members` is set.
     members.count = 0
-    members.view = "random"  # The labels that each member learns from. Or `topann`, or `soft`.
+    members.view = part("random")  # The labels that each member learns from. Or `topann`, `soft`.
     members.trunk = "shared"  # Members share the lower layers. `independent` is the paper's way.
     members.layers = 1  # On a shared trunk, each member trains this many top layers,
     members.epochs = 1  # for this many epochs,
@@ -78,6 +83,8 @@ def get_config(variant: str = "") -> ConfigDict:
     train.clip = 1.0  # Scale gradients down to at most this norm.
     train.dropout = 0.1
     train.loss = optax.softmax_cross_entropy  # Maps (logits, labels) to a loss per item.
+    train.optimiser = part("adamw")  # With its schedule, from the rate, decay and warm-up above.
+    train.item_weights = part("equal")  # Or by the item's annotators' `annohard` or `annosoft`.
     train.also_weight = (0.5,)  # Of each --also question's loss: one number, or one for each.
     train.precision = "auto"  # Use bfloat16 where it is faster. Or `float32`, or `bfloat16`.
     train.attention = "auto"  # Use the fused kernel where it works. Or `plain`, or `fused`.
@@ -94,7 +101,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.terms = ConfigDict()  # Your own terms by name: functions of (probs, targets, weights).
 
     config.search = search = ConfigDict()
-    search.optimiser = "sep_cma_es"  # docs/losses.md lists the others.
+    search.optimiser = part("sep_cma_es")  # docs/losses.md lists the others.
     search.population = 16  # Candidates per generation.
     search.generations = 60
     search.seeds = 1  # Search each setting this many times, and keep the best.

@@ -61,6 +61,15 @@ def finish(process, status=0):
     return Result(status, out, err)
 
 
+def compiles(document):
+    """The last check of a test, which is skipped without LaTeX."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", document.name]
+    done = subprocess.run(command, cwd=document.parent, capture_output=True, errors="replace")
+    assert not done.returncode and "Overfull \\hbox" not in done.stdout, done.stdout
+
+
 @pytest.fixture(scope="session", autouse=True)
 def common(tmp_path_factory):
     """A folder that parallel workers share, which is also the cache of compiled programs."""

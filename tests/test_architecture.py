@@ -47,6 +47,7 @@ def test_all_that_is_not_private_has_a_docstring():
     [
         *("annotations", "losses", "stack", "config.load", "data.read", "ensemble.model", "api"),
         *("annotators.ranking", "baselines.features", "baselines.weighted", "pipeline.consensus"),
+        *("api.run", "api.estimator"),
     ],
 )
 def test_the_public_examples_run(name, saved, table, encoder, tmp_path, monkeypatch):

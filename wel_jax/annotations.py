@@ -1,5 +1,6 @@
 """Who said what about which item, and the hard and soft labels that follow."""
 
+import copy
 import dataclasses
 import hashlib
 import json
@@ -167,6 +168,11 @@ class Annotations:
         arrays["item"] = place[self.item[kept]]
         also = tuple(x._replace(distributions=x.distributions[items]) for x in self.also)
         return dataclasses.replace(self, ids=ids, texts=texts, also=also, **arrays)
+
+    def copy(self) -> "Annotations":
+        """The same with arrays of its own, for a user's function, which may change them."""
+        arrays = {k: getattr(self, k) for k in self.__dataclass_fields__}
+        return Annotations(**{name: copy.copy(value) for name, value in arrays.items()})
 
     def indices(self, split: str) -> np.ndarray:
         """The indices of one split's items."""

@@ -1,7 +1,10 @@
 """The one exception that stands for a user's mistake, and help in wording it."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import functools
+import traceback
+from collections.abc import Iterable, Iterator
 
 
 class WelError(ValueError):
@@ -38,4 +41,28 @@ def first_line(error: BaseException) -> str:
 
 def function_name(function: object) -> str:
     """What messages, reports and records call a user's function."""
+    while isinstance(function, functools.partial):
+        function = function.func
     return getattr(function, "__name__", None) or type(function).__name__
+
+
+class Fault(Exception):
+    """What is wrong with a function's result, in words that follow its name."""
+
+
+@contextlib.contextmanager
+def blaming(key: str, function: object, wanted: str) -> Iterator[None]:
+    """Turn a `Fault` or a failure of a config's function into a message that names it."""
+    name = f"{key} ({function_name(function)})"
+    try:
+        yield
+    except Fault as fault:
+        raise WelError(f"{name} {fault}. {wanted}") from fault
+    except WelError:
+        raise
+    except Exception as error:  # The function is the user's own.
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.name == function_name(function)]
+        place = f" at line {own[-1].lineno}" if own else ""
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise WelError(f"{name} fails{place}: {cause}. {wanted}") from error

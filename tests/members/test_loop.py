@@ -8,7 +8,17 @@ import toy
 
 from wel_jax import WelError, read_annotations
 from wel_jax.config.load import load_plan
-from wel_jax.members import batches, forward, inputs, loop, parallel, saving, step, views
+from wel_jax.members import (
+    batches,
+    forward,
+    inputs,
+    loop,
+    optimisers,
+    parallel,
+    saving,
+    step,
+    views,
+)
 from wel_jax.members.objectives import ordinal_cross_entropy
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.layers import Compute
@@ -30,13 +40,13 @@ def task(data, encoder):
 
 def fitted(task, data, members=1, precision="float32", view="random", **changes):
     task = task._replace(encoder=task.encoder.clone(compute=Compute(jax.numpy.dtype(precision))))
-    drawn = views.VIEWS[view](data.part("train"), members, 0)
+    drawn = views.draw(view, data.part("train"), members, 0)
     together = [loop.Member(one, 0, 0.01, 0.01) for one in drawn]
     return list(loop.fit(task, together, dataclasses.replace(GROUP.train, **changes)))
 
 
 def test_training_equals_adamw_written_out_in_numpy(task, data):
-    member = loop.Member(views.soft_views(data.part("train"), 1, 0)[0], 0, 0.01, 2.0)
+    member = loop.Member(views.draw("soft", data.part("train"), 1, 0)[0], 0, 0.01, 2.0)
     plan = dataclasses.replace(GROUP.train, epochs=1, clip=0.05, warmup=2)
     (ours,) = loop.fit(task, [member], plan)
 
@@ -86,7 +96,7 @@ def test_training_equals_adamw_written_out_in_numpy(task, data):
 def test_the_schedule_rises_and_falls(warmup, expected):
     plan = dataclasses.replace(GROUP.train, warmup=warmup)
     hyper = loop.hyperparameters(loop.Member(None, 0, 1.0, 0.0), plan, steps_per_epoch=3)
-    np.testing.assert_allclose(step.schedule(hyper)(np.arange(6)), expected, rtol=1e-6)
+    np.testing.assert_allclose(optimisers.schedule(hyper)(np.arange(6)), expected, rtol=1e-6)
 
 
 def test_a_head_starts_at_the_class_prior(task):
@@ -108,7 +118,7 @@ def test_bfloat16_learns_nearly_the_same(task, data):
 
 def test_a_member_with_a_shorter_epoch_is_the_same_alone_as_with_others(task, data):
     together = fitted(task, data, 4, view="topann")[-1]
-    rarest = loop.Member(views.topann_views(data.part("train"), 4, 0)[3], 0, 0.01, 0.01)
+    rarest = loop.Member(views.draw("topann", data.part("train"), 4, 0)[3], 0, 0.01, 0.01)
     *_, alone = loop.fit(task, [rarest], GROUP.train)
     steps = alone.losses.shape[2]
     assert np.isnan(together.losses[3, :, steps:]).all() and steps < together.losses.shape[2]
@@ -120,6 +130,7 @@ def test_a_member_with_a_shorter_epoch_is_the_same_alone_as_with_others(task, da
 def test_large_members_in_turn_learn_as_they_do_together(task, data, monkeypatch, precision):
     def dev_ce():
         step.make_train_step.cache_clear()
+        step._differentiate.cache_clear()
         forward.compile_forward.cache_clear()
         return fitted(task, data, 3, epochs=1, precision=precision)[-1].dev_ce
 

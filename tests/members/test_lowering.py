@@ -48,6 +48,7 @@ def platform(request, monkeypatch):
     caches = (
         attention.fuses_attention,
         step.make_train_step,
+        step._differentiate,
         forward.compile_forward,
         evolution._compile,
     )

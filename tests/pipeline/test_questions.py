@@ -20,7 +20,7 @@ from wel_jax.annotators.agreement import kappas, krippendorff_alpha
 from wel_jax.evaluation.scores import Prediction, bootstrap, score
 from wel_jax.losses import Targets, metrics_for
 from wel_jax.members.step import item_losses
-from wel_jax.members.views import random_views, topann_views
+from wel_jax.members.views import draw
 from wel_jax.models.encoder import Encoder
 from wel_jax.questions import yes_no
 
@@ -92,9 +92,9 @@ def test_a_view_draws_one_annotators_whole_set():
         {"text": str(n), "labels": {"x": ["a", "b"], "y": ["c"], "z": ["c"]}} for n in range(600)
     ]
     data = read_annotations(rows, multi_label=True)
-    drawn, counts = np.unique(random_views(data, 1, 0)[0].labels, axis=0, return_counts=True)
+    drawn, counts = np.unique(draw("random", data, 1, 0)[0].labels, axis=0, return_counts=True)
     assert drawn.tolist() == [[0, 0, 1], [1, 1, 0]] and abs(counts[0] - 400) < 40
-    assert (topann_views(data, 1, 0)[0].labels == [1, 1, 0]).all()
+    assert (draw("topann", data, 1, 0)[0].labels == [1, 1, 0]).all()
 
 
 def test_the_training_loss_sees_one_question_at_a_time():

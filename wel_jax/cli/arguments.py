@@ -42,6 +42,7 @@ COLUMNS: dict[str, tuple[str, bool, str]] = {
     "repeats": ("RULE", False, "keep, first or last, of one annotator's judgements of an item"),
     "encoding": ("NAME", False, "of text files, if not Unicode or Windows-1252"),
 }
+_MOST_SEEDS = 1000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,6 +55,14 @@ class _Once(argparse.Action):
         if getattr(args, self.dest) is not None:
             parser.error(f"{flag} is given twice. Give it once, with commas between its names")
         setattr(args, self.dest, value)
+
+
+def _count(word: str) -> int:
+    if not (word.isascii() and word.isdigit() and 1 <= int(word) <= _MOST_SEEDS):
+        raise argparse.ArgumentTypeError(
+            f'give a whole number from 1 to {_MOST_SEEDS}, not "{word}"'
+        )
+    return int(word)
 
 
 def _add_columns(parser: argparse.ArgumentParser, names: Sequence[str] = tuple(COLUMNS)) -> None:
@@ -149,10 +158,17 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         sub[name].add_argument("--profiles", metavar="FILE", help=meaning)
         meaning = "a column of the profiles to use, or with none, of the annotations; repeatable"
         sub[name].add_argument("--trait", metavar="COL", action="append", help=meaning)
+    for name in ("run", "study"):
+        meaning = "train this many seeds on one split, and give their mean and spread"
+        sub[name].add_argument("--seeds", type=_count, metavar="N", help=meaning)
     _add_predict(sub["predict"])
     _add_export(sub["export"])
     _add_consensus(sub["consensus"])
-    meaning = "saved runs; each is compared with the first"
+    meaning = "write the tables here, as LaTeX, CSV and Markdown"
+    sub["compare"].add_argument("--workdir", type=Path, metavar="DIR", help=meaning)
+    meaning = "what the tables call a run; repeat it, once for each"
+    sub["compare"].add_argument("--name", action="append", help=meaning)
+    meaning = "saved runs, of one seed or several; each is compared with the first"
     sub["compare"].add_argument("folders", type=Path, nargs="+", metavar="DIR", help=meaning)
     meaning = "annotations to score them on; default: the test items that they share"
     sub["compare"].add_argument("--data", nargs="+", action="extend", metavar="FILE", help=meaning)

@@ -24,6 +24,10 @@ def start(args: argparse.Namespace, needs_data: bool = True, one_host: bool = Fa
     for flag, key in _FLAGS.items():
         if value := getattr(args, flag, None):
             overrides[key] = value
+    if args.command == "study" and args.seeds:
+        if "study.seeds" in args.overrides:
+            raise WelError("--seeds and study.seeds are the same. Leave one out.")
+        overrides["study.seeds"] = args.seeds
     if "data.files" in overrides:
         overrides["data.name"] = ""
     plan = load_plan(args.config or "base", overrides | args.overrides)
@@ -41,12 +45,17 @@ def start(args: argparse.Namespace, needs_data: bool = True, one_host: bool = Fa
     return plan
 
 
-def folder_for(args: argparse.Namespace, plan: Plan, suffix: str = "") -> Path:
-    """`--workdir`, or a folder named after the config, its variant, the data and the seed."""
+def default_folder(args: argparse.Namespace, *last: str) -> Path:
+    """A folder named after the config, its variant, the data and some last words."""
     source, variant = split_spec(args.config or "")
     data = Path(args.data[0]).name.partition(".")[0] if args.data else ""
-    words = [Path(source).stem, variant, data, f"seed{plan.seed}", suffix]
-    return args.workdir or Path("checkpoints", "-".join(filter(None, words)))
+    return Path("checkpoints", "-".join(filter(None, [Path(source).stem, variant, data, *last])))
+
+
+def folder_for(args: argparse.Namespace, plan: Plan, suffix: str = "") -> Path:
+    """`--workdir`, or the default folder of the plan's seed, or that of several."""
+    seed = "seeds" if args.command == "run" and args.seeds else f"seed{plan.seed}"
+    return args.workdir or default_folder(args, seed, suffix)
 
 
 def experiment_for(

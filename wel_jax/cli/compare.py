@@ -2,18 +2,26 @@
 
 import argparse
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from wel_jax.cli.arguments import as_flags, reading
 from wel_jax.cli.evaluate import annotations_for
 from wel_jax.ensemble.model import Ensemble
-from wel_jax.errors import WelError
+from wel_jax.errors import WelError, listing
 from wel_jax.evaluation.comparison import UNCLEAR, compare
 from wel_jax.pipeline import saved
 from wel_jax.report import escape
-from wel_jax.report.tables import TITLES, Table, as_text, intervals_table
+from wel_jax.report.comparison import differences_table, scores_table
+from wel_jax.report.tables import TITLES, Table, as_text, files_for, intervals_table
 from wel_jax.runtime import devices
+from wel_jax.runtime.claim import held
+from wel_jax.runtime.seeds import runs_in
+from wel_jax.runtime.workdir import Workdir
+
+log = logging.getLogger(__name__)
 
 _FEW = 30
 """On fewer items than this, a bootstrap interval is too narrow to rest a verdict on."""
@@ -21,39 +29,69 @@ _FEW = 30
 
 def main(args: argparse.Namespace) -> None:
     """Print saved runs' scores side by side, and whether each beats the first."""
-    folders, names = args.folders, [*map(str, args.folders)]
-    if len({folder.resolve() for folder in folders}) < max(len(folders), 2):
+    names = [*map(str, args.folders)]
+    if len({folder.resolve() for folder in args.folders}) < max(len(names), 2):
         raise WelError(
             "compare needs two or more different runs. Name each once, the oldest first."
         )
     if not args.data and (flags := as_flags(reading(args))):
         raise WelError(f"{flags[0]} says how to read --data. Name that file, or leave it out.")
+    titles = _titles(args.folders, args.name)
     devices.tune_process()
+    found = _compared(dict(zip(names, map(runs_in, args.folders))), args)
+    found["verdicts"] = {name: _verdict(name, names[0], found) for name in names[1:]}
+    if args.workdir:
+        _save(args.workdir, found, titles, args.data or ())
+    if args.json:
+        return print(json.dumps(found, indent=1))
+    shown = dict(zip(names, args.name or names))
+    results = {shown[name]: found["results"][name] for name in names}
+    ends = {shown[name]: found["intervals"][name] for name in names}
+    title = f"On {found['items']:,} items, with 95% intervals. F1 should be high, and the rest low."
+    printed = [intervals_table(results, ends, "run")._replace(title=title)]
+    printed += [scores_table(found, shown)] * (max(found["seeds"].values()) > 1)
+    printed += [differences_table(found, shown)]
+    rows = [[key, *map(_spelled, values)] for key, values in found["settings"].items()]
+    printed += [Table(["setting", *shown.values()], rows, "What differs")] if rows else []
+    print(*map(as_text, printed), *map(escape.terminal, found["verdicts"].values()), sep="\n")
+
+
+def _compared(runs: Mapping[str, list[Path]], args: argparse.Namespace) -> dict[str, Any]:
+    """The comparison of runs, each of which is the folders of its seeds."""
+    folders = [folder for seeds in runs.values() for folder in seeds]
+    for name, seeds in runs.items():
+        if seeds[1:] and (mixed := [*saved.differing_settings(seeds).keys() - {"seed"}]):
+            raise WelError(
+                f"the seeds in {name} differ in {listing(sorted(mixed))}. Run its `wel run --seeds`"
+                " command again, which gives all the same settings."
+            )
     if args.data:
         last = Ensemble.load(folders[-1])
         shared = saved.on_data(folders, last, annotations_for(last, folders[-1], args.data, args))
     else:
         shared = saved.on_shared_tests(folders)
-    found = compare(dict(zip(names, shared.predictions)), shared.targets)
-    found |= {"seen": dict(zip(names, shared.seen)), "settings": saved.differing_settings(folders)}
-    found["verdicts"] = {name: _verdict(name, names[0], found) for name in names[1:]}
-    if args.json:
-        return print(json.dumps(found, indent=1))
-    differences, ends = (
-        {
-            name: {metric: x[key] for metric, x in own.items()}
-            for name, own in found["paired"].items()
-        }
-        for key in ("difference", "interval")
-    )
-    title = f"On {found['items']:,} items, with 95% intervals. F1 should be high, and the rest low."
-    shown = [
-        intervals_table(found["results"], found["intervals"], "run")._replace(title=title),
-        intervals_table(differences, ends, "run", "+")._replace(title=f"Less {names[0]}, paired"),
-    ]
-    rows = [[key, *map(_spelled, values)] for key, values in found["settings"].items()]
-    shown += [Table(["setting", *names], rows, "What differs")] if rows else []
-    print(*map(as_text, shown), *map(escape.terminal, found["verdicts"].values()), sep="\n")
+    said, seen = dict(zip(folders, shared.predictions)), dict(zip(folders, shared.seen))
+    found = compare({name: [said[x] for x in runs[name]] for name in runs}, shared.targets)
+    found["seen"] = {name: seen[seeds[0]] for name, seeds in runs.items()}
+    return found | {"settings": saved.differing_settings([x[0] for x in runs.values()])}
+
+
+def _titles(folders: Sequence[Path], given: Sequence[str] | None) -> dict[str, str]:
+    """What the saved tables call each folder: the given name, or its own if that is enough."""
+    if given and not len(given) == len(set(given)) == len(folders):
+        raise WelError(f"there are {len(folders)} runs. Give each a --name of its own, or none.")
+    paths, short = [*map(str, folders)], [folder.resolve().name for folder in folders]
+    return dict(zip(paths, given or (short if len(set(short)) == len(short) else paths)))
+
+
+def _save(folder: Path, found: Any, titles: Mapping[str, str], inputs: Sequence[str]) -> None:
+    both = {"scores": scores_table(found, titles), "differences": differences_table(found, titles)}
+    files = files_for(both, "comparison.tex")
+    with held(home := Workdir(folder, tuple(map(Path, inputs)))):
+        home.check(*files)
+        for name, text in files.items():
+            home.write_text(name, text)
+    log.info("Wrote the tables in %s. pdflatex compiles comparison.tex, which has both.", folder)
 
 
 def _spelled(value: Any) -> str:

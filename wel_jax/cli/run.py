@@ -10,7 +10,7 @@ import numpy as np
 from wel_jax.cli import common
 from wel_jax.data.download import OF_2025, TITLES
 from wel_jax.ensemble import Ensemble
-from wel_jax.pipeline import stages
+from wel_jax.pipeline import seeds, stages
 from wel_jax.pipeline.experiment import warn_if_slow
 from wel_jax.questions import in_one_cell
 from wel_jax.report import tables
@@ -22,7 +22,12 @@ log = logging.getLogger(__name__)
 def main(args: argparse.Namespace) -> None:
     """Run the stages, and print the report in short."""
     plan = common.start(args)
-    warn_if_slow(plan, plan.groups[0].members.count)
+    warn_if_slow(plan, plan.groups[0].members.count * (args.seeds or 1))
+    if args.seeds:
+        with common.experiment_for(args, plan) as experiment:
+            summary = seeds.run_seeds(experiment, args.seeds)
+        log.info("Saved in %s, with a whole run in each seed's subfolder.", experiment.home.path)
+        return common.show(seeds.table_of(summary))
     with common.experiment_for(args, plan) as experiment:
         report, folder = stages.run(experiment), experiment.home.path
     log.info("Saved in %s. Open %s in a browser.", folder, folder / "report.html")

@@ -14,6 +14,7 @@ from wel_jax.report.tables import TITLES, Table, save_csv, scores_table
 from wel_jax.runtime import hosts
 from wel_jax.runtime.claim import IDENTITY, held, recorded
 from wel_jax.runtime.files import staged
+from wel_jax.runtime.seeds import check_one_run
 from wel_jax.runtime.workdir import Workdir
 from wel_jax.search.sweep import Sweep, settings_from, sweep, sweep_metrics
 from wel_jax.stack import Stack
@@ -56,6 +57,7 @@ def _places(args: argparse.Namespace, plan: Plan) -> tuple[Path, Path]:
     """The stack, and the folder for the results."""
     if args.stack is None:
         folder = common.folder_for(args, plan)
+        check_one_run(folder, f"Name one's stack, as in {folder / 'seed0/stack.npz'}")
         if not (folder / "stack.npz").exists():
             command = shlex.join(["wel", "run", *common.repeatable(args), "--workdir", str(folder)])
             raise WelError(f"{folder} has no stack.npz to sweep. Make it first: {command}")

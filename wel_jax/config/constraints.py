@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from wel_jax.errors import WelError, closest, listing
 
@@ -47,6 +47,14 @@ def _checked(kind: Any, value: Any, key: str) -> Any:
     if origin is tuple:
         several = value if isinstance(value, tuple | list | range) else [value]
         return tuple(_checked(parts[0], one, key) for one in several)
+    if origin is Union:  # The name of a built-in part, or the user's own function.
+        if not (isinstance(value, str) or callable(value)):
+            lead = "a function that gives it, as in `lambda hyper: optax.lion(1e-5)`"
+            raise WelError(
+                f"{key} is a {type(value).__name__}. Set it to a name, or to"
+                f" {lead if hasattr(value, 'update') else 'a function'}. See docs/parts.md."
+            )
+        return _checked(parts[callable(value)], value, key)
     if origin is Literal and value not in parts:
         choices = [part for part in parts if part]
         hint = closest(str(value), choices)
@@ -59,7 +67,7 @@ def _checked(kind: Any, value: Any, key: str) -> Any:
         return number(value)
     if origin is Callable:
         if not callable(value):
-            raise WelError(f"{key} must be a function. See docs/losses.md.")
+            raise WelError(f"{key} must be a function. See docs/parts.md.")
         # JAX remembers a function with the constants that it had, so a user's is wrapped anew.
         ours = (getattr(value, "__module__", "") or "").startswith("optax.")
         return value if ours else functools.partial(value)

@@ -32,7 +32,12 @@ class Keys:
 
     def differing(self) -> list[str]:
         """The keys whose values are not their defaults."""
-        return [k for k, v in self.values.items() if as_json(v) != self.defaults.get(k, ...)]
+
+        def differs(key: str, value: Any) -> bool:
+            own = callable(value) and not key.endswith("train.loss")  # Whatever its name.
+            return own or as_json(value) != self.defaults.get(key, ...)
+
+        return [key for key, value in self.values.items() if differs(key, value)]
 
     def nested(self) -> dict[str, Any]:
         """The values as JSON, in sections."""

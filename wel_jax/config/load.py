@@ -71,10 +71,12 @@ def load_config(
 
 
 def load_plan(config: Config = "base", overrides: Mapping[str, Any] | None = None) -> Plan:
-    """The plan of a config, or of one that `load_config` can load with these overrides."""
+    """The plan of a config, or of one that `load_config` can load, with these overrides."""
     if not isinstance(config, ConfigDict):
-        config = load_config(config, overrides)
+        config, overrides = load_config(config, overrides), {}
     _add_own_terms(config := copy.deepcopy(config))
+    for key, value in (overrides or {}).items():
+        _override(config, key, value)
     return _plan(config, "the config")
 
 
@@ -168,10 +170,14 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
         if section not in config:  # A group has only the sections that it changes.
             config[section] = ConfigDict()
         config = config[section]
-    if callable(default) and not callable(value):
-        raise WelError(f"{key} is a function, so set it in a config file. See docs/losses.md.")
+    if (key.endswith("train.loss") or key.startswith("terms.")) and not callable(value):
+        raise WelError(f"{key} is a function, so set it in a config file. See docs/parts.md.")
     try:
-        config[last] = _converted(value, default)
+        if callable(value) or callable(config.get(last)):  # A part is a name or a function.
+            with config.ignore_type():
+                config[last] = value
+        else:
+            config[last] = _converted(value, default)
     except (TypeError, ValueError, KeyError) as error:
         kinds = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
         kind = kinds.get(type(default), "a list with commas")

@@ -22,6 +22,9 @@ Positive = Annotated[float, Constraint(lambda x: x > 0, "above 0")]
 NonNegative = Annotated[float, Constraint(lambda x: x >= 0, "a number from 0 up")]
 Share = Annotated[float, Constraint(lambda x: 0 <= x < 1, "from 0 to below 1")]
 Rate = Annotated[float, Constraint(lambda x: 0 <= x <= 1, "from 0 to 1")]
+Function = Callable[..., Any]
+ViewPart = Literal["random", "topann", "soft"] | Function
+Searcher = Literal["sep_cma_es", "cma_es", "snes", "pso", "de", "scipy", "optuna", "greedy"]
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class MembersPlan:
 
     kind: str
     count: Index
-    view: Literal["random", "topann", "soft"]
+    view: ViewPart
     trunk: Literal["independent", "shared"]
     layers: Count
     epochs: Count
@@ -108,7 +111,9 @@ class TrainPlan:
     warmup: NonNegative
     clip: Positive
     dropout: Share
-    loss: Callable[..., Any]
+    loss: Function
+    optimiser: Literal["adamw"] | Function
+    item_weights: Literal["equal", "annohard", "annosoft"] | Function
     also_weight: tuple[Positive, ...]
     precision: Precision
     attention: Literal["auto", "plain", "fused"]
@@ -122,8 +127,10 @@ class GroupPlan:
 
     name: str
     seed: int
-    views: tuple[tuple[str, int], ...]
-    """Each view's name, and how many members have it. With none, the trunk is the one member."""
+    views: tuple[tuple[ViewPart, int], ...]
+    """Each view, and how many members have it. With none, the trunk is the one member."""
+    chosen: frozenset[str]
+    """The keys of its sections that the user gave other values than their defaults."""
     text: TextPlan
     encoder: EncoderPlan
     members: MembersPlan
@@ -135,7 +142,7 @@ class SearchPlan:
     """The search for the members' weights."""
 
     seed: int
-    optimiser: Literal["sep_cma_es", "cma_es", "snes", "pso", "de", "scipy", "optuna", "greedy"]
+    optimiser: Searcher | Function
     population: Annotated[int, Constraint(lambda x: x >= 4, "at least 4")]
     generations: Count
     seeds: Count
@@ -246,7 +253,7 @@ class Plan:
     groups: tuple[GroupPlan, ...]
     """The main group first, and the linear one last."""
     loss: dict[str, NonNegative]
-    terms: dict[str, Callable[..., Any]]
+    terms: dict[str, Function]
     search: SearchPlan
     readout: ReadoutPlan
     annotators: AnnotatorsPlan
@@ -281,15 +288,26 @@ class Plan:
         """The plan with other values for some dotted keys."""
         return Plan.of(replace(self.keys, values={**self.keys.values, **values}))
 
+    def seeded(self, seed: int) -> "Plan":
+        """The plan with another seed. Its functions are the same, so nothing is compiled again."""
+        keys = self.changed({"seed": seed}).keys
+        groups = tuple(replace(group, seed=seed) for group in self.groups)
+        search = replace(self.search, seed=seed)
+        return replace(self, keys=keys, seed=seed, groups=groups, search=search)
+
 
 def _groups(keys: Keys, search: SearchPlan) -> tuple[GroupPlan, ...]:
     """Each group has the main one's sections, with its own changes."""
-    values = keys.values
+    values, differing = keys.values, keys.differing()
     main = {key: value for key, value in values.items() if key.startswith(GROUP_SECTIONS)}
 
     def group(name: str, prefix: str, changes: Mapping[str, Any]) -> GroupPlan:
         own = {prefix + key: value for key, value in main.items()} | dict(changes)
-        plan = build(GroupPlan, own, prefix, name=name, seed=values["seed"], views=())
+        chosen = frozenset(
+            k for k in main if (prefix + k if prefix + k in values else k) in differing
+        )
+        given = {"name": name, "seed": values["seed"], "views": (), "chosen": chosen}
+        plan = build(GroupPlan, own, prefix, **given)
         members = replace(plan.members, count=plan.members.count or MEMBERS)
         # Someone who sets a key of the members, or gives them weights, means to have some.
         asked = len(search.weights) >= MEMBERS or any(

@@ -13,9 +13,10 @@ from scipy.special import softmax
 from wel_jax.annotations import Text
 from wel_jax.annotators.profiles import read_profiles
 from wel_jax.config.plan import Precision
+from wel_jax.data.formats.frames import as_columns
 from wel_jax.ensemble.audience import Answer, Audience, answer, strangers, warn_of_strangers
 from wel_jax.ensemble.manifest import MANIFEST, Manifest, damaged
-from wel_jax.ensemble.new_texts import Input, fields_of, gaps, names_of
+from wel_jax.ensemble.new_texts import Input, fields_of, gaps, names_of, with_all_fields
 from wel_jax.ensemble.people import PEOPLE, People
 from wel_jax.ensemble.readout import read_out
 from wel_jax.ensemble.seen import SEEN, SeenTexts
@@ -25,6 +26,7 @@ from wel_jax.members.kinds.encoder import EncoderGroup
 from wel_jax.models.text import cut_notice, tokenize
 from wel_jax.questions import as_shares, by_answer, named, per_question
 from wel_jax.runtime.files import check_empty, current_version, staged, write_json
+from wel_jax.runtime.seeds import check_one_run
 
 CHUNK = 8192
 
@@ -102,12 +104,7 @@ class Ensemble:
 
     @classmethod
     def _read(cls, folder: Path, precision: str) -> "Ensemble":
-        if not (folder / MANIFEST).is_file():
-            raise WelError(
-                f"{folder} holds no saved ensemble. Name the --workdir of a finished `wel run`. If"
-                " this one was stopped, the same command resumes it."
-            )
-        manifest = Manifest.read(folder / MANIFEST)
+        manifest = Manifest.read(finished(folder) / MANIFEST)
         weights, groups = iter(manifest.readout.weights), {}
         for group in manifest.groups:
             if kept := [name for name in group["members"] if next(weights)]:
@@ -167,7 +164,7 @@ class Ensemble:
         return named(self._answer(texts, "ce", annotator, panel).labels, self.classes)
 
     def _answer(self, texts: Texts, readout: str, annotator: Any, panel: Any) -> Answer:
-        items, audience = fields_of(texts, self.fields), None
+        items, audience = fields_of(texts := as_columns(texts), self.fields), None
         if annotator is not None and panel is not None:
             raise WelError("a prediction is for an annotator or for a panel. Leave one out.")
         if annotator is not None:
@@ -185,6 +182,17 @@ class Ensemble:
             *(mix(self, chunk)[0] for chunk in chunks),
         ]
         return answer(self._manifest, np.concatenate(probs), audience, readout)
+
+
+def finished(folder: Path) -> Path:
+    """The folder, if it holds one saved model."""
+    check_one_run(folder)
+    if not (folder / MANIFEST).is_file():
+        raise WelError(
+            f"{folder} holds no saved ensemble. Name the --workdir of a finished `wel run`. If"
+            " this one was stopped, the same command resumes it."
+        )
+    return folder
 
 
 def people_of(ensemble: Ensemble) -> People:
@@ -222,7 +230,7 @@ def mix(ensemble: Ensemble, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarr
     The spread is their weighted mean total-variation distance from their mixture, between 0
     and 1. A text with one field is the last of the model's.
     """
-    texts = [("",) * (len(ensemble.fields) - len(text)) + text for text in texts]
+    texts = with_all_fields(texts, ensemble.fields)
     logits = np.concatenate([group.logits(texts) for group in ensemble._groups.values()])
     members = softmax(by_answer(logits.astype(float), ensemble.multi_label), -1)
     readout = ensemble._manifest.readout.unpruned()

@@ -8,6 +8,7 @@ import numpy as np
 
 from wel_jax.annotations import Text
 from wel_jax.data.cells import as_cell, tidy
+from wel_jax.data.formats.frames import as_columns
 from wel_jax.data.inputs import named_in, table_texts
 from wel_jax.data.lewidi import TURNS
 from wel_jax.errors import WelError, listing
@@ -17,7 +18,7 @@ Input = str | Sequence[str] | Mapping[str, str]
 
 def fields_of(given: Any, fields: Sequence[str]) -> list[Text]:
     """Each item's fields, read as a file's would be. Of three or more, the last may come alone."""
-    if isinstance(given, str | bytes) or not np.iterable(given):
+    if isinstance(given := as_columns(given), str | bytes) or not np.iterable(given):
         raise WelError("predict takes a list of texts. Wrap a single one: [text].")
     if isinstance(given, Mapping) and any(np.isscalar(x) or x is None for x in given.values()):
         raise WelError("predict takes a list of texts, or a dict of lists. Wrap one: [record].")
@@ -25,6 +26,11 @@ def fields_of(given: Any, fields: Sequence[str]) -> list[Text]:
         table: Any = given
         return table_texts(table, fields) if any(len(table[name]) for name in table) else []
     return [_as_text(text, fields) for text in given]
+
+
+def with_all_fields(texts: Sequence[Text], fields: Sequence[str]) -> list[Text]:
+    """The texts, with empty fields before a last one that came alone."""
+    return [("",) * (len(fields) - len(text)) + text for text in texts]
 
 
 def names_of(annotator: Any, texts: Any, count: int) -> list[list[str]]:

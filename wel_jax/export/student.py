@@ -22,7 +22,7 @@ from wel_jax.members.inputs import for_whole_encoder
 from wel_jax.members.kinds.encoder import PINNED, EncoderGroup
 from wel_jax.members.parallel import unstacked
 from wel_jax.members.saving import memory_advice
-from wel_jax.members.views import soft_views
+from wel_jax.members.views import draw
 from wel_jax.models.hub import Pretrained, load_pretrained
 from wel_jax.models.language import resolve_encoder
 from wel_jax.models.layers import Compute
@@ -130,7 +130,7 @@ def distil(
         encoder=inputs.encoder.clone(pooling="pooler"), params={**inputs.params, "pooler": pooler}
     )
     rates = _RATE / hidden, plan.train.weight_decay
-    member = loop.Member(soft_views(train, 1, 0)[0], 0, *rates)
+    member = loop.Member(draw("soft", train, 1, 0)[0], 0, *rates)
     with progress_bar("Distilling", plan.train.epochs) as bar, memory_advice():
         for progress in loop.fit(inputs, [member], plan.train, on_step=bar.update):
             best = progress.best

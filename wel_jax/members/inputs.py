@@ -114,3 +114,9 @@ def for_top(whole: TrainInputs, trained: Params, layers: int) -> TrainInputs:
     frozen = own_params(trunk, whole.vocabulary.shrink(trained))
     train, dev = (trunk_states(trunk, frozen, corpus) for corpus in (whole.train, whole.dev))
     return TrainInputs(top, own_params(top, trained), train, dev, whole.dev_soft, None, whole.also)
+
+
+def without_trunk(whole: TrainInputs, layers: int) -> TrainInputs:
+    """Inputs with the shapes of a top's parameters, before there is a trunk to train one on."""
+    _, top = trunk_and_top(whole.encoder, layers)
+    return whole._replace(encoder=top, params=own_params(top.clone(classes=0), whole.params))

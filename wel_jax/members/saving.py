@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
-import numpy as np
-import optax
 
 from wel_jax.config.plan import TrainPlan
 from wel_jax.errors import WelError
 from wel_jax.members import loop
+from wel_jax.members.curves import Curves
 from wel_jax.members.inputs import TrainInputs
 from wel_jax.members.loop import Member, Progress
 from wel_jax.members.parallel import unstacked
+from wel_jax.members.step import TrainState
 from wel_jax.runtime import checkpoint, hosts
 from wel_jax.runtime.files import remove
 from wel_jax.runtime.progress import progress_bar
@@ -51,8 +51,11 @@ def train_and_save(
         while pending:
             names, started = names or pending[: how_many_at_once(len(pending), inputs)], time.time()
             together = [by_name[name] for name in names]
-            for progress in loop.fit(inputs, together, plan, progress, bar.update):  # noqa: B020
-                hosts.on_leader(_save_progress, workdir, names, progress)
+            with Curves(workdir, names, progress) as curves:
+                epochs = loop.fit(inputs, together, plan, progress, bar.update, curves.add_step)
+                for progress in epochs:
+                    hosts.on_leader(curves.add_epoch, progress)
+                    hosts.on_leader(_save_progress, workdir, names, progress)
             hosts.on_leader(_save_members, workdir, names, progress, inputs, time.time() - started)
             pending, names, progress = [name for name in pending if name not in names], [], None
 
@@ -77,24 +80,13 @@ def _save_progress(workdir: Workdir, names: list[str], progress: Progress) -> No
     if progress.state is None or progress.best is not progress.state.params:
         arrays["best"] = progress.best
     if progress.state is not None:
-        adam = optax.tree.get(progress.state.opt_state, "ScaleByAdamState")
-        arrays |= {"params": progress.state.params, "adam": adam._asdict()}
+        arrays["params"] = progress.state.params
+        arrays |= {f"optimiser_{i:05}": x for i, x in enumerate(progress.state.opt_state)}
     # The new one is whole before the old one goes, so a kill between them costs nothing.
     earlier, latest = _saved_epochs(workdir), f"{PROGRESS}{progress.epoch:04}"
     with workdir.writing(latest) as path:
         checkpoint.save(path, arrays, {"members": names, "epoch": progress.epoch})
     workdir.remove(name for name in earlier if name != latest)
-    for name, losses, dev_ce in zip(names, progress.losses, progress.dev_ce):
-        workdir.write_text(f"curves/{name}.csv", _curve(losses, dev_ce))
-
-
-def _curve(losses: np.ndarray, dev_ce: np.ndarray) -> str:
-    lines = ["step,epoch,loss,dev_ce"]
-    for epoch, (steps, ce) in enumerate(zip(losses, dev_ce), 1):
-        for loss in steps[~np.isnan(steps)]:
-            lines.append(f"{len(lines)},{epoch},{loss:.6g},")
-        lines[-1] += f"{ce:.6g}"
-    return "\n".join(lines) + "\n"
 
 
 def _saved_epochs(workdir: Workdir) -> list[str]:
@@ -116,9 +108,11 @@ def _resumable(
     if set(names) - set(wanted) or how_many_at_once(len(names), inputs) != len(names):
         return [], None
     log.info("Resuming %s after epoch %d.", ", ".join(names), epoch)
-    if "adam" in arrays:
-        state = loop.initial_state(arrays["params"])
-        state = state._replace(opt_state=optax.tree.set(state.opt_state, **arrays["adam"]))
+    if "params" in arrays:
+        leaves = [arrays[name] for name in sorted(arrays) if name.startswith("optimiser_")]
+        if adam := arrays.get("adam"):  # As the first releases saved it. Its schedule counts too.
+            leaves = jax.tree.leaves([adam["count"], adam["mu"], adam["nu"], adam["count"].copy()])
+        state = TrainState(arrays["params"], leaves)
     best = arrays.get("best") or arrays["params"]
     return names, Progress(epoch, state, best, arrays["dev_ce"], arrays["losses"])
 

@@ -1,4 +1,4 @@
-"""One step of training: the optimiser, the loss, and the compiled program."""
+"""One step of training: the loss, its gradients, and the compiled program."""
 
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -11,6 +11,8 @@ from jax import Array
 from jax.sharding import Mesh
 
 from wel_jax.config.plan import TrainPlan
+from wel_jax.members import optimisers
+from wel_jax.members.optimisers import Hyperparameters
 from wel_jax.members.parallel import BY_MEMBER, BY_MEMBER_AND_ROW, over_members
 from wel_jax.models.encoder import Encoder
 from wel_jax.models.layers import Batch, Params
@@ -20,7 +22,7 @@ class TrainState(NamedTuple):
     """A member's parameters, and its optimiser's state."""
 
     params: Params
-    opt_state: optax.OptState
+    opt_state: optimisers.State
 
 
 class TrainBatch(NamedTuple):
@@ -33,31 +35,6 @@ class TrainBatch(NamedTuple):
     """[rows, slots]: each item's share of the loss, 0 for an empty slot."""
     seeds: Any
     """[rows], for dropout."""
-
-
-class Hyperparameters(NamedTuple):
-    """The optimiser's settings that may differ between members who train together."""
-
-    learning_rate: Any
-    weight_decay: Any
-    warmup_steps: Any
-    steps: Any
-
-
-def schedule(hyper: Hyperparameters) -> optax.Schedule:
-    """The learning rate by step: a linear rise to the peak, and a linear fall toward 0."""
-    peak, _, warmup, steps = hyper
-    return lambda t: peak * jnp.minimum((t + 1) / (warmup + 1), (steps - t) / (steps - warmup))
-
-
-def optimizer(hyper: Hyperparameters, clip: float) -> optax.GradientTransformation:
-    """AdamW on clipped gradients. Only kernels decay, so an unseen word keeps its vector."""
-
-    def is_kernel(params: Params) -> Params:
-        return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
-
-    adamw = optax.adamw(schedule(hyper), weight_decay=hyper.weight_decay, mask=is_kernel)
-    return optax.chain(optax.clip_by_global_norm(clip), adamw)
 
 
 def batch_loss(encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBatch) -> Array:
@@ -95,24 +72,35 @@ def gradients(encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBat
     return jax.lax.psum(sums, "rows") if jax.lax.axis_size("rows") > 1 else sums
 
 
-def update(clip: float, state: TrainState, grads: Params, weight: Any, hyper: Any) -> TrainState:
-    """One member's next state. At a `weight` of 0 it waits, while others end a longer epoch."""
-    updates, opt_state = optimizer(hyper, clip).update(grads, state.opt_state, state.params)
-    updated = TrainState(optax.apply_updates(state.params, updates), opt_state)  # type: ignore[arg-type]
-    return updated if weight is None else optax.tree.where(weight > 0, updated, state)
+@lru_cache(maxsize=8)
+def make_train_step(
+    encoder: Encoder, plan: TrainPlan, mesh: Mesh, waits: bool, fixed: tuple[Hyperparameters, ...]
+) -> Any:
+    """The step for members on a mesh. It overwrites their state, and gives it and their losses.
+
+    Its last argument has each member's `Hyperparameters`, or if some are `fixed`, an index into
+    those. optax's schedules take only Python numbers, so a user's optimiser needs them fixed.
+    """
+    differentiate = _differentiate(encoder, plan, mesh)
+
+    def update(state: TrainState, grads: Params, loss: Array, weight: Any, hyper: Any) -> Any:
+        each = [partial(optimisers.descend, plan, own) for own in fixed or [hyper]]
+        updated = TrainState(*jax.lax.switch(hyper if fixed else 0, each, *state, grads, loss))
+        # At a weight of 0 a member waits, while others end a longer epoch.
+        return optax.tree.where(weight > 0, updated, state) if waits else updated
+
+    # On a CPU two programs are a tenth faster than one, and so is not asking who `waits`.
+    descend = jax.jit(jax.vmap(update), donate_argnums=0)
+
+    def train_step(state: TrainState, batch: TrainBatch, hyper: Any) -> Any:
+        loss, grads, weight = differentiate(state.params, batch)
+        return descend(state, grads, loss, weight, hyper), loss
+
+    return train_step
 
 
 @lru_cache(maxsize=8)
-def make_train_step(encoder: Encoder, plan: TrainPlan, mesh: Mesh, waits: bool) -> Any:
-    """The step for members on a mesh. It overwrites their state, and gives it and their losses."""
+def _differentiate(encoder: Encoder, plan: TrainPlan, mesh: Mesh) -> Any:
     each, specs = over_members(partial(gradients, encoder, plan)), (BY_MEMBER, BY_MEMBER_AND_ROW)
     sharded = jax.shard_map(each, mesh=mesh, in_specs=specs, out_specs=BY_MEMBER, check_vma=False)
-    # On a CPU two programs are a tenth faster than one, and so is not asking who `waits`.
-    differentiate = jax.jit(sharded)
-    descend = jax.jit(jax.vmap(partial(update, plan.clip)), donate_argnums=0)
-
-    def train_step(state: TrainState, batch: TrainBatch, hyper: Hyperparameters) -> Any:
-        loss, grads, weight = differentiate(state.params, batch)
-        return descend(state, grads, weight if waits else None, hyper), loss
-
-    return train_step
+    return jax.jit(sharded)

@@ -3,32 +3,48 @@
 import dataclasses
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.plan import GroupPlan, TrainPlan
+from wel_jax.config.plan import GroupPlan, TrainPlan, ViewPart
 from wel_jax.members.inputs import TrainInputs, for_top
+from wel_jax.members.item_weights import weigh
 from wel_jax.members.loop import Member
 from wel_jax.members.saving import PROGRESS, train_and_save
-from wel_jax.members.views import soft_views
+from wel_jax.members.views import draw
 from wel_jax.runtime import checkpoint, hosts
 from wel_jax.runtime.workdir import Workdir
 
 TRUNK = "trunk"
 
 
+def members_on(
+    view: ViewPart, count: int, seed: int, plan: TrainPlan, train: Annotations
+) -> list[Member]:
+    """Members with a view, the plan's item weights and its rates."""
+    weights, rates = weigh(plan, train), (plan.learning_rate, plan.weight_decay)
+    return [Member(x.weighted(weights), seed, *rates) for x in draw(view, train, count, seed)]
+
+
+def trunk_member(plan: GroupPlan, train: Annotations) -> Member:
+    """The trunk, as the member that it is trained as."""
+    (member,) = members_on("soft", 1, plan.seed, plan.train, train)
+    return member._replace(view=member.view._replace(name=TRUNK))
+
+
+def training_of_members(plan: GroupPlan) -> TrainPlan:
+    """How the members train: as whole encoders do, or on a shared trunk by their own keys."""
+    keys = ("epochs", "learning_rate", "weight_decay") * (plan.members.trunk == "shared")
+    return dataclasses.replace(plan.train, **{key: getattr(plan.members, key) for key in keys})
+
+
 def train_trunk(workdir: Workdir, plan: GroupPlan, whole: TrainInputs, train: Annotations) -> None:
     """Train the trunk unless it is saved."""
     hosts.on_leader(_drop_if_damaged, workdir)
-    view = soft_views(train, 1, plan.seed)[0]._replace(name=TRUNK)
-    trunk = Member(view, plan.seed, plan.train.learning_rate, plan.train.weight_decay)
-    train_and_save(workdir, whole, [trunk], plan.train)
+    train_and_save(workdir, whole, [trunk_member(plan, train)], plan.train)
 
 
-def above_trunk(
-    workdir: Workdir, plan: GroupPlan, whole: TrainInputs
-) -> tuple[TrainInputs, TrainPlan]:
-    """What the members above the saved trunk train on, and how."""
+def above_trunk(workdir: Workdir, plan: GroupPlan, whole: TrainInputs) -> TrainInputs:
+    """What the members above the saved trunk train on."""
     trained = hosts.on_leader(checkpoint.load, workdir.path / TRUNK)
-    own = {key: getattr(plan.members, key) for key in ("epochs", "learning_rate", "weight_decay")}
-    return for_top(whole, trained, plan.members.layers), dataclasses.replace(plan.train, **own)
+    return for_top(whole, trained, plan.members.layers)
 
 
 def _drop_if_damaged(workdir: Workdir) -> None:

@@ -18,6 +18,7 @@ from wel_jax.errors import WelError
 from wel_jax.runtime import devices, hosts
 from wel_jax.runtime.claim import IDENTITY, Claim, find_claim, held, recorded
 from wel_jax.runtime.files import read_json
+from wel_jax.runtime.seeds import begun
 from wel_jax.runtime.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,12 @@ class Experiment:
 
     def claim(self, command: str, settings: Mapping[str, Any], outputs: Sequence[str]) -> Claim:
         """Find where a command may work, whose saved work depends on `settings`."""
-        identity = {"command": command, "data": self.data.digest(), "seed": self.plan.seed}
-        return find_claim(self.home, {**identity, **settings}, self.overwrite, outputs, self.notes)
+        identity = self.identity(command, settings)
+        return find_claim(self.home, identity, self.overwrite, outputs, self.notes)
+
+    def identity(self, command: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """All that a command's saved work depends on."""
+        return {"command": command, "data": self.data.digest(), "seed": self.plan.seed, **settings}
 
 
 def start_devices(plan: Plan) -> None:
@@ -95,8 +100,8 @@ def recorded_reading(folder: Path) -> dict[str, Any]:
 
 
 def _config_record(folder: Path) -> dict[str, Any] | None:
-    seeds = sorted(path.parent for path in folder.glob(f"study-seed*/{IDENTITY}"))
-    saved, config = _records(next(iter(seeds), folder))
+    places = folder, *sorted(folder.glob("study-seed*")), *begun(folder)
+    saved, config = _records(next((x for x in places if (x / IDENTITY).exists()), folder))
     return saved and (saved.get("config") or {"values": dict(flatten(config)) | saved["settings"]})
 
 

@@ -77,7 +77,7 @@ def export(
 
 def _scores(probs: dict[str, np.ndarray], model: Manifest, stack: Stack, split: str) -> list[Table]:
     targets = stack.targets(split)
-    found = compare({name: readouts(x, model)["wel"] for name, x in probs.items()}, targets)
+    found = compare({name: [readouts(x, model)["wel"]] for name, x in probs.items()}, targets)
     note = "F1 is against the majority's label, and should be high. The others are distances from"
     note += " people's shares, such as cross-entropy and Manhattan. Brackets are 95% intervals."
     note += " There is no test split, and dev also tuned the models." * (split == "dev")

@@ -89,7 +89,7 @@ def on_shared_tests(folders: Sequence[Path]) -> Shared:
     kept = [i for i, key in enumerate(keys[-1]) if all(key in own for own in rows)]
     if len(kept) < 2:
         raise WelError("these runs share no test items. Score them on one file, with --data FILE.")
-    sizes = listing(f"{len(own):,}" for own in keys)
+    sizes = listing(dict.fromkeys(f"{len(own):,}" for own in keys))
     log.info(
         "Test items: %s. They share %s, whose labels are %s's.",
         sizes,

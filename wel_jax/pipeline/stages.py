@@ -16,6 +16,7 @@ from wel_jax.ensemble.readout import read_out
 from wel_jax.ensemble.seen import SEEN, SeenTexts, warn_of_leaks
 from wel_jax.ensemble.weighting import choose_method, fit_readout
 from wel_jax.evaluation.thresholds import fit_thresholds, labels_to_catch
+from wel_jax.members.curves import event_file
 from wel_jax.members.kinds import Entry, find_kind
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.pipeline.people import fit_people
@@ -25,6 +26,7 @@ from wel_jax.report.summary import summarise
 from wel_jax.runtime import hosts
 from wel_jax.runtime.claim import claimed
 from wel_jax.runtime.workdir import Workdir
+from wel_jax.search import evolution
 from wel_jax.search.objective import SplitArrays, check_terms, resolve
 from wel_jax.stack import Split, Stack
 
@@ -69,6 +71,7 @@ def run(experiment: Experiment) -> dict[str, Any]:
 
         # 6. Save the model, and then the report.
         hosts.on_leader(_save, workdir, manifest, seen, people)
+        hosts.on_leader(_log_scores, workdir, report)
         results = report, manifest, people, stack, data, experiment.checks
         hosts.on_leader(publish.publish, workdir, *results)
     return report
@@ -110,7 +113,14 @@ def group_settings(groups: Sequence[GroupPlan], train: Annotations) -> dict[str,
 
 
 def rehearse_losses(plan: Plan, data: Annotations) -> None:
-    """Try the joint loss on a stack of the class prior, so that a faulty term is named at once."""
+    """Try the joint loss on a stack of the class prior, so that a faulty term is named at once.
+
+    A user's search strategy is tried too.
+    """
+    members = (
+        1 if x.members.kind != "encoder" else sum(n for _, n in x.views) for x in plan.groups
+    )
+    evolution.rehearse(plan.search.optimiser, plan.search.population, sum(n or 1 for n in members))
     dev, count = data.part("dev"), plan.groups[0].members.count
     logits = np.tile(np.log(data.part("train").soft.mean(0) + 1e-6), (count, len(dev), 1))
     logits += np.random.default_rng(0).normal(size=logits.shape)
@@ -129,3 +139,9 @@ def _save(workdir: Workdir, manifest: Manifest, seen: SeenTexts, people: People 
         with workdir.writing(PEOPLE) as path:
             people.save(path)
     workdir.write_json(MANIFEST, manifest.as_json())
+
+
+def _log_scores(workdir: Workdir, report: dict[str, Any]) -> None:
+    scores = report["results"]["wel"]
+    with event_file(workdir, "curves") as add:
+        add(0, {f"ensemble/{x}_{name}": scores[x][name] for x in scores for name in scores[x]})

@@ -1,6 +1,7 @@
 """Making users' text inert wherever it is shown."""
 
 import re
+import unicodedata
 
 # Control characters move a terminal's cursor, and direction overrides reorder what follows.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -9,8 +10,13 @@ _LATEX = {
     **{c: "\\" + c for c in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
-    **{"±": r"$\pm$", "*": "{*}"},
+    **{"±": r"$\pm$", "*": "{*}", "…": r"\dots{}", "†": r"\dag{}", "ß": r"\ss{}"},
 }
+# What pdfLaTeX sets with no package, on a Latin letter.
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327", "`'^~=u.\"rvc")
+)
+_GREEK = re.compile("GREEK SMALL LETTER (?!OMICRON)([A-Z]+)")
 
 
 def terminal(text: str) -> str:
@@ -30,8 +36,20 @@ def as_written(cell: str) -> str:
 
 
 def latex(text: str) -> str:
-    """The text with no LaTeX command in it."""
-    return "".join(_LATEX.get(c, c) for c in terminal(text))
+    """The text with no LaTeX command in it. What pdfLaTeX has no font for is its code point."""
+
+    def letter(c: str) -> str:
+        if c.isascii() or c in _LATEX:
+            return _LATEX.get(c, c)
+        base, *marks = list(unicodedata.normalize("NFD", c))
+        if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+            return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+        if "α" <= c <= "ω" and (greek := _GREEK.fullmatch(unicodedata.name(c))):
+            return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
+        return f"(U+{ord(c):04X})"
+
+    plain = "".join(map(letter, unicodedata.normalize("NFC", terminal(text))))
+    return re.sub(r"(?<![\w}-])-(?=\d)", "$-$", plain).replace("--", "-{}-")
 
 
 def markdown(text: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TextIO
 
+import numpy as np
 from tabulate import tabulate
 
 from wel_jax.report import escape
@@ -36,6 +37,17 @@ class Spread(NamedTuple):
     deviation: float
 
 
+class Chance(float):
+    """A p-value, which is not shown as 0."""
+
+
+def spread(values: Sequence[float]) -> float | Spread:
+    """The figure of one seed, or the mean and the standard deviation of several."""
+    if len(values) == 1:
+        return float(values[0])
+    return Spread(float(np.mean(values)), float(np.std(values, ddof=1)))
+
+
 def from_columns(columns: Mapping[str, Any], order: Iterable[int]) -> Table:
     """A table of lists or arrays of one length, with the rows in this order."""
     rows = list(zip(*(c.tolist() if hasattr(c, "tolist") else c for c in columns.values())))
@@ -45,15 +57,17 @@ def from_columns(columns: Mapping[str, Any], order: Iterable[int]) -> Table:
 def cell(value: Any, places: int = 4) -> str:
     """A value as it is shown: a number rounded, and a missing one empty."""
     if isinstance(value, Spread):
-        return cell(value.mean) and f"{cell(value.mean)} ± {cell(value.deviation)}"
+        return cell(value.mean) and f"{cell(value.mean, places)} ± {cell(value.deviation, places)}"
+    if isinstance(value, Chance) and value < 10**-places:
+        return f"<{10**-places:.{places}f}"
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return f"{value:.{places}f}" if isinstance(value, float) else str(value)
 
 
-def _tabulated(table: Table, style: str, escaped: Callable[[str], str]) -> str:
+def _tabulated(table: Table, style: Any, escaped: Callable[[str], str], places: int = 4) -> str:
     """Words go to the left, and figures to the right."""
-    header, *rows = ([escaped(cell(value)) for value in row] for row in (table.header, *table.rows))
+    header, *rows = ([escaped(cell(x, places)) for x in row] for row in (table.header, *table.rows))
     words = (all(isinstance(x, str) for x in column) for column in zip(*table.rows))
     sides = ["left" if w and not x[:1].isdigit() else "right" for w, x in zip(words, *rows[-1:])]
     return tabulate(rows, header, style, colalign=sides, disable_numparse=True)
@@ -73,11 +87,27 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join(filter(None, [title, body, escape.markdown(table.note)])) + "\n"
 
 
-def as_latex(table: Table) -> str:
-    """The table as a LaTeX float."""
-    caption = r"\caption{" + escape.latex(f"{table.title}. {table.note}".strip()) + "}"
-    body = _tabulated(table, "latex_raw", escape.latex)
-    return "\n".join([r"\begin{table}", r"\centering", body, caption, r"\end{table}", ""])
+def as_latex(table: Table, label: str = "") -> str:
+    """The table as a LaTeX float, which needs the package booktabs."""
+    words = " ".join(filter(None, [table.title and f"{table.title}.", table.note]))
+    first, _, *lines, _, last = _tabulated(table, "latex_raw", escape.latex, 3).split("\n")
+    body = [first, r"\toprule", lines[0], r"\midrule", *lines[2:], r"\bottomrule", last]
+    wide = len(as_text(table._replace(title="", note="")).partition("\n")[0]) > 80
+    size = r"\scriptsize\setlength{\tabcolsep}{4pt}" if wide else r"\small"
+    caption = rf"\caption{{{escape.latex(words)}}}" + rf"\label{{tab:{label}}}" * bool(label)
+    return "\n".join([r"\begin{table}", rf"\centering{size}", *body, caption, r"\end{table}", ""])
+
+
+def files_for(tables: Mapping[str, Table], document: str) -> dict[str, str]:
+    """Each table as Markdown, CSV and LaTeX by file name, and a LaTeX `document` with them all."""
+    files, floats = dict[str, str](), []
+    for name, table in tables.items():
+        floats.append(as_latex(table, name.rpartition("/")[2]))
+        files |= {f"{name}.md": as_markdown(table), f"{name}.csv": as_csv(table)}
+        files[f"{name}.tex"] = floats[-1]
+    start = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}"]
+    start += [r"\usepackage{booktabs}", r"\begin{document}", ""]
+    return files | {document: "\n".join([*start, *floats, r"\end{document}", ""])}
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:
@@ -100,7 +130,11 @@ def as_csv(table: Table) -> str:
     """The table as CSV. A `Spread` takes two columns, so that both stay numbers."""
     double = [any(isinstance(value, Spread) for value in column) for column in zip(*table.rows)]
     header = [(name, f"{name} sd") if two else (name,) for name, two in zip(table.header, double)]
-    rows = [[value if two else (value,) for value, two in zip(row, double)] for row in table.rows]
+
+    def columns(value: Any, two: bool) -> tuple[Any, ...]:
+        return value if isinstance(value, Spread) else (value, None)[: 1 + two]
+
+    rows = [[*map(columns, row, double)] for row in table.rows]
     write_rows(text := io.StringIO(), [list(chain(*row)) for row in (header, *rows)])
     return text.getvalue()
 

@@ -29,7 +29,7 @@ def _checkpointer() -> ocp.Checkpointer:
 def _checksum(arrays: Any) -> int:
     checksum = 0
     for array in jax.tree.leaves(arrays):
-        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+        checksum = zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data, checksum)
     return checksum
 
 

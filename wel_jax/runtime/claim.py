@@ -17,6 +17,7 @@ from wel_jax.errors import WelError
 from wel_jax.runtime import fingerprints, hosts
 from wel_jax.runtime.files import FORMAT, WHOLE, read_versioned, remove, staged
 from wel_jax.runtime.lock import locked
+from wel_jax.runtime.seeds import check_one_run
 from wel_jax.runtime.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,14 @@ NEXT = ".next"
 
 _WORK = re.compile(r"members/[^/]+/[^/.]+|ensemble\.json|stack\.npz|trials\.\w+|cells/.+")
 
+# Work from before a part could be changed was made with these.
+_IMPLIED = {"train.optimiser": "adamw", "train.item_weights": "equal"}
+
 Json = Mapping[str, Any]
+
+
+class Occupied(WelError):
+    """A folder holds work that was made with other settings."""
 
 
 class Claim(NamedTuple):
@@ -61,7 +69,8 @@ def find_claim(
     """Decide where to work, or refuse. Nothing is written. `outputs` are names to be written."""
     pending = Workdir(home.root / NEXT)
 
-    def decide() -> tuple[bool, bool]:
+    def decide() -> tuple[bool, bool] | str:
+        check_one_run(home.root, "Pass --seeds N again, or another --workdir")
         home.check(IDENTITY, *outputs)
         resumable = (pending.root / IDENTITY).exists() and not _differences(pending, settings)
         if not any(map(_WORK.fullmatch, home.written())):
@@ -71,13 +80,15 @@ def find_claim(
             return False, False
         if overwrite or resumable:
             return True, not resumable
-        raise WelError(
-            f"{home.root} holds another run: {'; '.join(differing)}. Pass another --workdir, or"
-            " --overwrite to replace that work."
-        )
+        return "; ".join(differing)
 
     hosts.check_same(settings)
-    replacing, fresh = hosts.on_leader(decide)
+    if isinstance(decision := hosts.on_leader(decide), str):
+        raise Occupied(
+            f"{home.root} holds another run: {decision}. Pass another --workdir, or --overwrite to"
+            " replace that work."
+        )
+    replacing, fresh = decision
     return Claim(home, pending if replacing else home, settings, fresh, notes)
 
 
@@ -133,13 +144,14 @@ def settle(home: Workdir) -> None:
             if (source := whole.root / name).is_symlink():
                 scratch.symlink_to(source.readlink())
             elif source.is_dir():
-                shutil.copytree(source, scratch, copy_function=_link)
+                shutil.copytree(source, scratch, copy_function=link)
             else:
-                _link(source, scratch)
+                link(source, scratch)
     remove(whole.root)
 
 
-def _link(source: str | Path, target: str | Path) -> None:
+def link(source: str | Path, target: str | Path) -> None:
+    """Give a file a second name, or copy it."""
     try:
         os.link(source, target)
     except OSError:  # Some file systems have no hard links.
@@ -153,16 +165,23 @@ def _differences(workdir: Workdir, settings: Json) -> list[str]:
         return [str(error).partition(". Restore")[0].rstrip(".")]
     if saved["command"] != settings["command"]:
         return [f"command was {saved['command']} and is now {settings['command']}"]
+    return differences(saved, settings)
+
+
+def differences(saved: Json, settings: Json) -> list[str]:
+    """In words, how some settings differ from saved ones."""
+    groups = {"", *(f"groups.{key.split('.')[1]}." for key in saved if key.startswith("groups."))}
+    saved = {group + key: value for group in groups for key, value in _IMPLIED.items()} | {**saved}
     # Keys that only one side has are of other groups, or of releases whose defaults agree.
     changes = (_difference(key, saved[key], settings[key]) for key in saved if key in settings)
-    return list(filter(None, changes))
+    return list(dict.fromkeys(filter(None, changes)))
 
 
 def _difference(key: str, old: Any, new: Any) -> str:
-    if isinstance(new, dict):
-        return "" if fingerprints.same_function(old, new) else f"{key} computes something else"
-    if old == new:
+    if old == new or (isinstance(new, dict) and fingerprints.same_function(old, new)):
         return ""
+    if isinstance(old, dict) or isinstance(new, dict) or ".result" in key:
+        return f"{key.partition('.result')[0]} computes something else"
     if key == "data":
         return "the data or its split differs"
     if key.endswith(".checksum"):

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from wel_jax.errors import function_name
+from wel_jax.errors import Fault, function_name
 
 
 def of_files(paths: Iterable[Path]) -> int:
@@ -26,7 +26,14 @@ def of_files(paths: Iterable[Path]) -> int:
     return checksum
 
 
-def of_function(function: Callable[..., Any], traced: Callable[..., Any], *sample: Any) -> Any:
+def of_arrays(*arrays: np.ndarray) -> int:
+    """A checksum of arrays, to the precision on which machines agree."""
+    return zlib.crc32(b"".join(np.asarray(x, float).round(4).tobytes() for x in arrays))
+
+
+def of_function(
+    function: Callable[..., Any], traced: Callable[..., Any], *sample: Any, finite: str = ""
+) -> Any:
     """What a function computes, as JSON.
 
     Args:
@@ -34,17 +41,30 @@ def of_function(function: Callable[..., Any], traced: Callable[..., Any], *sampl
         traced: A new function that calls it, and gives an array. JAX remembers what it traced
             of any older one, with the constants of that time.
         sample: Arguments for `traced`.
+        finite: If the result must be finite, the words for where it was not.
     """
     with jax.default_matmul_precision("highest"):
-        program = jax.make_jaxpr(traced)(*sample)
-        values = np.nan_to_num(np.asarray(jax.jit(traced)(*sample), float).ravel()[:32])
+        program, values = of_program(traced, *sample), np.asarray(jax.jit(traced)(*sample), float)
+    if (broken := ~np.isfinite(values)).any() and finite:
+        raise Fault(f"gives {values[broken][0]} {finite}")
+    first = np.nan_to_num(values.ravel()[:32]).tolist()
+    return {
+        "source": _source(function),
+        "jax": jax.__version__,
+        "program": program,
+        "values": first,
+    }
+
+
+def of_program(traced: Callable[..., Any], *sample: Any) -> str:
+    """A hash of the operations and the constants that a function traces to."""
+    program = jax.make_jaxpr(traced)(*sample)
     digest = hashlib.sha256(re.sub(r" at 0x\w+|name=\S+", "", str(program)).encode())
     for constant in _constants(program):
         if jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key):
             constant = jax.random.key_data(constant)
         digest.update(np.asarray(constant).tobytes())
-    traced_as = {"jax": jax.__version__, "program": digest.hexdigest()[:16]}
-    return {"source": _source(function), **traced_as, "values": values.tolist()}
+    return digest.hexdigest()[:16]
 
 
 def same_function(old: Mapping[str, Any] | str, new: Mapping[str, Any]) -> bool:
@@ -73,10 +93,11 @@ def _constants(part: Any) -> Iterator[Any]:
 def _source(function: Any) -> str:
     if type(function) is functools.partial and not (function.args or function.keywords):
         function = function.func
+    name = "partial" if type(function) is functools.partial else function_name(function)
     if (getattr(function, "__module__", "") or "").startswith("optax"):
-        return function_name(function)
+        return name
     try:
         source = inspect.getsource(function)
     except (OSError, TypeError):
         source = re.sub(r" at 0x\w+", "", repr(function))
-    return f"{function_name(function)}#{hashlib.sha256(source.encode()).hexdigest()[:8]}"
+    return f"{name}#{hashlib.sha256(source.encode()).hexdigest()[:8]}"

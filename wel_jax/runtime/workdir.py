@@ -43,7 +43,7 @@ _BESIDE = {
     "ensemble.json": ("run.json", *_MEMBERS),
     "sweep.csv": ("sweep-tradeoff.png", "sweep-weights.png"),
 }
-_CHECKPOINT = re.compile(r"trunk|chars|(random|topann|soft|progress)-\d+")
+_CHECKPOINT = re.compile(r"trunk|chars|(random|topann|soft|own|progress)-\d+")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -61,7 +61,7 @@ def one_by_one(
     terms: tuple[Loss, ...], split: SplitArrays, problems: Problems, plan: SearchPlan
 ) -> np.ndarray:
     """Solve each problem in turn with the plan's method. Give the [problems, members] weights."""
-    method, placed = METHODS[plan.optimiser], jax.device_put(split)
+    method, placed = METHODS[str(plan.optimiser)], jax.device_put(split)
 
     def solve(coefs: np.ndarray, start: np.ndarray, seed: int) -> np.ndarray:
         def weights(shares: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def search(
         values = evaluate(list(terms.values()), split, given := given / given.sum())
         return Solution(given[0], float(_combine(setting * list(map(sign, names)), values)[0]))
     # Alone, a setting has no neighbours to learn from, but evosax's block has room for restarts.
-    if plan.optimiser in evolution.STRATEGIES:
+    if evolution.evolves(plan):
         plan = dataclasses.replace(plan, seeds=plan.seeds * _RESTARTS)
     allowed = np.ones((1, len(stack.members)), bool)
     weights, losses = solve(terms, split, setting, allowed, plan)
@@ -113,7 +113,7 @@ def _pruned_search(
     while len(rows):
         coefs, start = problems.coefs[rows], weights[rows]
         left = Problems(coefs, start, problems.seed[rows])
-        if plan.optimiser in evolution.STRATEGIES:
+        if evolution.evolves(plan):
             found, plan = evolution.evolve(terms, split, left, plan), again
         else:
             found = classic.one_by_one(terms, split, left, plan)

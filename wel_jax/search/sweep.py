@@ -107,9 +107,13 @@ def sweep(
     plan: SearchPlan,
     sizes: Sequence[int] = (),
     subsets: int = 1,
+    scored: Sequence[str] = (),
 ) -> Sweep:
-    """Search every setting. With `sizes`, a row is the mean over seeded subsets of that size."""
-    metrics = sweep_metrics(stack, settings.names, own)
+    """Search every setting. With `sizes`, a row is the mean over seeded subsets of that size.
+
+    The terms in `scored` are scored even if no setting uses them.
+    """
+    metrics = sweep_metrics(stack, [*settings.names, *scored], own)
     terms = resolve(settings.names, own, stack.values is not None)
     arrays = {split: SplitArrays.of(stack, split) for split in stack.splits}
     check_terms(metrics, arrays["dev"])

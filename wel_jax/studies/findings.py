@@ -2,19 +2,21 @@
 
 import itertools
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from wel_jax.config.plan import Plan, SearchPlan
-from wel_jax.evaluation.scores import Prediction, averaging, mixture, per_item, voting
-from wel_jax.losses import Targets
+from wel_jax.config.plan import Plan
+from wel_jax.evaluation.scores import Prediction, averaging, mixture, score, voting
+from wel_jax.losses import TERMS, Loss, Targets
 from wel_jax.search.sweep import Settings, Sweep, settings_from, sweep
 from wel_jax.stack import Stack
 
 METRICS = ("f1", "ce", "md")
-VIEWS = {"random": "Random", "topann": "TopAnn"}
+VIEWS = {"random": "Random", "topann": "TopAnn", "own": "Own"}
+_AXIS = (0.0, 1e-4, 1e-3, 0.01, 0.1, 1.0)
 
 Rows = dict[tuple[str, ...], list[float]]
 """A table's numbers, by the words that start each row."""
@@ -30,27 +32,41 @@ class Findings(NamedTuple):
     losses: Rows
     regulariser: Rows
     correlations: Rows
+    """Each metric's coefficient, and then each one's p-value."""
     aggregation: Rows
     best: dict[str, dict[str, float]]
     """Each view's coefficients, chosen on dev."""
 
 
-def examine(stack: Stack, plan: Plan) -> Findings:
-    """Run the paper's sweeps on a stack of Random, TopAnn and soft members."""
+def metrics_of(plan: Plan) -> dict[str, Loss]:
+    """The paper's three, any other built-in term that is in use, and all of the user's own."""
+    used = (x for x in TERMS if x != "l2" and (plan.loss.get(x) or any(plan.sweep.grid.get(x, ()))))
+    return {name: TERMS[name] for name in (*METRICS, *used)} | plan.terms
+
+
+def examine(stack: Stack, single: Stack, plan: Plan) -> Findings:
+    """Run the paper's sweeps on a stack of members on several views. `single` is BERT-CE."""
     split, options, own = list(stack.splits)[-1], plan.search, plan.terms
-    targets = stack.targets(split)
+    targets, metrics = stack.targets(split), metrics_of(plan)
 
     def members(view: str, count: int) -> Stack:
         return stack.select([m for m, x in enumerate(stack.members) if x.startswith(view)][:count])
 
     def row(said: Prediction) -> list[float]:
-        return [float(values.mean()) for values in per_item(said, targets).values()]
+        return list(score(said, targets, metrics).values())
 
-    grid = settings_from(plan.sweep.grid, plan.loss, plan.sweep.sample, plan.seed)
-    plain = settings_from({}, plan.loss)
-    count = plan.groups[0].members.count
+    def scores(swept: Sweep) -> np.ndarray:
+        return np.stack([swept.scores[split][name] for name in metrics], 1)
+
+    def settings(more: Mapping[str, Sequence[float]]) -> Settings:
+        return settings_from({**plan.sweep.grid, **more}, plan.loss, plan.sweep.sample, plan.seed)
+
+    def swept_over(chosen: Stack, grid: Settings, *sizes: int) -> Sweep:
+        return sweep(chosen, grid, own, options, sizes, plan.sweep.subsets, list(metrics))
+
+    grid, plain, count = settings({}), settings_from({}, plan.loss), plan.groups[0].members.count
     stacks = {view: chosen for view in VIEWS if (chosen := members(view, count)).members}
-    methods = {"BERT-CE": averaging(members("soft", 1).splits[split].probs)}
+    methods = {"BERT-CE": averaging(single.splits[split].probs)}
     if "topann" in stacks:
         methods["Top-5 Voting"] = voting(members("topann", 5).splits[split].probs)
     views: Rows = {}
@@ -58,48 +74,54 @@ def examine(stack: Stack, plan: Plan) -> Findings:
     best, sweeps = {}, {}
     for view, chosen in stacks.items():
         name, probs = VIEWS[view], chosen.splits[split].probs
-        sweeps[view] = swept = sweep(chosen, grid, own, options)
+        sweeps[view] = swept = swept_over(chosen, grid)
         winner = swept.ranked(plan.sweep.select)[0]
         best[f"WEL-{name}"] = dict(zip(grid.names, grid.coefs[winner].tolist()))
         methods[f"WEL-{name}"] = mixture(probs, swept.weights[winner])
-        views[name,] = row(mixture(probs, sweep(chosen, plain, own, options).weights[0]))
+        views[name,] = row(mixture(probs, swept_over(chosen, plain).weights[0]))
         aggregation[name, "voting"] = row(voting(probs))
         aggregation[name, "averaging"] = row(averaging(probs))
         aggregation[name, "optimised"] = views[name,]
         aggregation[name, "optimised, best on dev"] = row(methods[f"WEL-{name}"])
 
-    sizes = range(1, len(stacks["random"].members) + 1)
-    by_size = sweep(stacks["random"], plain, own, options, sizes, plan.sweep.subsets)
-    correlations = _correlations(sweeps["random"], by_size, split)
-    ablation = _ablation(stacks["random"], options, split)
-    return Findings(targets, methods, views, *ablation, correlations, aggregation, best)
+    random, correlations = stacks["random"], Rows()
+    for name in dict.fromkeys([*grid.names, *metrics]):
+        swept = sweeps["random"]
+        if name not in METRICS and name in metrics and not plan.sweep.grid.get(name):
+            swept = swept_over(random, settings({name: _AXIS}))  # It has no axis of its own.
+        if name in swept.settings.names:
+            coefs = swept.settings.coefs[:, swept.settings.names.index(name)]
+            correlations |= _correlations(name, coefs, scores(swept))
+    by_size = swept_over(random, plain, *range(1, len(random.members) + 1))
+    correlations["size", "means"] = _spearman(np.asarray(by_size.sizes), scores(by_size))
+
+    cases = _combinations(list(metrics))
+    coefs = np.array(
+        [[*(x in case for x in metrics), l2] for l2 in (0, 1) for case in cases], float
+    )
+    without, added = np.split(scores(swept_over(random, Settings([*metrics, "l2"], coefs))), 2)
+    names: list[Any] = [
+        (" + ".join(x.upper() if x in METRICS else x for x in case),) for case in cases
+    ]
+    losses, change = (dict(zip(names, x.tolist())) for x in (without, added - without))
+    return Findings(targets, methods, views, losses, change, correlations, aggregation, best)
 
 
-def _scores(swept: Sweep, split: str) -> np.ndarray:
-    return np.stack([swept.scores[split][metric] for metric in METRICS], 1)
+def _combinations(terms: Sequence[str]) -> list[tuple[str, ...]]:
+    """The paper's seven combinations, and each further term alone and with each of those."""
+    cases = [case for size in range(4) for case in itertools.combinations(METRICS, size)]
+    return cases[1:] + [(*case, term) for term in terms if term not in METRICS for case in cases]
 
 
-def _ablation(stack: Stack, options: SearchPlan, split: str) -> tuple[Rows, Rows]:
-    """The seven combinations of terms without the regulariser, and what adding it changes."""
-    cases = [case for size in (1, 2, 3) for case in itertools.combinations(METRICS, size)]
-    coefs = [[*(metric in case for metric in METRICS), l2] for l2 in (0, 1) for case in cases]
-    swept = sweep(stack, Settings([*METRICS, "l2"], np.array(coefs, float)), {}, options)
-    without, added = np.split(_scores(swept, split), 2)
-    names = [(" + ".join(case).upper(),) for case in cases]
-    return dict(zip(names, without.tolist())), dict(zip(names, (added - without).tolist()))
-
-
-def _correlations(swept: Sweep, by_size: Sweep, split: str) -> Rows:
+def _correlations(name: str, coefs: np.ndarray, scores: np.ndarray) -> Rows:
     """Over the mean score at each value, as the paper does, and over all settings."""
-    rows: Rows = {}
-    scores = _scores(swept, split)
-    for name, coefs in zip(swept.settings.names, swept.settings.coefs.T):
-        if len(values := np.unique(coefs)) > 1:
-            means = np.stack([scores[coefs == value].mean(0) for value in values])
-            rows[name, "means"] = _spearman(values, means)
-            rows[name, "all settings"] = _spearman(coefs, scores)
-    rows["size", "means"] = _spearman(np.asarray(by_size.sizes), _scores(by_size, split))
-    return rows
+    if len(values := np.unique(coefs)) < 2:
+        return {}
+    means = np.stack([scores[coefs == value].mean(0) for value in values])
+    return {
+        (name, "means"): _spearman(values, means),
+        (name, "all settings"): _spearman(coefs, scores),
+    }
 
 
 def _spearman(values: np.ndarray, scores: np.ndarray) -> list[float]:

@@ -18,11 +18,10 @@ from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError
 from wel_jax.evaluation.scores import averaging, score
 from wel_jax.losses import TERMS, Targets, sign
-from wel_jax.members import forward, loop, views
+from wel_jax.members import forward, loop
 from wel_jax.members.inputs import TrainInputs, for_whole_encoder
-from wel_jax.members.loop import Member
 from wel_jax.members.saving import how_many_at_once, memory_advice
-from wel_jax.members.trunk import above_trunk, train_trunk
+from wel_jax.members.trunk import above_trunk, members_on, train_trunk, training_of_members
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.layers import Compute, Params
 from wel_jax.pipeline import stages
@@ -58,7 +57,10 @@ def tune(experiment: Experiment) -> list[Record]:
         raise WelError("tune.target=members needs a trunk. Pass --config.members.trunk=shared.")
     stages.rehearse_losses(plan, experiment.data)
     train, dev = experiment.data.part("train"), experiment.data.part("dev")
-    with_tops = dataclasses.replace(group, views=((group.members.view, group.members.count),))
+    # An optimiser must use what is tuned.
+    tuned = {"train.learning_rate", "train.weight_decay" if of_members else "train.warmup"}
+    views = ((group.members.view, group.members.count),)
+    with_tops = dataclasses.replace(group, views=views, chosen=group.chosen | tuned)
     settings = stages.group_settings([with_tops], train)
     if not of_members:
         settings = {k: v for k, v in settings.items() if k.removeprefix("train.") not in _TUNED}
@@ -103,7 +105,7 @@ def _encoder(
     """Huang et al. (2025), Appendix B: a model per trial, pruned by the others' median."""
     group, ranges = plan.groups[0], plan.tune
     name = "soft" if group.members.trunk == "shared" else group.members.view
-    (view,) = views.VIEWS[name](train, 1, plan.seed)
+    (first,) = members_on(name, 1, plan.seed, group.train, train)
 
     def objective(trial: optuna.Trial) -> float:
         rate = trial.suggest_float("learning_rate", *ranges.learning_rate, log=True)
@@ -113,8 +115,9 @@ def _encoder(
         most = max(1, epochs * math.ceil(len(train) / size) // 2)
         warmup = trial.suggest_int("warmup", *(min(int(end), most) for end in ranges.warmup))
         how = dataclasses.replace(group.train, epochs=epochs, batch_size=size, warmup=warmup)
-        member = Member(view, plan.seed, rate, how.weight_decay)
+        member = first._replace(learning_rate=rate)
         with progress_bar(f"Trial {trial.number}", epochs) as bar:
+            loop.rehearse(inputs, [member], how)
             try:
                 for progress in loop.fit(inputs, [member], how, on_step=bar.update):
                     (loss,) = _dev_losses(plan, inputs, progress.best, dev)
@@ -169,12 +172,13 @@ def _members(
     plan: Plan, whole: TrainInputs, train: Annotations, dev: Annotations, workdir: Workdir
 ) -> list[Record]:
     """Every rate, decay and seed as one member, all trained together under `vmap`."""
-    train_trunk(workdir, plan.groups[0], whole, train)
-    inputs, how = above_trunk(workdir, plan.groups[0], whole)
+    train_trunk(workdir, group := plan.groups[0], whole, train)
+    inputs, how = above_trunk(workdir, group, whole), training_of_members(group)
     pairs = list(itertools.product(plan.tune.member_rates, plan.tune.member_decays))
     seeds = range(plan.seed, plan.seed + plan.tune.member_seeds)
-    drawn = {seed: views.VIEWS[plan.groups[0].members.view](train, 1, seed)[0] for seed in seeds}
-    members = [Member(drawn[seed], seed, *pair) for pair in pairs for seed in seeds]
+    drawn = [members_on(group.members.view, 1, seed, how, train)[0] for seed in seeds]
+    members = [x._replace(learning_rate=a, weight_decay=b) for a, b in pairs for x in drawn]
+    loop.rehearse(inputs, members, how)
     size, losses = how_many_at_once(len(members), inputs), []
     with progress_bar(f"Training {len(members)} members", len(members) * how.epochs) as bar:
         for first in range(0, len(members), size):

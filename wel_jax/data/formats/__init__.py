@@ -12,7 +12,7 @@ import pyarrow
 
 from wel_jax.data import names
 from wel_jax.data.cells import as_cell, column_key
-from wel_jax.data.formats import delimited, grid, opening, records
+from wel_jax.data.formats import delimited, frames, grid, opening, records
 from wel_jax.data.table import Account, Table
 from wel_jax.errors import WelError, first_line
 
@@ -30,7 +30,7 @@ def read_table(source: Any, wanted: Sequence[str] = (), encoding: str = "") -> T
 
 def _records(source: Any) -> list[Any]:
     problem = "the table must be a DataFrame, a dict of columns or a list of dicts, with rows"
-    if isinstance(source, Mapping):
+    if isinstance(source := frames.as_columns(source), Mapping):
         source = {as_cell(name): cells for name, cells in source.items()}
     try:
         if not isinstance(source, list):

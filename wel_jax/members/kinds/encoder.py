@@ -15,15 +15,22 @@ from tokenizers import Tokenizer
 from wel_jax.annotations import Annotations, Text
 from wel_jax.config.keys import GROUP_SECTIONS, as_json, flatten
 from wel_jax.config.plan import GroupPlan, TextPlan
-from wel_jax.errors import WelError, first_line
-from wel_jax.members import forward
-from wel_jax.members.inputs import for_whole_encoder
+from wel_jax.errors import Fault, WelError, blaming, first_line
+from wel_jax.members import forward, loop, optimisers
+from wel_jax.members.inputs import for_whole_encoder, without_trunk
+from wel_jax.members.item_weights import weight_settings
 from wel_jax.members.kinds import Entry
-from wel_jax.members.loop import Member, training_encoder
 from wel_jax.members.parallel import stacked
 from wel_jax.members.saving import train_and_save
-from wel_jax.members.trunk import TRUNK, above_trunk, train_trunk
-from wel_jax.members.views import VIEWS
+from wel_jax.members.trunk import (
+    TRUNK,
+    above_trunk,
+    members_on,
+    train_trunk,
+    training_of_members,
+    trunk_member,
+)
+from wel_jax.members.views import draw
 from wel_jax.models.encoder import Encoder, own_params, trunk_and_top
 from wel_jax.models.hub import load_pretrained, local_files
 from wel_jax.models.language import resolve_encoder
@@ -45,7 +52,7 @@ _OF_TOPS = ("members.layers", "members.epochs", "members.learning_rate", "member
 
 
 def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
-    """The keys that saved members depend on. The loss and a folder's encoder go by content."""
+    """The keys that saved members depend on. Functions and a folder's encoder go by content."""
     name, reason = resolve_encoder(plan.encoder.name, train.texts)
     log.info("Encoder: %s%s", name, reason and f", because {reason} (see encoder.name)")
     unused = _NEUTRAL + _OF_TOPS * (plan.members.trunk != "shared")
@@ -62,6 +69,13 @@ def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
             " Give one for all, or one for each."
         )
     keys["train.loss"] = _loss_fingerprint(plan.train.loss, len(train.questions[0].classes))
+    keys["train.optimiser"] = optimisers.fingerprint(plan.train, plan.chosen - {*unused})
+    keys |= weight_settings(plan.train, train)
+    if plan.views and callable(plan.members.view):
+        keys["members.view"] = "your own"
+    for view, count in plan.views:
+        for m, one in enumerate(draw(view, train, count, plan.seed) if callable(view) else ()):
+            keys[f"members.view.result.{m}"] = fingerprints.of_arrays(one.items, one.labels)
     if files := local_files(name):
         keys["encoder.name.checksum"] = fingerprints.of_files(files)
     return keys
@@ -76,27 +90,31 @@ def _loss_fingerprint(loss: Callable[..., jax.Array], classes: int) -> dict[str,
         losses, pull = jax.vjp(lambda x: loss(x, labels), logits)
         return jnp.concatenate([losses, pull(jnp.ones_like(losses))[0].ravel()])
 
-    try:
-        if (shape := jax.eval_shape(loss, *sample).shape) == (7,):
-            return fingerprints.of_function(loss, with_gradient, *sample)
-    except Exception as error:  # The function is the user's own.
-        raise WelError(f"train.loss fails: {first_line(error)}. {wanted}") from error
-    raise WelError(f"train.loss returns shape {shape} for 7 items. {wanted}")
+    with blaming("train.loss", loss, wanted):
+        if (shape := jax.eval_shape(loss, *sample).shape) != (7,):
+            raise Fault(f"returns shape {shape} for 7 items")
+        where = "as a loss or a gradient, on ordinary logits"
+        found = fingerprints.of_function(loss, with_gradient, *sample, finite=where)
+        certain = np.eye(classes, dtype=np.float32)[np.arange(7) % classes]
+        if not np.isfinite(jax.jit(with_gradient)(sample[0], certain)).all():
+            raise Fault("gives NaN or infinity as a loss or a gradient, where a label's share is 0")
+    return found
 
 
 def prepare(
     plan: GroupPlan, train: Annotations, dev: Annotations, folder: Path | None
 ) -> Callable[[Workdir], Entry]:
     """Draw the views and load the encoder, unless `folder` lacks nothing."""
-    views = [view for name, count in plan.views for view in VIEWS[name](train, count, plan.seed)]
-    names, shared = [view.name for view in views] or [TRUNK], plan.members.trunk == "shared"
-    entry: dict[str, Any] = {"kind": plan.members.trunk if views else "independent"}
+    how, shared = training_of_members(plan), plan.members.trunk == "shared"
+    members = [x for pair in plan.views for x in members_on(*pair, plan.seed, how, train)]
+    names = [member.view.name for member in members] or [TRUNK]
+    entry: dict[str, Any] = {"kind": plan.members.trunk if members else "independent"}
     entry["members"] = names
     rules = {key: value for key, value in vars(plan.text).items() if (key, value) != ("windows", 1)}
     entry |= {"rules": rules, "pooling": plan.encoder.pooling}
     missing, architecture = hosts.on_leader(_on_disk, folder, names, shared)
     if architecture and not missing:
-        log.info("Using the %s in %s.", f"{len(names)} members" if views else TRUNK, folder)
+        log.info("Using the %s in %s.", f"{len(names)} members" if members else TRUNK, folder)
         return lambda workdir: {**entry, "architecture": architecture}
     # Members that are added later start from the revision that the first ones did.
     name = (architecture or {}).get(PINNED) or resolve_encoder(plan.encoder.name, train.texts)[0]
@@ -104,7 +122,11 @@ def prepare(
     tokenizer = pretrained.tokenizer.to_str()
     architecture = {**vars(pretrained.architecture), PINNED: pretrained.pinned}
     whole = for_whole_encoder(pretrained, plan, train, dev)
-    training_encoder(whole, plan.train, 1)  # Refuses an attention kernel that cannot run.
+    loop.training_encoder(whole, plan.train, 1)  # Refuses an attention kernel that cannot run.
+    if shared:
+        loop.rehearse(whole, [trunk_member(plan, train)], plan.train)
+    if members:
+        loop.rehearse(without_trunk(whole, plan.members.layers) if shared else whole, members, how)
 
     def run(workdir: Workdir) -> Entry:
         hosts.on_leader(workdir.write_text, _TOKENIZER, tokenizer)
@@ -112,10 +134,9 @@ def prepare(
         hosts.on_leader(workdir.remove, missing)
         if shared:
             train_trunk(workdir, plan, whole, train)
-        if views:
-            inputs, how = above_trunk(workdir, plan, whole) if shared else (whole, plan.train)
-            rates = how.learning_rate, how.weight_decay
-            train_and_save(workdir, inputs, [Member(x, plan.seed, *rates) for x in views], how)
+        if members:
+            inputs = above_trunk(workdir, plan, whole) if shared else whole
+            train_and_save(workdir, inputs, members, how)
         return {**entry, "architecture": architecture}
 
     return run

@@ -18,6 +18,7 @@ from wel_jax.annotations import Annotations, Text
 from wel_jax.baselines.features import CHARACTERS, character_tfidf, judged_text
 from wel_jax.config.plan import GroupPlan
 from wel_jax.errors import WelError
+from wel_jax.members.item_weights import weigh, weight_settings
 from wel_jax.members.kinds import Entry
 from wel_jax.models.text import MAX_CHARACTERS
 from wel_jax.runtime import checkpoint, hosts
@@ -53,8 +54,8 @@ class LinearGroup:
 
 
 def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
-    """No key changes it."""
-    return {}
+    """Only the item weights change it."""
+    return weight_settings(plan.train, train)
 
 
 def prepare(
@@ -67,7 +68,7 @@ def prepare(
             load(workdir.path, {}, "")
         except WelError:  # Missing or damaged.
             with workdir.writing(MEMBER):
-                fit(train, dev).save(workdir.path)
+                fit(train, dev, weigh(plan.train, train)).save(workdir.path)
         return {"members": [MEMBER]}
 
     return lambda workdir: hosts.on_leader(run, workdir)
@@ -85,7 +86,7 @@ def load(folder: Path, entry: Entry, precision: str) -> LinearGroup:
     return LinearGroup(vectorizer, arrays["kernel"], arrays["bias"], characters)
 
 
-def fit(train: Annotations, dev: Annotations) -> LinearGroup:
+def fit(train: Annotations, dev: Annotations, weights: np.ndarray | None = None) -> LinearGroup:
     """Fit it to the soft labels, at the strength with the lowest dev CE."""
     vectorizer, texts = character_tfidf(), [judged_text(text) for text in train.texts]
     classes = len(train.classes)
@@ -99,8 +100,9 @@ def fit(train: Annotations, dev: Annotations) -> LinearGroup:
     seen, held = vectorizer.transform(texts), vectorizer.transform(map(judged_text, dev.texts))
     # Newton's method is the quicker one for a rare yes, of which there may be hundreds.
     solver = "newton-cg" if train.multi_label else "lbfgs"
-    pairs = zip(train.questions, dev.questions)
-    kernels, biases, ces = zip(*(_regress(seen, x.soft, held, y.soft, solver) for x, y in pairs))
+    scale = 1 if weights is None else weights[:, None]
+    pairs = [(x.soft * scale, y.soft) for x, y in zip(train.questions, dev.questions)]
+    kernels, biases, ces = zip(*(_regress(seen, x, held, y, solver) for x, y in pairs))
     log.info("%s: dev CE %.4f.", MEMBER, np.mean(ces))
     if train.multi_label:
         return LinearGroup(vectorizer, np.stack(kernels, 1)[..., 1].copy(), np.stack(biases)[:, 1])
