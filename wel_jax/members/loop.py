@@ -113,7 +113,7 @@ def _epoch_shapes(
 def rehearse(inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan) -> None:
     """Try a user's optimiser on these members' shapes and numbers of steps."""
     if callable(plan.optimiser):
-        params = unstacked(first_progress(inputs, members[:1], 0).best, 0)
+        params = unstacked(first_progress(inputs, members[:1], 1).best, 0)
         steps = _epoch_shapes(inputs, members, plan)[2].tolist()
         for hyper in {hyperparameters(x, plan, count) for x, count in zip(members, steps)}:
             optimisers.rehearse(plan, hyper, params)
