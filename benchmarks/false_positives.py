@@ -29,6 +29,10 @@ def trial(rng, counts, seeds, of_seeds, of_items, of_both):
     return sides
 
 
+def wrongly_called(*arguments):
+    return np.mean([estimate(*trial(*arguments)).p < 0.05 for _ in range(TRIALS)])
+
+
 if __name__ == "__main__":
     rng, table = np.random.default_rng(0), {}
     counts = rng.multinomial(ITEMS, np.full(ITEMS, 1 / ITEMS), RESAMPLES) / ITEMS

@@ -101,7 +101,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.terms = ConfigDict()  # Your own terms by name: functions of (probs, targets, weights).
 
     config.search = search = ConfigDict()
-    search.optimiser = part("sep_cma_es")  # docs/losses.md lists the others.
+    search.optimiser = part("sep_cma_es")  # docs/parts.md lists the others.
     search.population = 16  # Candidates per generation.
     search.generations = 60
     search.seeds = 1  # Search each setting this many times, and keep the best.

@@ -92,7 +92,7 @@ def test_samples_sizes_and_seeds(stack, tmp_path):
 
 
 def test_the_manuals_own_loss(stack, tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/losses.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[1]
     (tmp_path / "mine.py").write_text(example)
     wel("sweep", stack, "--config", tmp_path / "mine.py", "--workdir", tmp_path, *FEW)
     table, arrays = pd.read_csv(tmp_path / "sweep.csv"), np.load(stack)
