@@ -38,9 +38,6 @@ if __name__ == "__main__":
     counts = rng.multinomial(ITEMS, np.full(ITEMS, 1 / ITEMS), RESAMPLES) / ITEMS
     for seeds in [(1, 1), (2, 2), (3, 1), (3, 3), (5, 5)]:
         table[f"{seeds[0]} and {seeds[1]} seeds"] = {
-            name: np.mean(
-                [estimate(*trial(rng, counts, seeds, *x)).p < 0.05 for _ in range(TRIALS)]
-            )
-            for name, x in NOISE.items()
+            name: wrongly_called(rng, counts, seeds, *noise) for name, noise in NOISE.items()
         }
     print(pd.DataFrame(table).map("{:.1%}".format).to_string())
