@@ -64,10 +64,12 @@ def get_config(variant: str = "") -> ConfigDict:
     encoder.pooling = "mean"  # Classify the mean of the tokens' states, or the `cls` token's.
 
     config.members = members = ConfigDict()
-    members.kind = "encoder"  # The name of a file in wel_jax/members/kinds.
+    members.kind = "encoder"  # Fine-tuned. Or `frozen`, with only a head fitted, or `linear`.
     # 0 leaves it to the run: the trunk alone, or ten members if another key of `members` is set.
     members.count = 0
     members.view = part("random")  # The labels that each member learns from. Or `topann`, `soft`.
+    # With 2 or more, each is trained so many times on train and dev, less one fold each time.
+    members.folds = 0
     members.trunk = "shared"  # Members share the lower layers. `independent` is the paper's way.
     members.layers = 1  # On a shared trunk, each member trains this many top layers,
     members.epochs = 1  # for this many epochs,

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.metrics import f1_score
 
 from wel_jax.evaluation import scores
 from wel_jax.losses import TERMS, Targets, manhattan, metrics_for
@@ -34,3 +35,18 @@ def test_an_interval_is_that_of_resampling_the_items():
     drawn = scores.bootstrap(said, targets, {"md": manhattan, "own": lambda *x: manhattan(*x)})
     np.testing.assert_allclose(drawn["md"], drawn["own"], atol=1e-5)
     assert drawn["md"].std() == pytest.approx(abs(probs - soft).sum(1).std() / 80**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_f1_on_resamples_is_the_metric_on_each(multi_label):
+    rng = np.random.default_rng(0)
+    shape = ([1, 0.5], (25, 4)) if multi_label else ([1, 1, 0.2, 0.01], 25)
+    probs, soft = (rng.dirichlet(*shape) for _ in range(2))
+    said, targets = scores.averaging(probs[None]), Targets(soft, soft.argmax(-1))
+    drawn = scores.bootstrap(said, targets, {x: TERMS[x] for x in ("f1", "macro_f1")})
+    for k, items in enumerate(np.random.default_rng(0).integers(25, size=(9, 25), dtype="i4")):
+        for name, average in (("f1", "micro"), ("macro_f1", "macro")):
+            labels = soft[items].argmax(-1), probs[items].argmax(-1)
+            assert drawn[name][k] == pytest.approx(
+                f1_score(*labels, average=average, zero_division=0)
+            )

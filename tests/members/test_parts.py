@@ -14,11 +14,12 @@ from sklearn.linear_model import LogisticRegression
 import wel_jax
 from wel_jax import Ensemble, Run, Stack, WelError, load_config, parts, read_annotations
 from wel_jax.config.load import load_plan
-from wel_jax.members import batches, inputs, loop, optimisers, views
+from wel_jax.members import batches, inputs, loop, optimisers, regression, views
 from wel_jax.members.item_weights import weigh
 from wel_jax.members.kinds import linear
 from wel_jax.models.hub import load_pretrained
 from wel_jax.runtime import checkpoint
+from wel_jax.runtime.workdir import Workdir
 
 GROUP = load_plan("base", {"train.epochs": 1, "train.precision": "float32"}).groups[0]
 
@@ -78,10 +79,12 @@ def test_an_item_weight_of_two_is_the_item_twice(task, train):
     np.testing.assert_allclose(mean, train.soft.repeat(weights.astype(int), 0).mean(0), atol=1e-5)
 
 
-def test_the_linear_member_takes_the_weights(train, monkeypatch):
-    monkeypatch.setattr(linear, "_STRENGTHS", (1.0,))
+def test_the_linear_member_takes_the_weights(train, monkeypatch, tmp_path):
+    monkeypatch.setattr(regression, "STRENGTHS", (1.0,))
     weights, texts = np.where(train.hard == 0, 2.4, 0.3), [text for (text,) in train.texts]
-    ours, (items, labels) = linear.fit(train, train, weights), np.nonzero(train.soft)
+    plan = load_plan("base", {"train.item_weights": lambda train: weights}).groups[-1]
+    linear.prepare(plan, train, train, None)(Workdir(tmp_path))
+    ours, (items, labels) = linear.load(tmp_path, {}, ""), np.nonzero(train.soft)
     rows = ours.vectorizer.transform(texts)
     theirs = LogisticRegression().fit(
         rows[items], labels, (train.soft.T * weights).T[items, labels]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from wel_jax.annotations import Text
 from wel_jax.baselines import features
+from wel_jax.baselines.ngrams import CharacterTfidf
 from wel_jax.baselines.vectors import SOURCES, read_vectors
 from wel_jax.errors import WelError, closest, listing
 from wel_jax.models.text import readable
@@ -49,7 +50,7 @@ def catalogue(
     wide = ("gaussian_nb", "mlp", "random_forest", "extra_trees")
     found = {
         "tfidf": Feature(features.word_tfidf(language), joined, ()),
-        "chars": Feature(features.character_tfidf(), raw, wide),
+        "chars": Feature(CharacterTfidf(), raw, wide),
     }
     if encoder:
         found["tokens"] = Feature(features.SifVectorizer(encoder=encoder), raw, ("random_forest",))

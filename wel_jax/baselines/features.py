@@ -72,13 +72,6 @@ def judged_text(text: Text, characters: int = CHARACTERS) -> str:
     return " ".join(readable(field, characters) for field in (text[-1:] if len(text) > 2 else text))
 
 
-def character_tfidf() -> TfidfVectorizer:
-    """Character 2- to 5-grams within words. They see spelling, punctuation and emoji."""
-    return TfidfVectorizer(
-        analyzer="char_wb", ngram_range=(2, 5), min_df=2, max_features=200_000, sublinear_tf=True
-    )
-
-
 class SifVectorizer(TransformerMixin, BaseEstimator):
     """Smooth inverse frequency sentence vectors (Arora et al., 2017).
 

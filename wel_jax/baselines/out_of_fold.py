@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from wel_jax.annotations import Text
-from wel_jax.baselines.features import character_tfidf, judged_text
+from wel_jax.baselines.features import judged_text
+from wel_jax.baselines.ngrams import CharacterTfidf
 from wel_jax.data.splits import text_hashes
 
 _PENALTY = 2.0
@@ -19,7 +20,7 @@ _MANY = 10_000
 def ngrams(texts: Sequence[Text]) -> Any:
     """[texts, n-grams], of length 1. It has one empty column if no two texts share any."""
     try:
-        return character_tfidf().set_params(dtype=np.float32).fit_transform(map(judged_text, texts))
+        return CharacterTfidf(dtype=np.float32).fit_transform(map(judged_text, texts))
     except ValueError:
         return sparse.csr_matrix((len(texts), 1), dtype=np.float32)
 

@@ -93,6 +93,7 @@ class MembersPlan:
     kind: str
     count: Index
     view: ViewPart
+    folds: Annotated[int, Constraint(lambda x: x == 0 or x >= 2, "0, or from 2 up")]
     trunk: Literal["independent", "shared"]
     layers: Count
     epochs: Count
@@ -300,6 +301,7 @@ def _groups(keys: Keys, search: SearchPlan) -> tuple[GroupPlan, ...]:
     """Each group has the main one's sections, with its own changes."""
     values, differing = keys.values, keys.differing()
     main = {key: value for key, value in values.items() if key.startswith(GROUP_SECTIONS)}
+    kinds = {value for key, value in values.items() if key.endswith("members.kind")}
 
     def group(name: str, prefix: str, changes: Mapping[str, Any]) -> GroupPlan:
         own = {prefix + key: value for key, value in main.items()} | dict(changes)
@@ -313,9 +315,21 @@ def _groups(keys: Keys, search: SearchPlan) -> tuple[GroupPlan, ...]:
         asked = len(search.weights) >= MEMBERS or any(
             own[prefix + key] != keys.defaults[key] or keys.given & {key, prefix + key}
             for key in main
-            if key.startswith("members.") and key != "members.count"
+            if key.startswith("members.") and key not in ("members.count", "members.folds")
         )
         alone = not (plan.members.count or asked) and members.trunk == "shared"
+        if members.kind == "frozen":
+            # The main group's keys are also those of any group that fine-tunes.
+            inherited = not prefix and "encoder" in kinds
+            changed = {x: own[prefix + x] for x in main if prefix + x in differing}
+            _check_frozen(prefix, {} if inherited else changed)
+        elif members.folds and members.kind == "encoder" and members.trunk == "shared":
+            if not alone:
+                raise WelError(
+                    f"{prefix}members.folds needs whole encoders, and these members share a trunk."
+                    f" Pass --config.{prefix}members.trunk=independent, or leave out the folds."
+                )
+            members, alone = replace(members, count=1, view="soft", trunk="independent"), False
         return replace(plan, members=members, views=((members.view, members.count),) * (not alone))
 
     groups = [group(MAIN, "", {})]
@@ -328,3 +342,11 @@ def _groups(keys: Keys, search: SearchPlan) -> tuple[GroupPlan, ...]:
         if values.get(f"groups.{name}.members.count") != 0:
             groups.append(group(name, f"groups.{name}.", values))
     return (*groups, *[group(LINEAR, "", {"members.kind": LINEAR})] * bool(values["linear"]))
+
+
+def _check_frozen(prefix: str, changed: Mapping[str, Any]) -> None:
+    used: tuple[str, ...] = ("text.", "encoder.name", "members.kind", "members.folds")
+    used += ("train.item_weights", "train.precision")
+    for key, value in changed.items():
+        if not key.startswith(used) and (key, value) != ("members.count", 1):
+            raise WelError(f"{prefix}{key} is for fine-tuning, not a frozen encoder. Leave it out.")

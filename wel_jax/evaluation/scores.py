@@ -1,5 +1,6 @@
 """Scoring the ensemble and its simple rivals, with intervals."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -74,9 +75,11 @@ def ballots_for(labels: np.ndarray, model: Manifest) -> np.ndarray:
 
 
 def _inputs(name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+    """A metric's `probs` and `weights`. Where those are unused, one shape saves a compilation."""
+    weights = np.ones(1) if name in TERMS and name != "l2" else prediction.weights
     by_ballot = name in OF_LABELS and prediction.ballots is not None
     probs = np.asarray(prediction.ballots if by_ballot else prediction.probs)
-    return probs.astype(np.float32), prediction.weights.astype(np.float32)
+    return probs.astype(np.float32), weights.astype(np.float32)
 
 
 def score(prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss]) -> Scores:
@@ -119,18 +122,43 @@ def bootstrap(
     """Each metric on 1,000 resamples of the items. They are the same for every method."""
 
     def one(name: str, metric: Loss) -> np.ndarray:
-        if metric in _MEANS and (name != "f1" or targets.hard.ndim == 1):
+        probs, weights = _inputs(name, prediction)
+        if metric is TERMS["macro_f1"] or (metric is TERMS["f1"] and probs.ndim == 3):
+            return _resampled_f1(probs.argmax(-1), targets.hard, metric is TERMS["f1"])
+        if metric in _MEANS:
             return resampled_mean(_each(name, metric, prediction, targets))
-        inputs, draws = _inputs(name, prediction), _draws(len(targets.hard))
-        return np.concatenate([_resampled(metric, *inputs, targets, d) for d in draws])
+        draws = _draws(len(targets.hard))
+        return np.concatenate([_resampled(metric, probs, weights, targets, d) for d in draws])
 
     own = {} if prediction.errors is None else {ANNOTATOR_ERROR: resampled_mean(prediction.errors)}
     return {name: one(name, metric) for name, metric in metrics.items()} | own
 
 
+def _resampled_f1(said: np.ndarray, true: np.ndarray, micro: bool) -> np.ndarray:
+    """From labels, or from [items, classes] ticks. It needs only each class's two counts."""
+    if not (ticks := true.ndim == 2):
+        said, true = (x[:, None] == np.unique([said, true]) for x in (said, true))
+    hits, sizes = (_totals(x) for x in (2 * said * true, 1 * said + true))
+    if micro:
+        return hits.sum(1) / np.maximum(sizes.sum(1), 1)
+    return (hits / np.maximum(sizes, 1)).sum(1) / (ticks | (sizes > 0)).sum(1)
+
+
 def resampled_mean(values: np.ndarray) -> np.ndarray:
     """The mean of [items] values on each of `bootstrap`'s resamples."""
-    return np.concatenate([values[drawn].mean(1) for drawn in _draws(len(values))])
+    return _totals(values) / len(values)
+
+
+def _totals(values: np.ndarray) -> np.ndarray:
+    values = np.asarray(values, float)
+    return np.concatenate([counts @ values for counts in _counts(len(values))])
+
+
+@functools.lru_cache(maxsize=2)
+def _counts(items: int) -> list[np.ndarray]:
+    """How often each resample has each item, as [25, items] pieces."""
+    pieces = (piece for drawn in _draws(items) for piece in np.split(drawn, 4))
+    return [np.array([np.bincount(x, minlength=items) for x in piece], "u1") for piece in pieces]
 
 
 def _draws(items: int) -> Iterator[np.ndarray]:

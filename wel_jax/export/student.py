@@ -19,8 +19,9 @@ from wel_jax.ensemble.model import Ensemble, encoders_of, mix
 from wel_jax.errors import WelError
 from wel_jax.members import loop
 from wel_jax.members.inputs import for_whole_encoder
-from wel_jax.members.kinds.encoder import PINNED, EncoderGroup
+from wel_jax.members.kinds.encoder import EncoderGroup
 from wel_jax.members.parallel import unstacked
+from wel_jax.members.pretrained import PINNED
 from wel_jax.members.saving import memory_advice
 from wel_jax.members.views import draw
 from wel_jax.models.hub import Pretrained, load_pretrained

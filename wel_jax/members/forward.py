@@ -36,11 +36,18 @@ def compile_forward(encoder: Encoder, mesh: Mesh) -> Callable[[Params, Batch], j
     return jax.jit(jax.shard_map(forward, mesh=mesh, check_vma=False, **specs))  # type: ignore[call-overload]
 
 
-def logits(forward: Forward, corpus: Corpus, mesh: Mesh) -> np.ndarray:
-    """[members, items, classes]"""
-    outputs = _outputs(forward, corpus, mesh)
-    items, pieces = zip(*((layout[layout >= 0], x[:, layout >= 0]) for layout, x in outputs))
-    return np.concatenate(pieces, 1)[:, np.concatenate(items).argsort()]
+def logits(
+    forward: Forward, corpus: Corpus, mesh: Mesh, on_items: Callable[[int], object] = int
+) -> np.ndarray:
+    """[members, items, classes]. `on_items` is told how many each batch had."""
+    found = None
+    for layout, output in _outputs(forward, corpus, mesh):
+        if found is None:
+            found = np.empty((len(output), len(corpus.lengths), output.shape[-1]), output.dtype)
+        found[:, layout[layout >= 0]] = output[:, layout >= 0]
+        on_items(int((layout >= 0).sum()))
+    assert found is not None
+    return found
 
 
 def trunk_states(trunk: Encoder, params: Params, corpus: Corpus) -> Corpus:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wel_jax.annotations import Annotations, Extra
-from wel_jax.config.plan import GroupPlan
+from wel_jax.config.plan import GroupPlan, TextPlan
 from wel_jax.errors import WelError
 from wel_jax.members.forward import trunk_states
 from wel_jax.models.encoder import Encoder, own_params, trunk_and_top
 from wel_jax.models.hub import Pretrained
-from wel_jax.models.layers import Compute, Params
+from wel_jax.models.layers import Architecture, Compute, Params
 from wel_jax.models.precision import compute_type
 from wel_jax.models.text import Corpus, cut_notice, tokenize
 
@@ -63,18 +63,22 @@ class TrainInputs(NamedTuple):
     """[train items, answers]: the further questions' distributions, times their weights."""
 
 
+def check_lengths(sizes: Architecture, text: TextPlan) -> None:
+    """Refuse to read more than an encoder can."""
+    if text.max_length > sizes.positions:
+        raise WelError(
+            f"text.max_length is {text.max_length}, and the encoder has only {sizes.positions}"
+            f" positions. Pass --config.text.max_length={sizes.positions}."
+        )
+    if text.windows > 1 and text.windows * text.max_length > _LONGEST:
+        raise WelError(f"text.windows times text.max_length is over {_LONGEST:,}. Lower one.")
+
+
 def for_whole_encoder(
     pretrained: Pretrained, plan: GroupPlan, train: Annotations, dev: Annotations
 ) -> TrainInputs:
     """Tokenise train and dev, to fine-tune all of an encoder."""
-    sizes, length = pretrained.architecture, plan.text.max_length
-    if length > sizes.positions:
-        raise WelError(
-            f"text.max_length is {length}, and the encoder has only {sizes.positions} positions."
-            f" Pass --config.text.max_length={sizes.positions}."
-        )
-    if plan.text.windows > 1 and plan.text.windows * length > _LONGEST:
-        raise WelError(f"text.windows times text.max_length is over {_LONGEST:,}. Lower one.")
+    check_lengths(sizes := pretrained.architecture, plan.text)
     if plan.members.trunk == "shared" and plan.members.layers > sizes.layers:
         raise WelError(
             f"members.layers is {plan.members.layers}, and the encoder has only {sizes.layers}."
@@ -105,6 +109,12 @@ def _further_questions(extras: Sequence[Extra], weights: Sequence[float]) -> lis
         each = extra.distributions.reshape(shape[0], -1, shape[-1])
         found += [*(weight / each.shape[1] * each.swapaxes(0, 1)).astype(np.float32)]
     return found
+
+
+def tuned_on(whole: TrainInputs, kept: np.ndarray) -> TrainInputs:
+    """The inputs with only some of their dev items."""
+    dev = whole.dev._replace(lengths=whole.dev.lengths[kept], offsets=whole.dev.offsets[kept])
+    return whole._replace(dev=dev, dev_soft=whole.dev_soft[kept])
 
 
 def for_top(whole: TrainInputs, trained: Params, layers: int) -> TrainInputs:

@@ -2,13 +2,16 @@
 
 import dataclasses
 
+import numpy as np
+
 from wel_jax.annotations import Annotations
 from wel_jax.config.plan import GroupPlan, TrainPlan, ViewPart
+from wel_jax.errors import WelError
 from wel_jax.members.inputs import TrainInputs, for_top
 from wel_jax.members.item_weights import weigh
 from wel_jax.members.loop import Member
 from wel_jax.members.saving import PROGRESS, train_and_save
-from wel_jax.members.views import draw
+from wel_jax.members.views import View, draw
 from wel_jax.runtime import checkpoint, hosts
 from wel_jax.runtime.workdir import Workdir
 
@@ -21,6 +24,16 @@ def members_on(
     """Members with a view, the plan's item weights and its rates."""
     weights, rates = weigh(plan, train), (plan.learning_rate, plan.weight_decay)
     return [Member(x.weighted(weights), seed, *rates) for x in draw(view, train, count, seed)]
+
+
+def without(member: Member, fold: int, held: np.ndarray) -> Member:
+    """The member's sibling that does not see the `held` items."""
+    view = member.view
+    if not (kept := ~held[view.items]).any():
+        raise WelError(f"all items of {view.name} are in one fold. Pass --config.members.folds=0.")
+    weights = None if view.weights is None else view.weights[kept] / view.weights[kept].mean()
+    names = f"{view.name}-fold{fold}", (*view.stream, fold + 1)
+    return member._replace(view=View(*names, view.items[kept], view.labels[kept], weights))
 
 
 def trunk_member(plan: GroupPlan, train: Annotations) -> Member:

@@ -31,7 +31,7 @@ class View(NamedTuple):
     """The train items and the labels that one member learns from."""
 
     name: str
-    stream: tuple[int, int]
+    stream: tuple[int, ...]
     """With the seed, the source of all of this member's randomness."""
     items: np.ndarray
     labels: np.ndarray

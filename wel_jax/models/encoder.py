@@ -20,7 +20,10 @@ class Encoder(nn.Module):
     classes: int = 0
     """0 for no head."""
     pooling: str = "cls"
-    """Or `mean`, or `pooler`: `cls` and then a dense layer with tanh, as in transformers' BERT."""
+    """Or `mean`, or `pooler`: `cls` and then a dense layer with tanh, as in transformers' BERT.
+
+    Or `layers`: the means of up to four layers from the middle to the top, side by side.
+    """
     compute: Compute = Compute()
     start: int | None = None
     """The first layer to run, on a trunk's states. None starts from tokens."""
@@ -36,6 +39,8 @@ class Encoder(nn.Module):
     def __call__(self, batch: Batch, seeds: Array | None = None) -> Array:
         """Give [rows, slots, classes] logits, or with no head [rows, width, hidden] states.
 
+        With no head and the pooling `layers`, it gives [rows, slots, features].
+
         `seeds`, a random word per row, turns dropout on.
         """
         family, depth = families()[self.architecture.family], self.architecture.layers
@@ -48,20 +53,30 @@ class Encoder(nn.Module):
         shared = []
         if hasattr(family, "Shared"):
             shared = [family.Shared(self.architecture, name="shared")(x.shape[1])]
-        starting, by_first = batch.positions == 0, self.pooling != "mean"
+        starting, by_first = batch.positions == 0, self.pooling in ("cls", "pooler")
+        tapped, means = {round(depth * k / 6) - 1 for k in range(3, 7)}, []
+
+        def mean(x: Array) -> Array:
+            pooled = jnp.where(starting, batch.slots, -1) if by_first else batch.slots
+            inside = jax.nn.one_hot(pooled, batch.starts.shape[1], axis=1)
+            with exact_if_float32(jnp.float32):
+                return inside @ x / jnp.maximum(inside.sum(-1, keepdims=True), 1)
+
         apart = batch._replace(slots=starting.cumsum(1)) if self.windowed else batch
         for i in range(depth)[self.start : self.stop]:
             first_only = i == depth - 1 and self.classes > 0 and by_first and not self.windowed
             module = layer(self.architecture, self.compute, i, first_only, name=f"layer_{i}")
             with exact_if_float32(self.compute.dtype):
                 x = module(x, apart, seeds, *shared)
+            if self.pooling == "layers" and i in tapped:
+                means.append(mean(x))
+        if means:
+            x = jnp.concatenate(means, -1)
+        elif self.classes and (self.windowed or not by_first):
+            x = mean(x)
         if not self.classes:
             return x
         with exact_if_float32(jnp.float32):
-            if self.windowed or not by_first:
-                pooled = jnp.where(starting, batch.slots, -1) if by_first else batch.slots
-                inside = jax.nn.one_hot(pooled, batch.starts.shape[1], axis=1)
-                x = inside @ x / jnp.maximum(inside.sum(-1, keepdims=True), 1)
             if self.pooling == "pooler":
                 x = jnp.tanh(nn.Dense(x.shape[-1], name="pooler")(x))
             x = dropout(x, seeds, 3 * depth + 1, self.compute.dropout)

@@ -1,19 +1,22 @@
 """Running the trained members on dev and test, as far as their logits are not saved."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wel_jax.annotations import Annotations, Text, stable_hash
 from wel_jax.ensemble.manifest import full_name
+from wel_jax.members import folds
 from wel_jax.members.kinds import Entry, load_group
 from wel_jax.members.trunk import TRUNK
 from wel_jax.runtime import fingerprints
 from wel_jax.runtime.progress import progress_bar
 from wel_jax.runtime.workdir import Workdir
-from wel_jax.stack import HELD_OUT, Stack, saved_sources
+from wel_jax.stack import HELD_OUT, Split, Stack, saved_sources
 
 STACK = "stack.npz"
 SINGLE = "members/single.npz"
@@ -42,8 +45,8 @@ def stack_members(
             # Independent members are read one at a time, so memory does not grow with their number.
             together = [[key] for key in missing] if group["kind"] == "independent" else [missing]
             for keys in filter(None, together):
-                members = load_group(workdir.path, group, [own[key] for key in keys])
-                known.update(zip(keys, members.logits(texts)))
+                chosen = [own[key] for key in keys]
+                known.update(zip(keys, _logits(workdir.path, group, chosen, texts, data)))
                 bar.update(len(keys))
 
     def saved(name: str, keys: list[str], members: Sequence[str]) -> Stack:
@@ -55,6 +58,28 @@ def stack_members(
     names = [full_name(group, member) for group in groups for member in group["members"]]
     stack = saved(STACK, wanted, names)
     return stack, saved(SINGLE, [*trunk], [TRUNK]) if trunk else stack.select([0])
+
+
+def _logits(
+    run: Path, group: Entry, members: list[str], texts: Sequence[Text], data: Annotations
+) -> np.ndarray:
+    """On the texts of dev and test. Members with folds have learned dev, so theirs are saved."""
+    if not group.get("folds"):
+        return load_group(run, group, members).logits(texts)
+    saved = folds.saved(run / group["folder"], members)
+    assert saved is not None
+    dev, test = saved[:, len(data.indices("train")) :], data.part("test").texts
+    return np.hstack([dev, load_group(run, group, members).logits(test)]) if test else dev
+
+
+def to_weight_on(run: Path, groups: Sequence[Entry], stack: Stack, data: Annotations) -> Stack:
+    """The stack, but if all groups have folds, with train and dev in the place of dev."""
+    if not all(group.get("folds") for group in groups):
+        return stack
+    saved: Any = [folds.saved(run / group["folder"], group["members"]) for group in groups]
+    return dataclasses.replace(
+        stack, splits={"dev": Split.of(np.vstack(saved), folds.pooled(data))}
+    )
 
 
 def _sources(run: Path, group: Entry, texts: Sequence[Text]) -> dict[str, str]:

@@ -15,12 +15,14 @@ from wel_jax.ensemble.people import PEOPLE, People
 from wel_jax.ensemble.readout import read_out
 from wel_jax.ensemble.seen import SEEN, SeenTexts, warn_of_leaks
 from wel_jax.ensemble.weighting import choose_method, fit_readout
+from wel_jax.errors import WelError
 from wel_jax.evaluation.thresholds import fit_thresholds, labels_to_catch
 from wel_jax.members.curves import event_file
+from wel_jax.members.folds import learned_from
 from wel_jax.members.kinds import Entry, find_kind
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.pipeline.people import fit_people
-from wel_jax.pipeline.stacking import SINGLE, STACK, stack_members
+from wel_jax.pipeline.stacking import SINGLE, STACK, stack_members, to_weight_on
 from wel_jax.report import publish
 from wel_jax.report.summary import summarise
 from wel_jax.runtime import hosts
@@ -42,8 +44,10 @@ def run(experiment: Experiment) -> dict[str, Any]:
     method, reason = choose_method(plan)
     wanted = labels_to_catch(plan.threshold, data.part("dev"))
     seen = SeenTexts.of(data)
-    leaks = {name: seen.overlap(data.part(name).texts) for name in ("dev", "test")}
-    leaks["dev"]["dev"] = 0
+    leaks = {"dev": seen.overlap(data.part("dev").texts) | {"dev": 0}}
+    if any(group.members.folds for group in plan.groups):
+        seen = seen._replace(train=np.union1d(seen.train, seen.dev))
+    leaks["test"] = seen.overlap(data.part("test").texts)
     for name, counts in leaks.items():
         warn_of_leaks(counts, name, len(data.indices(name)))
 
@@ -53,7 +57,8 @@ def run(experiment: Experiment) -> dict[str, Any]:
         # 3. Fit the weights, the calibration and any thresholds on dev.
         log.info("Weights: %s, because %s.", method, reason)
         numbers = np.repeat(np.arange(len(groups)), [len(group["members"]) for group in groups])
-        readout = fit_readout(stack, numbers, method, plan)
+        held_out = hosts.on_leader(to_weight_on, workdir.path, groups, stack, data)
+        readout = fit_readout(held_out, numbers, method, plan)
         dev_probs = read_out(stack.splits["dev"].probs, readout)
         thresholds = fit_thresholds(plan.threshold, wanted, dev_probs, data.part("dev"))
         names, prior = (data.classes, data.values, data.fields), data.part("train").prior
@@ -86,27 +91,38 @@ def trained(
     The main encoder's own stack comes last. With `overwrite` they replace the folder's earlier
     work only if the block succeeds too. `outputs` are the names that the block will write.
     """
-    train, dev = experiment.data.part("train"), experiment.data.part("dev")
-    claim = experiment.claim(command, group_settings(groups, train), [STACK, SINGLE, *outputs])
+    data = experiment.data
+    claim = experiment.claim(command, group_settings(groups, data), [STACK, SINGLE, *outputs])
     # Every group is prepared before any is trained, since that is where a mistake shows.
     trainers = []
     for group in groups:
         folder = None if claim.fresh else claim.workdir.path / "members" / group.name
-        trainers.append(find_kind(group.members.kind).prepare(group, train, dev, folder))
+        trainers.append(
+            find_kind(group.members.kind).prepare(group, *learned_from(group, data), folder)
+        )
     with claimed(claim) as workdir:
         entries = []
         for group in groups:
-            entry = {"kind": group.members.kind, "folder": f"members/{group.name}"}
+            entry: Any = {"kind": group.members.kind, "folder": f"members/{group.name}"}
+            entry |= {"folds": group.members.folds} if group.members.folds else {}
             entries.append({**entry, **trainers.pop(0)(workdir.inside(entry["folder"]))})
-        stacks = hosts.on_leader(stack_members, workdir, entries, experiment.data)
+        stacks = hosts.on_leader(stack_members, workdir, entries, data)
         yield workdir, tuple(entries), *stacks
 
 
-def group_settings(groups: Sequence[GroupPlan], train: Annotations) -> dict[str, Any]:
+def without_folds(plan: Plan, command: str) -> Plan:
+    """The plan for a command that scores on dev, and so cannot train on it."""
+    if plan.groups[0].members.folds and "members.folds" in plan.groups[0].chosen:
+        raise WelError(f"wel {command} does not train on dev. Leave out members.folds.")
+    return plan.changed({"members.folds": 0}) if plan.groups[0].members.folds else plan
+
+
+def group_settings(groups: Sequence[GroupPlan], data: Annotations) -> dict[str, Any]:
     """The config keys that these groups' saved members depend on."""
     settings: dict[str, Any] = {}
     for group in groups:
         prefix, kind = "" if group.name == MAIN else f"groups.{group.name}.", group.members.kind
+        train, _ = learned_from(group, data)
         own = {"members.kind": kind, **find_kind(kind).settings(group, train)}
         settings |= {prefix + key: value for key, value in own.items()}
     return settings
@@ -118,7 +134,8 @@ def rehearse_losses(plan: Plan, data: Annotations) -> None:
     A user's search strategy is tried too.
     """
     members = (
-        1 if x.members.kind != "encoder" else sum(n for _, n in x.views) for x in plan.groups
+        sum(n for _, n in x.views) * (x.members.folds or 1) * (x.members.kind == "encoder")
+        for x in plan.groups
     )
     evolution.rehearse(plan.search.optimiser, plan.search.population, sum(n or 1 for n in members))
     dev, count = data.part("dev"), plan.groups[0].members.count

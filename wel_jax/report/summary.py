@@ -17,7 +17,7 @@ from wel_jax.evaluation.decisions import per_class, referrals
 from wel_jax.evaluation.people import task_a, usual, with_people
 from wel_jax.evaluation.thresholds import caught, choices, labels_to_catch
 from wel_jax.losses import TERMS, metrics_for, sign
-from wel_jax.members.kinds.encoder import PINNED
+from wel_jax.members.pretrained import PINNED
 from wel_jax.models.language import resolve_encoder
 from wel_jax.runtime import devices
 from wel_jax.runtime.files import FORMAT

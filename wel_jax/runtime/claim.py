@@ -27,8 +27,8 @@ NEXT = ".next"
 
 _WORK = re.compile(r"members/[^/]+/[^/.]+|ensemble\.json|stack\.npz|trials\.\w+|cells/.+")
 
-# Work from before a part could be changed was made with these.
-_IMPLIED = {"train.optimiser": "adamw", "train.item_weights": "equal"}
+# Work from before these keys existed was made with these.
+_IMPLIED = {"train.optimiser": "adamw", "train.item_weights": "equal", "members.folds": 0}
 
 Json = Mapping[str, Any]
 

@@ -32,7 +32,11 @@ def study(experiment: Experiment, runs: Sequence[Path] = ()) -> list[Table]:
 
     Members are not trained if one of the `runs`, or the experiment's own folder, has them.
     """
-    plan, data, home = experiment.plan, experiment.data, experiment.home
+    plan, data, home = (
+        stages.without_folds(experiment.plan, "study"),
+        experiment.data,
+        experiment.home,
+    )
     if data.multi_label:
         raise WelError(
             "the paper's tables are for one label per judgement. Compare multi-label settings with"
@@ -56,7 +60,7 @@ def study(experiment: Experiment, runs: Sequence[Path] = ()) -> list[Table]:
         own = dataclasses.replace(experiment, plan=plan.seeded(seed), home=place)
         group = _group(own.plan.groups[0], bool(data.annotators))
         with held(place):
-            settings = own.identity("study", stages.group_settings([group], data.part("train")))
+            settings = own.identity("study", stages.group_settings([group], data))
             if not experiment.overwrite:
                 hosts.on_leader(_borrow, own, settings, [home.root, *runs])
             with stages.trained(own, "study", [group]) as (_, _, stack, single):

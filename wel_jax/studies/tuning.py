@@ -44,7 +44,8 @@ _TUNED = (*_RANGES, "batch_size")
 
 def tune(experiment: Experiment) -> list[Record]:
     """Run the trials, on train and dev alone, and write and give them."""
-    plan, group, ranges = experiment.plan, experiment.plan.groups[0], vars(experiment.plan.tune)
+    plan = stages.without_folds(experiment.plan, "tune")
+    group, ranges = plan.groups[0], vars(plan.tune)
     for key in _RANGES:
         if len(ends := ranges[key]) != 2 or ends[0] > ends[1]:
             raise WelError(f"tune.{key} is a range. Give its two ends, the lower first.")
@@ -61,7 +62,7 @@ def tune(experiment: Experiment) -> list[Record]:
     tuned = {"train.learning_rate", "train.weight_decay" if of_members else "train.warmup"}
     views = ((group.members.view, group.members.count),)
     with_tops = dataclasses.replace(group, views=views, chosen=group.chosen | tuned)
-    settings = stages.group_settings([with_tops], train)
+    settings = stages.group_settings([with_tops], experiment.data)
     if not of_members:
         settings = {k: v for k, v in settings.items() if k.removeprefix("train.") not in _TUNED}
         settings |= {f"tune.{key}": list(ranges[key]) for key in _TUNED}

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from wel_jax.annotations import Annotations, Text
-from wel_jax.config.keys import GROUP_SECTIONS, as_json, flatten
+from wel_jax.config.keys import as_json, flatten
 from wel_jax.config.plan import GroupPlan, TextPlan
-from wel_jax.errors import Fault, WelError, blaming, first_line
-from wel_jax.members import forward, loop, optimisers
-from wel_jax.members.inputs import for_whole_encoder, without_trunk
+from wel_jax.errors import Fault, WelError, blaming
+from wel_jax.members import folds, forward, loop, optimisers, pretrained
+from wel_jax.members.inputs import for_whole_encoder, tuned_on, without_trunk
 from wel_jax.members.item_weights import weight_settings
 from wel_jax.members.kinds import Entry
 from wel_jax.members.parallel import stacked
@@ -29,23 +30,19 @@ from wel_jax.members.trunk import (
     train_trunk,
     training_of_members,
     trunk_member,
+    without,
 )
 from wel_jax.members.views import draw
 from wel_jax.models.encoder import Encoder, own_params, trunk_and_top
-from wel_jax.models.hub import load_pretrained, local_files
-from wel_jax.models.language import resolve_encoder
 from wel_jax.models.layers import Architecture, Compute, Params
 from wel_jax.models.precision import compute_type
 from wel_jax.models.text import tokenize
 from wel_jax.runtime import checkpoint, devices, fingerprints, hosts
-from wel_jax.runtime.files import read_json, write_text
+from wel_jax.runtime.files import write_text
 from wel_jax.runtime.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
-_TOKENIZER, _ARCHITECTURE = "tokenizer.json", "architecture.json"
-PINNED = "pretrained"
-"""The key of a saved architecture that has the model's name and commit on the hub."""
 # These change the memory or the speed of training, and its result only by rounding.
 _NEUTRAL = ("members.count", "train.accumulate", "train.remat", "train.attention")
 _OF_TOPS = ("members.layers", "members.epochs", "members.learning_rate", "members.weight_decay")
@@ -53,16 +50,14 @@ _OF_TOPS = ("members.layers", "members.epochs", "members.learning_rate", "member
 
 def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
     """The keys that saved members depend on. Functions and a folder's encoder go by content."""
-    name, reason = resolve_encoder(plan.encoder.name, train.texts)
-    log.info("Encoder: %s%s", name, reason and f", because {reason} (see encoder.name)")
     unused = _NEUTRAL + _OF_TOPS * (plan.members.trunk != "shared")
     unused += ("members.view", *_OF_TOPS) * (not plan.views)
     unused += ("train.also_weight",) * (not train.also)
-    sections = flatten({key[:-1]: vars(getattr(plan, key[:-1])) for key in GROUP_SECTIONS})
+    sections = flatten(
+        {name: vars(getattr(plan, name)) for name in ("encoder", "members", "train")}
+    )
     keys = {key: as_json(value) for key, value in sections if key not in unused}
-    keys["encoder.name"] = name
-    if (windows := keys.pop("text.windows")) > 1:  # Folders from before that key have this one.
-        keys["text.max_length"] = f"{plan.text.max_length} in each of {windows} text.windows"
+    keys |= pretrained.settings(plan, train)
     if train.also and len(weights := plan.train.also_weight) not in (1, len(train.also)):
         raise WelError(
             f"train.also_weight has {len(weights)} numbers, for {len(train.also)} --also columns."
@@ -76,8 +71,6 @@ def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
     for view, count in plan.views:
         for m, one in enumerate(draw(view, train, count, plan.seed) if callable(view) else ()):
             keys[f"members.view.result.{m}"] = fingerprints.of_arrays(one.items, one.labels)
-    if files := local_files(name):
-        keys["encoder.name.checksum"] = fingerprints.of_files(files)
     return keys
 
 
@@ -106,22 +99,23 @@ def prepare(
 ) -> Callable[[Workdir], Entry]:
     """Draw the views and load the encoder, unless `folder` lacks nothing."""
     how, shared = training_of_members(plan), plan.members.trunk == "shared"
-    members = [x for pair in plan.views for x in members_on(*pair, plan.seed, how, train)]
+    drawn = [x for pair in plan.views for x in members_on(*pair, plan.seed, how, train)]
+    held = folds.deal(plan, train) if plan.members.folds else None
+    waves = [drawn] if held is None else [[without(x, *k) for x in drawn] for k in enumerate(held)]
+    members = [member for wave in waves for member in wave]
     names = [member.view.name for member in members] or [TRUNK]
     entry: dict[str, Any] = {"kind": plan.members.trunk if members else "independent"}
-    entry["members"] = names
-    rules = {key: value for key, value in vars(plan.text).items() if (key, value) != ("windows", 1)}
-    entry |= {"rules": rules, "pooling": plan.encoder.pooling}
-    missing, architecture = hosts.on_leader(_on_disk, folder, names, shared)
-    if architecture and not missing:
+    entry |= {"members": names, "rules": pretrained.rules(plan), "pooling": plan.encoder.pooling}
+    missing, saved = hosts.on_leader(_on_disk, folder, names, shared)
+    scored = (
+        held is None or hosts.on_leader(lambda: folder and folds.saved(folder, names)) is not None
+    )
+    if saved and scored and not missing:
         log.info("Using the %s in %s.", f"{len(names)} members" if members else TRUNK, folder)
-        return lambda workdir: {**entry, "architecture": architecture}
-    # Members that are added later start from the revision that the first ones did.
-    name = (architecture or {}).get(PINNED) or resolve_encoder(plan.encoder.name, train.texts)[0]
-    pretrained = load_pretrained(name)
-    tokenizer = pretrained.tokenizer.to_str()
-    architecture = {**vars(pretrained.architecture), PINNED: pretrained.pinned}
-    whole = for_whole_encoder(pretrained, plan, train, dev)
+        return lambda workdir: {**entry, "architecture": saved}
+    model = pretrained.start(plan, train, saved)
+    tokenizer = model.tokenizer.to_str()
+    whole = for_whole_encoder(model, plan, train, dev)
     loop.training_encoder(whole, plan.train, 1)  # Refuses an attention kernel that cannot run.
     if shared:
         loop.rehearse(whole, [trunk_member(plan, train)], plan.train)
@@ -129,15 +123,21 @@ def prepare(
         loop.rehearse(without_trunk(whole, plan.members.layers) if shared else whole, members, how)
 
     def run(workdir: Workdir) -> Entry:
-        hosts.on_leader(workdir.write_text, _TOKENIZER, tokenizer)
-        hosts.on_leader(workdir.write_json, _ARCHITECTURE, architecture)
-        hosts.on_leader(workdir.remove, missing)
+        done = {
+            **entry,
+            "architecture": hosts.on_leader(pretrained.save, workdir, tokenizer, model),
+        }
+        hosts.on_leader(workdir.remove, [*missing, folds.OUT_OF_FOLD])
         if shared:
             train_trunk(workdir, plan, whole, train)
-        if members:
+        if held is not None:
+            for wave, own in zip(waves, held):
+                train_and_save(workdir, tuned_on(whole, own), wave, how)
+            hosts.on_leader(_score_out_of_fold, workdir, done, train, held, plan.train.precision)
+        elif members:
             inputs = above_trunk(workdir, plan, whole) if shared else whole
             train_and_save(workdir, inputs, members, how)
-        return {**entry, "architecture": architecture}
+        return done
 
     return run
 
@@ -147,12 +147,21 @@ def _on_disk(folder: Path | None, names: list[str], shared: bool) -> tuple[list[
     if folder is None or (shared and not checkpoint.is_sound(folder / TRUNK)):
         return names, None
     missing = [name for name in names if not checkpoint.is_sound(folder / name)]
-    try:
-        _read_tokenizer(folder)
-        sizes = read_json(folder / _ARCHITECTURE)
-        return missing, sizes if {"layers", "heads", "epsilon"} <= set(sizes) else None
-    except (WelError, TypeError):
-        return missing, None
+    return missing, pretrained.saved_architecture(folder)
+
+
+def _score_out_of_fold(
+    workdir: Workdir, entry: Entry, pool: Annotations, held: np.ndarray, precision: str
+) -> None:
+    """Give each member, for every item, the logits of its sibling that held that item out."""
+    names = np.reshape(entry["members"], (len(held), -1)).tolist()
+    logits = np.empty((len(names[0]), len(pool), len(pool.classes)), np.float32)
+    for wave, own in zip(names, held):
+        texts = [*compress(pool.texts, own)]
+        for m, name in enumerate(wave):
+            member = load(workdir.path, {**entry, "members": [name]}, precision)
+            logits[m, own] = member.logits(texts)[0]
+    folds.save(workdir, entry["members"], np.tile(logits, (len(held), 1, 1)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -195,7 +204,7 @@ class EncoderGroup:
 
     def save(self, folder: Path) -> None:
         """Write the tokenizer and the checkpoints."""
-        write_text(folder / _TOKENIZER, self.tokenizer.to_str())
+        write_text(folder / pretrained.TOKENIZER, self.tokenizer.to_str())
         for name, params in {TRUNK: self.trunk, **self.members}.items():
             if params is not None:
                 checkpoint.save(folder / name, params, {})
@@ -214,19 +223,9 @@ def load(folder: Path, entry: Entry, precision: str) -> EncoderGroup:
         sizes |= {name: len(whole["embeddings"][name]) for name in ("words", "positions", "types")}
         sizes["hidden"], sizes["intermediate"] = whole["layer_0"]["up"]["kernel"].shape
     classes, compute = len(whole["head"]["bias"]), Compute(compute_type(precision))
-    sizes.pop(PINNED, None)
+    sizes.pop(pretrained.PINNED, None)
     sizes["options"] = tuple(map(tuple, sizes.get("options", ())))
     text = TextPlan(**entry["rules"])
     encoder = Encoder(Architecture(**sizes), classes, entry["pooling"], compute)
     encoder = encoder.clone(windowed=text.windows > 1)
-    return EncoderGroup(_read_tokenizer(folder), text, encoder, members, trunk)
-
-
-def _read_tokenizer(folder: Path) -> Tokenizer:
-    try:
-        return Tokenizer.from_file(str(folder / _TOKENIZER))
-    except Exception as error:  # The Rust tokenizers raise a bare Exception.
-        raise WelError(
-            f"{folder / _TOKENIZER} is missing or damaged ({first_line(error)})."
-            f" {checkpoint.REMEDY}"
-        ) from error
+    return EncoderGroup(pretrained.read_tokenizer(folder), text, encoder, members, trunk)
