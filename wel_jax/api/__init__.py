@@ -9,7 +9,8 @@ import numpy as np
 from wel_jax.config.load import Config, load_plan
 from wel_jax.ensemble import Ensemble
 from wel_jax.pipeline import stages
-from wel_jax.pipeline.experiment import open_experiment, start_devices
+from wel_jax.pipeline.experiment import open_experiment
+from wel_jax.pipeline.start import start_devices
 from wel_jax.runtime import hosts
 from wel_jax.search.solve import search
 from wel_jax.stack import Stack

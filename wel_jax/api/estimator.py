@@ -16,7 +16,8 @@ from wel_jax.ensemble import Ensemble
 from wel_jax.ensemble.new_texts import fields_of
 from wel_jax.errors import WelError
 from wel_jax.pipeline import stages
-from wel_jax.pipeline.experiment import open_experiment, start_devices
+from wel_jax.pipeline.experiment import open_experiment
+from wel_jax.pipeline.start import start_devices
 
 _WANTED = (
     "y must be a label for each text, or [texts, classes] votes or shares, such as the `votes` of"

@@ -4,14 +4,18 @@ import argparse
 import logging
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wel_jax.cli.arguments import as_flags, reading
 from wel_jax.config.load import load_plan, split_spec
 from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError
-from wel_jax.pipeline.experiment import Experiment, open_experiment, start_devices
+from wel_jax.pipeline.start import start_devices
 from wel_jax.report.tables import Table, as_text
 from wel_jax.runtime import devices, hosts
+
+if TYPE_CHECKING:
+    from wel_jax.pipeline.experiment import Experiment
 
 _FLAGS = {"data": "data.files", "dev": "data.dev", "test": "data.test"}
 _FLAGS |= {"profiles": "annotators.profiles", "trait": "annotators.traits"}
@@ -60,8 +64,10 @@ def folder_for(args: argparse.Namespace, plan: Plan, suffix: str = "") -> Path:
 
 def experiment_for(
     args: argparse.Namespace, plan: Plan, suffix: str = ""
-) -> AbstractContextManager[Experiment]:
+) -> AbstractContextManager["Experiment"]:
     """Open the experiment in the command's folder."""
+    from wel_jax.pipeline.experiment import open_experiment
+
     arguments = repeatable(args) if args.command == "run" else None
     return open_experiment(plan, folder_for(args, plan, suffix), args.overwrite, arguments)
 

@@ -1,4 +1,4 @@
-"""What every command that trains starts with: its hosts, its folder and its data."""
+"""What every command that trains starts with: its folder and its data."""
 
 import contextlib
 import dataclasses
@@ -15,7 +15,7 @@ from wel_jax.config.keys import flatten
 from wel_jax.config.plan import Plan
 from wel_jax.data import sources
 from wel_jax.errors import WelError
-from wel_jax.runtime import devices, hosts
+from wel_jax.runtime import hosts
 from wel_jax.runtime.claim import IDENTITY, Claim, find_claim, held, recorded
 from wel_jax.runtime.files import read_json
 from wel_jax.runtime.seeds import begun
@@ -47,12 +47,6 @@ class Experiment:
     def identity(self, command: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         """All that a command's saved work depends on."""
         return {"command": command, "data": self.data.digest(), "seed": self.plan.seed, **settings}
-
-
-def start_devices(plan: Plan) -> None:
-    """Join the other hosts, if there are any, and say which devices are used."""
-    hosts.join(**vars(plan.hosts))
-    devices.announce(plan.require_accelerator)
 
 
 @contextlib.contextmanager

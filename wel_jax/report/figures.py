@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -63,8 +62,8 @@ def contested(probs: np.ndarray, votes: np.ndarray) -> Figure:
     return figure
 
 
-def training(curves: Mapping[str, pd.DataFrame]) -> Figure:
-    """Each member's training loss and dev CE, by epoch."""
+def training(curves: Mapping[str, Any]) -> Figure:
+    """Each member's training loss and dev CE by epoch, from a DataFrame of its curve."""
     figure, (left, right) = _canvas(2)
     for name, curve in curves.items():
         group, slash, member = name.rpartition("/")
