@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import io
 import os
 import shutil
@@ -18,6 +19,7 @@ ROOT = Path(__file__).parent.parent
 
 # The models are tiny, so nearly all of a test's time is compilation.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+gc.set_threshold(100_000)  # As the command does.
 # A shell's background job is deaf to Ctrl-C, and so would be the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

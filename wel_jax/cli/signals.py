@@ -1,5 +1,6 @@
 """Ending on Ctrl-C or SIGTERM with one line, whatever the process is doing."""
 
+import gc
 import os
 import signal
 import socket
@@ -37,6 +38,7 @@ def finish(status: int) -> NoReturn:
         signal.signal(number, lambda *_: os._exit(status))
     if status and _hosts("joining"):
         _exit_now(status)
+    gc.freeze()  # Spares a last search for garbage, which takes a second.
     sys.exit(status)
 
 

@@ -3,7 +3,9 @@
 import ctypes
 import logging
 import math
+import mmap
 import os
+import platform
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -26,13 +28,25 @@ def tune_process() -> None:
         folder = writable_cache(cache_folder() / "compiled")
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        # XLA frees a step's scratch memory after every step. By default glibc hands it back to
-        # the kernel, and the next step faults every page in again.
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        mallopt(arena_max, 1)
-        mallopt(mmap_max, 0)
-        mallopt(trim_threshold, 2**31 - 1)
+    if platform.libc_ver()[0] == "glibc":
+        _keep_memory(ctypes.CDLL(None))
+
+
+def _keep_memory(libc: ctypes.CDLL) -> None:
+    """Have one heap that does not shrink, and starts with huge pages.
+
+    XLA frees a step's scratch memory after every step. By default glibc hands it back to the
+    kernel, and the next step faults every page in again.
+    """
+    trim_threshold, mmap_max, arena_max, size = -1, -4, -8, 15 << 27
+    libc.mallopt(arena_max, 1)
+    libc.mallopt(mmap_max, 0)
+    libc.mallopt(trim_threshold, 2**31 - 1)
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(ctypes.c_size_t(size)):  # It takes no memory until it is used.
+        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(size), getattr(mmap, "MADV_HUGEPAGE", 0))
+        libc.free(ctypes.c_void_p(start))
 
 
 def announce(require_accelerator: bool) -> None:

@@ -1,6 +1,7 @@
 """evosax strategies on a softmax-parameterised simplex, compiled for a block of problems."""
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -143,7 +144,10 @@ def rehearse(part: Any, population: int, members: int) -> None:
 def _compile(
     part: Any, terms: tuple[Loss, ...], population: int, members: int, mesh: Mesh
 ) -> Callable[..., Array]:
-    strategy = _strategy(part, population, members)
+    # evosax works out its params with dozens of tiny programs, unless it is traced. A user's
+    # strategy may need its numbers there and then.
+    own = _strategy(part, population, members) if callable(part) else None
+    importlib.import_module("evosax.algorithms")  # Its constants must not be traced.
 
     @jax.default_matmul_precision("highest")
     def search(split: SplitArrays, problem: Problems, generations: Array) -> Array:
@@ -155,6 +159,7 @@ def _compile(
             return joint_loss(terms, split, problem.coefs, weights(solution))
 
         centre = jnp.log(jnp.where(problem.start > 0, problem.start, 1))
+        strategy = own or _strategy(part, population, members)
         state = _minimise(*strategy, fitness, centre, problem.seed, generations)
         best = weights(state.best_solution.reshape(-1, members)[state.best_fitness.argmin()])
         return jnp.where(jnp.isnan(best).any(), problem.start, best)

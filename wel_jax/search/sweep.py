@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +121,11 @@ def sweep(
     masks = _subsets(len(stack.members), sizes, subsets, plan.seed)
     draws, searches = masks.shape[1], len(settings.coefs) * masks[..., 0].size
     chunk, masks, pieces = max(1, _CHUNK // draws) * draws, masks.reshape(-1, masks.shape[2]), []
-    with progress_bar(f"Sweeping {len(settings.coefs):,} settings", searches) as bar:
+    label = f"Sweeping {len(settings.coefs):,} settings"
+    with progress_bar(label, searches) as bar, ThreadPoolExecutor(1) as spare:
+        # The scores' programs compile on another core, while the search's does.
+        for used, split in [(terms, arrays["dev"]), *((metrics, x) for x in arrays.values())]:
+            spare.submit(evaluate, list(used.values()), split, masks[:1])
         for first in range(0, searches, chunk):
             setting, mask = np.divmod(np.arange(first, min(first + chunk, searches)), len(masks))
             weights, loss = solve(terms, arrays["dev"], settings.coefs[setting], masks[mask], plan)
