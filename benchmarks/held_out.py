@@ -1,26 +1,40 @@
 """Which ways of weighting and calibrating hold up on items that they were not fitted to.
 
-python benchmarks/held_out.py STACK...
+python benchmarks/held_out.py STACK_OR_RUN...
 
-It is five-fold cross-validation within each stack's dev split, repeated. Test is not read.
+It is five-fold cross-validation within the dev split, repeated, or within train and dev for a
+dataset's run whose members have folds. Test is not read.
 """
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import measure  # noqa: F401  It puts the checkout on the path.
 import numpy as np
 import pandas as pd
 
-from wel_jax import Stack, load_config, search_weights
+from wel_jax import Run, Stack, load_config, search_weights
+from wel_jax.config.load import load_plan
+from wel_jax.data.sources import load
 from wel_jax.ensemble.calibration import averaged, calibrated, sharpened
+from wel_jax.ensemble.manifest import MANIFEST, Manifest
 from wel_jax.ensemble.readout import Readout, read_out
+from wel_jax.pipeline.stacking import to_weight_on
 from wel_jax.runtime import devices
 from wel_jax.stack import Split
 
 FOLDS, REPEATS, BAGS = 5, 3, 5
 CONFIG = load_config()
 CE_ALONE = load_config("base", {"loss.f1": 0, "loss.md": 0, "loss.l2": 0})
+
+
+def stack_at(path: Path) -> Stack:
+    if path.is_file():
+        return Stack.load(path)
+    run, groups = Run(path), Manifest.read(path / MANIFEST).groups
+    data = load(load_plan(run.report["config"]["data"]["name"]).data).annotations
+    return to_weight_on(path, groups, run.stack, data)
 
 
 def part(stack: Stack, items: np.ndarray) -> Stack:
@@ -72,6 +86,11 @@ def cross_validated(stack: Stack) -> pd.DataFrame:
 if __name__ == "__main__":
     devices.tune_process()
     for path in sys.argv[1:]:
+        table = cross_validated(stack_at(Path(path))).round(4)
         print(
-            path, cross_validated(Stack.load(path)).round(4).to_string(), "", sep="\n", flush=True
+            path,
+            table.to_string(),
+            "",
+            sep="\n",
+            flush=True,
         )

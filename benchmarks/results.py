@@ -1,13 +1,15 @@
 """The main table of docs/results.md, from the reports of the four `:best` runs.
 
-python benchmarks/results.py [FOLDER...]
+python benchmarks/results.py FOLDER...
 
-By default it reads checkpoints/DATASET-best-seed0.
+A folder is one run, whose scores get their 95% intervals, or that of `--seeds`, whose means get
+their standard deviation.
 """
 
 import json
 import sys
 from pathlib import Path
+from statistics import mean, stdev
 
 DATASETS = {
     "armis": "ArMIS",
@@ -19,8 +21,9 @@ METHODS = {
     "wel": "**`wel`**",
     "wel_md": "**`wel_md`**",
     "averaging": "Averaging",
-    "encoder_alone": "BERT-CE, same encoder",
-    "linear_alone": "Best classical baseline",
+    "encoder_alone": "The main encoder",
+    "frozen_alone": "The frozen encoder",
+    "linear_alone": "The linear member",
 }
 METRICS = ("f1", "ce", "md")
 # Huang et al. (2025), Table 3's Random row and the best of Table 8, as F1, plain CE and MD.
@@ -36,22 +39,25 @@ def short(value: float) -> str:
     return f"{value:.3f}".removeprefix("0")
 
 
-def rows(report: dict) -> list[list[str]]:
-    name = report["config"]["data"]["name"]
+def rows(reports: list[dict]) -> list[list[str]]:
+    name = reports[0]["config"]["data"]["name"]
 
     def cell(method: str, metric: str) -> str:
-        low, high = map(short, report["intervals"][method]["test"][metric])
-        return f"{short(report['results'][method]['test'][metric])} [{low}, {high}]"
+        scores = [report["results"][method]["test"][metric] for report in reports]
+        low, high = map(short, reports[0]["intervals"][method]["test"][metric])
+        spread = f"± {short(stdev(scores))}" if scores[1:] else f"[{low}, {high}]"
+        return f"{short(mean(scores))} {spread}"
 
     ours = [[title, *(cell(method, m) for m in METRICS)] for method, title in METHODS.items()]
     titles = "The paper, Table 3", "The paper, best of Table 8"
     theirs = [[title, *map(short, scores)] for title, scores in zip(titles, PAPER[name])]
-    first = [f"**{DATASETS[name]}**", f"{report['seconds'] / 60:.0f} minutes", *[""] * 5]
+    first = [f"**{DATASETS[name]}**", f"{reports[0]['seconds'] / 60:.0f} minutes", *[""] * 6]
     return [[label, *row] for label, row in zip(first, ours + theirs)]
 
 
 if __name__ == "__main__":
     print("| | | F1 | CE | MD |\n|---|---|---|---|---|")
-    for folder in sys.argv[1:] or [f"checkpoints/{name}-best-seed0" for name in DATASETS]:
-        for row in rows(json.loads(Path(folder, "report.json").read_text())):
+    for folder in map(Path, sys.argv[1:]):
+        paths = sorted(folder.glob("seed*/report.json")) or [folder / "report.json"]
+        for row in rows([json.loads(path.read_text()) for path in paths]):
             print("|", " | ".join(row), "|")

@@ -47,12 +47,12 @@ def peer(spec: str, *arguments: object) -> measure.Cost:
 
 
 def step() -> None:
-    for name, spec in (("MiniLM", "hsbrexit:fast"), ("BERT-base", "hsbrexit")):
+    for name, spec, least in (("MiniLM", "hsbrexit:fast", 1.3), ("BERT-base", "hsbrexit", 1.15)):
         ours = json.loads(measure.python(HERE / "one_member.py", spec).out)
         theirs = float(peer(spec, "step").out)
         show(f"{name}: PyTorch, items per second", theirs)
         show(f"{name}: ours, items per second", ours["items"])
-        show(f"{name}: ours over PyTorch", ours["items"] / theirs, least=1)
+        show(f"{name}: ours over PyTorch", ours["items"] / theirs, least=least)
         show(f"{name}: seconds to compile and start", ours["compile"])
         show(f"{name}: the machine's matrix-multiply rate, GFLOP/s", ours["rate"] / 1e9)
         show(f"{name}: the step's share of that", ours["share"])
@@ -71,7 +71,7 @@ def whole() -> None:
     show("  GB", cold.gigabytes)
     pytorch = peer("hsbrexit:fast", "train", theirs)
     show("ten members in PyTorch: seconds", pytorch.seconds)
-    show("  ours is this many times faster", pytorch.seconds / cold.seconds, least=5)
+    show("  ours is this many times faster", pytorch.seconds / cold.seconds, least=6)
     show("  and with compiling left out", pytorch.seconds / (cold.seconds - cold.compiling))
     searched = json.loads(wel("search", theirs / "stack.npz", "--json").out)["results"]
     limit = min(scores["dev"]["ce"] for scores in searched.values())
@@ -97,7 +97,7 @@ def prediction() -> None:
         fast = wel("predict", ours, texts, "--precision", precision)
         show(f"our {kept} members, --precision {precision}: seconds", fast.seconds)
         show("  of which compiling", fast.compiling)
-        show("  times faster", slow.seconds / fast.seconds, least=3)
+        show("  times faster", slow.seconds / fast.seconds, least=3.5)
 
 
 def scaling() -> None:

@@ -14,8 +14,10 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "armis"
     if variant == "best":
-        config.encoder.name = "FacebookAI/xlm-roberta-base"
-        config.train.epochs = 5
+        # Fine-tuning XLM-R learns no more from 800 tweets than the small encoder does.
+        config.encoder.name, config.train.learning_rate = "auto", 1e-4
+        config.groups.small.members = ConfigDict({"count": 0})
+        config.members.folds = 4
     elif variant:
         config.encoder.name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     else:

@@ -59,7 +59,7 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.encoder = encoder = ConfigDict()
     # A folder, a Hugging Face name, or NAME@REVISION. `auto` picks a MiniLM for the texts'
-    # language, and `auto-large` picks RoBERTa or XLM-R.
+    # language, and `auto-large` picks RoBERTa or XLM-R. Frozen, both pick MPNet or XLM-R-large.
     encoder.name = "auto"
     encoder.pooling = "mean"  # Classify the mean of the tokens' states, or the `cls` token's.
 
@@ -188,6 +188,7 @@ def get_config(variant: str = "") -> ConfigDict:
             "encoder": {"name": "auto"},
             "train": {"epochs": 3, "learning_rate": 1e-4},
         }
+        config.groups.frozen = {"members": {"kind": "frozen"}}
         encoder.name = "auto-large"
         members.count, members.view, members.trunk = 1, "soft", "independent"
         train.learning_rate = 3e-5

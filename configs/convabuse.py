@@ -14,7 +14,6 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "convabuse"
     if variant == "best":
-        config.encoder.name = "FacebookAI/roberta-base"
         config.text.join = "last"
     elif variant:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"

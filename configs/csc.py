@@ -18,6 +18,7 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant in ("fast", "best"):
         config.train.loss = ordinal_cross_entropy
     if variant == "best":
+        del config.groups.frozen
         config.encoder.name = "FacebookAI/roberta-base"
         config.train.epochs = 1
     elif variant in ("", "paper"):

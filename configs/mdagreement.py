@@ -14,7 +14,6 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "mdagreement"
     if variant == "best":
-        config.encoder.name = "FacebookAI/roberta-base"
         config.train.epochs, config.groups.small.train.epochs = 2, 1
     elif variant:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"

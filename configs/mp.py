@@ -15,6 +15,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.name = "mp"
     config.text.clean, config.text.max_length = "none", 64
     if variant == "best":
+        del config.groups.frozen
         config.encoder.name = "FacebookAI/xlm-roberta-base"
         config.train.epochs = config.groups.small.train.epochs = 1
         # The large encoder reads the reply alone, in half the time. The small one reads both.

@@ -22,6 +22,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.encoder.name = "cross-encoder/stsb-distilroberta-base"
     config.train.learning_rate, config.train.loss = 5e-5, ordinal_cross_entropy
     if variant == "best":
+        del config.groups.frozen
         config.groups.small.encoder.name = config.encoder.name
         config.groups.small.train.learning_rate = 5e-5
         config.encoder.name = "cross-encoder/stsb-roberta-base"

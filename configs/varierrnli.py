@@ -21,6 +21,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.encoder.name = "cross-encoder/nli-MiniLM2-L6-H768"
     config.train.learning_rate = 5e-5
     if variant == "best":
+        del config.groups.frozen
         config.groups.small.encoder.name = config.encoder.name
         config.groups.small.train.learning_rate = 5e-5
         config.encoder.name = "FacebookAI/roberta-large-mnli"

@@ -32,7 +32,8 @@ def test_imports_point_up_the_manuals_table():
 def test_every_link_in_the_manual_leads_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            assert (target := page.parent / (name or page.name)).exists(), (page.name, name)
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page.name, name)
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
             anchors = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
             assert anchor in anchors, (page.name, name, anchor)

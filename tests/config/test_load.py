@@ -31,7 +31,12 @@ def test_shipped_configs_are_the_papers_system_and_two_variants(name):
     assert not any(c.linear or c.groups or c.readout.calibrate for c in (paper, fast))
     best = load_config(f"{name}:best", {"encoder.name": "other"})
     assert (best.linear, best.readout.calibrate) == (True, True)
-    assert [group.encoder.name for group in load_plan(best).groups[:2]] == ["other", "auto"]
+    names = {group.name: group.encoder.name for group in load_plan(best).groups}
+    assert (names["encoder"], names["frozen"], names.get("small", "auto")) == (
+        "other",
+        "other",
+        "auto",
+    )
 
 
 def test_the_checksums_are_those_of_the_shipped_configs():

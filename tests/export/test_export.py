@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoTokenizer
 
 from wel_jax import Ensemble
-from wel_jax.config.plan import TextPlan
+from wel_jax.config.groups import TextPlan
 from wel_jax.export import student
 from wel_jax.export.graph import served_logits
 from wel_jax.members.kinds.encoder import EncoderGroup

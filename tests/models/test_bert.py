@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 from transformers import AutoConfig
 
 from wel_jax import WelError
-from wel_jax.config.plan import TextPlan
+from wel_jax.config.groups import TextPlan
 from wel_jax.members import batches
 from wel_jax.models.encoder import Encoder
 from wel_jax.models.families import bert

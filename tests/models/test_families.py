@@ -8,7 +8,7 @@ from conftest import refused, wel
 from reference.make import KEPT, LARGE, LONG
 
 from wel_jax import Ensemble, WelError
-from wel_jax.config.plan import TextPlan
+from wel_jax.config.groups import TextPlan
 from wel_jax.members import batches
 from wel_jax.models.encoder import Encoder, own_params, trunk_and_top
 from wel_jax.models.hub import load_pretrained

@@ -1,7 +1,7 @@
 import numpy as np
 import toy
 
-from wel_jax.config.plan import TextPlan
+from wel_jax.config.groups import TextPlan
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.text import clean, model_input, tokenize
 

@@ -19,6 +19,16 @@ class Constraint(NamedTuple):
     wanted: str
 
 
+Count = Annotated[int, Constraint(lambda x: x >= 1 and x == int(x), "a whole number from 1 up")]
+Index = Annotated[int, Constraint(lambda x: x >= 0 and x == int(x), "a whole number from 0 up")]
+Seed = Annotated[int, Constraint(lambda x: 0 <= x < 2**31, "from 0 to 2147483647")]
+Positive = Annotated[float, Constraint(lambda x: x > 0, "above 0")]
+NonNegative = Annotated[float, Constraint(lambda x: x >= 0, "a number from 0 up")]
+Share = Annotated[float, Constraint(lambda x: 0 <= x < 1, "from 0 to below 1")]
+Rate = Annotated[float, Constraint(lambda x: 0 <= x <= 1, "from 0 to 1")]
+Function = Callable[..., Any]
+
+
 def build(section: type[T], values: Mapping[str, Any], prefix: str = "", **given: Any) -> T:
     """Make a dataclass from dotted keys, checking each against its field's type.
 

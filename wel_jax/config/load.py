@@ -24,15 +24,15 @@ _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 # In a dataset's config whose checksum differs, the values are a user's and not defaults.
 CHECKSUMS = {
-    "armis": "6d871218",
-    "convabuse": "7c5ffe5f",
-    "csc": "caf4ae11",
+    "armis": "4c5ec523",
+    "convabuse": "b677d832",
+    "csc": "c60d3097",
     "demo": "ade6e014",
-    "hsbrexit": "a8662db5",
-    "mdagreement": "7f2525c1",
-    "mp": "1da23637",
-    "paraphrase": "781fdd77",
-    "varierrnli": "ae26558d",
+    "hsbrexit": "35e1b414",
+    "mdagreement": "324bbd3d",
+    "mp": "21c7c39a",
+    "paraphrase": "620578e9",
+    "varierrnli": "7ee8e07e",
 }
 
 _OPEN_SECTIONS = ("loss.", "terms.", "sweep.grid.", "baselines.vectors.")

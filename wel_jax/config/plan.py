@@ -1,29 +1,29 @@
 """The plan: a config as typed, checked values. `configs/base.py` says what each key means."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
-from wel_jax.config.constraints import Constraint, build
-from wel_jax.config.keys import GROUP_SECTIONS, Keys
+from wel_jax.config import groups
+from wel_jax.config.constraints import (
+    Constraint,
+    Count,
+    Function,
+    Index,
+    NonNegative,
+    Positive,
+    Rate,
+    Seed,
+    Share,
+    build,
+)
+from wel_jax.config.groups import GroupPlan, line_up
+from wel_jax.config.keys import Keys
 from wel_jax.errors import WelError
 
-MAIN, LINEAR = "encoder", "linear"
-"""The names of the config's own group of members, and of the linear one."""
-MEMBERS = 10
-"""How many members a `members.count` of 0 stands for, unless the trunk is left alone."""
+# An `Ensemble` that joblib saved with an earlier release looks for it here.
+TextPlan = groups.TextPlan
 
-Precision = Literal["auto", "float32", "bfloat16"]
-Count = Annotated[int, Constraint(lambda x: x >= 1 and x == int(x), "a whole number from 1 up")]
-Index = Annotated[int, Constraint(lambda x: x >= 0 and x == int(x), "a whole number from 0 up")]
-Seed = Annotated[int, Constraint(lambda x: 0 <= x < 2**31, "from 0 to 2147483647")]
-Positive = Annotated[float, Constraint(lambda x: x > 0, "above 0")]
-NonNegative = Annotated[float, Constraint(lambda x: x >= 0, "a number from 0 up")]
-Share = Annotated[float, Constraint(lambda x: 0 <= x < 1, "from 0 to below 1")]
-Rate = Annotated[float, Constraint(lambda x: 0 <= x <= 1, "from 0 to 1")]
-Function = Callable[..., Any]
-ViewPart = Literal["random", "topann", "soft"] | Function
 Searcher = Literal["sep_cma_es", "cma_es", "snes", "pso", "de", "scipy", "optuna", "greedy"]
 
 
@@ -66,76 +66,6 @@ class DataPlan:
     dev_share: Positive
     test_share: Share
     draw: Literal["stable", "stratified"]
-
-
-@dataclass(frozen=True)
-class TextPlan:
-    """How an item's fields become a model's input. It is saved with the members."""
-
-    clean: Literal["none", "ascii", "arabic", "letters"] = "none"
-    join: Literal["auto", "concat", "last"] = "auto"
-    max_length: Annotated[int, Constraint(lambda x: x >= 8, "at least 8")] = 128
-    windows: Count = 1
-
-
-@dataclass(frozen=True)
-class EncoderPlan:
-    """The pretrained model."""
-
-    name: str
-    pooling: Literal["cls", "mean"]
-
-
-@dataclass(frozen=True)
-class MembersPlan:
-    """How many members there are, and how they differ. The last four are for a shared trunk."""
-
-    kind: str
-    count: Index
-    view: ViewPart
-    folds: Annotated[int, Constraint(lambda x: x == 0 or x >= 2, "0, or from 2 up")]
-    trunk: Literal["independent", "shared"]
-    layers: Count
-    epochs: Count
-    learning_rate: Positive
-    weight_decay: NonNegative
-
-
-@dataclass(frozen=True)
-class TrainPlan:
-    """Fine-tuning."""
-
-    epochs: Count
-    batch_size: Count
-    learning_rate: Positive
-    weight_decay: NonNegative
-    warmup: NonNegative
-    clip: Positive
-    dropout: Share
-    loss: Function
-    optimiser: Literal["adamw"] | Function
-    item_weights: Literal["equal", "annohard", "annosoft"] | Function
-    also_weight: tuple[Positive, ...]
-    precision: Precision
-    attention: Literal["auto", "plain", "fused"]
-    accumulate: Count
-    remat: bool
-
-
-@dataclass(frozen=True)
-class GroupPlan:
-    """A group: members of one kind, with the same input and training."""
-
-    name: str
-    seed: int
-    views: tuple[tuple[ViewPart, int], ...]
-    """Each view, and how many members have it. With none, the trunk is the one member."""
-    chosen: frozenset[str]
-    """The keys of its sections that the user gave other values than their defaults."""
-    text: TextPlan
-    encoder: EncoderPlan
-    members: MembersPlan
-    train: TrainPlan
 
 
 @dataclass(frozen=True)
@@ -270,7 +200,7 @@ class Plan:
         """Check a config's keys, before any work is done."""
         values = keys.values
         search = build(SearchPlan, values, "search.", seed=values["seed"])
-        plan = build(cls, values, keys=keys, groups=_groups(keys, search), search=search)
+        plan = build(cls, values, keys=keys, groups=line_up(keys, search.weights), search=search)
         if not any(plan.loss.values()):
             raise WelError("every coefficient is 0. Set one above 0, such as --config.loss.ce=1.")
         if plan.threshold.recall and plan.threshold.precision:
@@ -295,58 +225,3 @@ class Plan:
         groups = tuple(replace(group, seed=seed) for group in self.groups)
         search = replace(self.search, seed=seed)
         return replace(self, keys=keys, seed=seed, groups=groups, search=search)
-
-
-def _groups(keys: Keys, search: SearchPlan) -> tuple[GroupPlan, ...]:
-    """Each group has the main one's sections, with its own changes."""
-    values, differing = keys.values, keys.differing()
-    main = {key: value for key, value in values.items() if key.startswith(GROUP_SECTIONS)}
-    kinds = {value for key, value in values.items() if key.endswith("members.kind")}
-
-    def group(name: str, prefix: str, changes: Mapping[str, Any]) -> GroupPlan:
-        own = {prefix + key: value for key, value in main.items()} | dict(changes)
-        chosen = frozenset(
-            k for k in main if (prefix + k if prefix + k in values else k) in differing
-        )
-        given = {"name": name, "seed": values["seed"], "views": (), "chosen": chosen}
-        plan = build(GroupPlan, own, prefix, **given)
-        members = replace(plan.members, count=plan.members.count or MEMBERS)
-        # Someone who sets a key of the members, or gives them weights, means to have some.
-        asked = len(search.weights) >= MEMBERS or any(
-            own[prefix + key] != keys.defaults[key] or keys.given & {key, prefix + key}
-            for key in main
-            if key.startswith("members.") and key not in ("members.count", "members.folds")
-        )
-        alone = not (plan.members.count or asked) and members.trunk == "shared"
-        if members.kind == "frozen":
-            # The main group's keys are also those of any group that fine-tunes.
-            inherited = not prefix and "encoder" in kinds
-            changed = {x: own[prefix + x] for x in main if prefix + x in differing}
-            _check_frozen(prefix, {} if inherited else changed)
-        elif members.folds and members.kind == "encoder" and members.trunk == "shared":
-            if not alone:
-                raise WelError(
-                    f"{prefix}members.folds needs whole encoders, and these members share a trunk."
-                    f" Pass --config.{prefix}members.trunk=independent, or leave out the folds."
-                )
-            members, alone = replace(members, count=1, view="soft", trunk="independent"), False
-        return replace(plan, members=members, views=((members.view, members.count),) * (not alone))
-
-    groups = [group(MAIN, "", {})]
-    for name in sorted({key.split(".")[1] for key in values if key.startswith("groups.")}):
-        if name in (MAIN, LINEAR) or not re.fullmatch("[a-z][a-z0-9_]*", name):
-            raise WelError(
-                f'"{name}" cannot name a group. Use lower-case letters, digits and _, and neither'
-                f' "{MAIN}" nor "{LINEAR}".'
-            )
-        if values.get(f"groups.{name}.members.count") != 0:
-            groups.append(group(name, f"groups.{name}.", values))
-    return (*groups, *[group(LINEAR, "", {"members.kind": LINEAR})] * bool(values["linear"]))
-
-
-def _check_frozen(prefix: str, changed: Mapping[str, Any]) -> None:
-    used: tuple[str, ...] = ("text.", "encoder.name", "members.kind", "members.folds")
-    used += ("train.item_weights", "train.precision")
-    for key, value in changed.items():
-        if not key.startswith(used) and (key, value) != ("members.count", 1):
-            raise WelError(f"{prefix}{key} is for fine-tuning, not a frozen encoder. Leave it out.")

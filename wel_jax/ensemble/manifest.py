@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wel_jax.config.plan import MAIN
+from wel_jax.config.groups import MAIN
 from wel_jax.ensemble.readout import Readout
 from wel_jax.errors import WelError
 from wel_jax.members.kinds import Entry

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from wel_jax.annotations import Text
 from wel_jax.annotators.profiles import read_profiles
-from wel_jax.config.plan import Precision
+from wel_jax.config.groups import Precision
 from wel_jax.data.formats.frames import as_columns
 from wel_jax.ensemble.audience import Answer, Audience, answer, strangers, warn_of_strangers
 from wel_jax.ensemble.manifest import MANIFEST, Manifest, damaged

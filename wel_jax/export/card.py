@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wel_jax.config.plan import TextPlan
+from wel_jax.config.groups import TextPlan
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.errors import listing
 from wel_jax.models.text import is_joined

@@ -13,8 +13,8 @@ from scipy.special import log_softmax
 from tokenizers import Tokenizer
 
 from wel_jax.annotations import Annotations, Text
+from wel_jax.config.groups import TextPlan
 from wel_jax.config.load import load_plan
-from wel_jax.config.plan import TextPlan
 from wel_jax.ensemble.model import Ensemble, encoders_of, mix
 from wel_jax.errors import WelError
 from wel_jax.members import loop

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wel_jax.annotations import Text
-from wel_jax.config.plan import TextPlan
+from wel_jax.config.groups import TextPlan
 from wel_jax.members.forward import trunk_states
 from wel_jax.models.encoder import Encoder
 from wel_jax.models.hub import load_pretrained

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.plan import GroupPlan
+from wel_jax.config.groups import GroupPlan
 from wel_jax.data.splits import clusters, text_hashes
 from wel_jax.errors import WelError
 from wel_jax.runtime.files import read_arrays, write_arrays

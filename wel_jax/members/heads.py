@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wel_jax.annotations import Annotations, Text
-from wel_jax.config.plan import GroupPlan
+from wel_jax.config.groups import GroupPlan
 from wel_jax.members import folds
 from wel_jax.members.item_weights import weigh
 from wel_jax.members.regression import Head, fit_head

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wel_jax.annotations import Annotations, Extra
-from wel_jax.config.plan import GroupPlan, TextPlan
+from wel_jax.config.groups import GroupPlan, TextPlan
 from wel_jax.errors import WelError
 from wel_jax.members.forward import trunk_states
 from wel_jax.models.encoder import Encoder, own_params, trunk_and_top

@@ -6,7 +6,7 @@ import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.ranking import item_weights, rank_annotators
-from wel_jax.config.plan import TrainPlan
+from wel_jax.config.groups import TrainPlan
 from wel_jax.errors import Fault, WelError, blaming
 from wel_jax.runtime import fingerprints
 

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 from scipy.special import log_softmax
 
-from wel_jax.config.plan import TrainPlan
+from wel_jax.config.groups import TrainPlan
 from wel_jax.errors import WelError, function_name
 from wel_jax.members import batches, forward, optimisers
 from wel_jax.members.attention import fuses_attention

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from wel_jax.config.plan import TrainPlan
+from wel_jax.config.groups import TrainPlan
 from wel_jax.errors import Fault, WelError, blaming, function_name
 from wel_jax.models.layers import Params
 from wel_jax.runtime import fingerprints

@@ -7,7 +7,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.plan import GroupPlan
+from wel_jax.config.groups import GroupPlan
 from wel_jax.errors import WelError, first_line
 from wel_jax.models.hub import Pretrained, load_pretrained, local_files
 from wel_jax.models.language import resolve_encoder
@@ -26,7 +26,7 @@ Json = dict[str, Any]
 
 def settings(plan: GroupPlan, train: Annotations) -> Json:
     """The keys that name the encoder and say what it reads. One in a folder goes by its content."""
-    name, reason = resolve_encoder(plan.encoder.name, train.texts)
+    name, reason = resolve_encoder(plan.encoder.name, train.texts, plan.members.kind)
     log.info("Encoder: %s%s", name, reason and f", because {reason} (see encoder.name)")
     keys: Json = {f"text.{key}": value for key, value in vars(plan.text).items()}
     if (windows := keys.pop("text.windows")) > 1:  # Folders from before that key have this one.
@@ -43,8 +43,8 @@ def rules(plan: GroupPlan) -> Json:
 
 def start(plan: GroupPlan, train: Annotations, saved: Json | None) -> Pretrained:
     """Load it. Members that are added later start from the revision that the first ones did."""
-    pinned = (saved or {}).get(PINNED)
-    return load_pretrained(pinned or resolve_encoder(plan.encoder.name, train.texts)[0])
+    name, _ = resolve_encoder(plan.encoder.name, train.texts, plan.members.kind)
+    return load_pretrained((saved or {}).get(PINNED) or name)
 
 
 def save(workdir: Workdir, tokenizer: str, model: Pretrained) -> Json:

@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from wel_jax.config.plan import TrainPlan
+from wel_jax.config.groups import TrainPlan
 from wel_jax.errors import WelError
 from wel_jax.members import loop
 from wel_jax.members.curves import Curves

@@ -10,7 +10,7 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
-from wel_jax.config.plan import TrainPlan
+from wel_jax.config.groups import TrainPlan
 from wel_jax.members import optimisers
 from wel_jax.members.optimisers import Hyperparameters
 from wel_jax.members.parallel import BY_MEMBER, BY_MEMBER_AND_ROW, over_members

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.plan import GroupPlan, TrainPlan, ViewPart
+from wel_jax.config.groups import GroupPlan, TrainPlan, ViewPart
 from wel_jax.errors import WelError
 from wel_jax.members.inputs import TrainInputs, for_top
 from wel_jax.members.item_weights import weigh

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.plan import ViewPart
+from wel_jax.config.groups import ViewPart
 from wel_jax.errors import Fault, WelError, blaming
 from wel_jax.questions import as_shares, chosen
 

@@ -9,6 +9,7 @@ from wel_jax.annotations import Text
 _MINI = "all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"
 _AUTOMATIC = {"auto": [f"sentence-transformers/{name}" for name in _MINI]}
 _AUTOMATIC["auto-large"] = ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
+_FROZEN = ["sentence-transformers/all-mpnet-base-v2", "FacebookAI/xlm-roberta-large"]
 
 # Common English words that are rare in other languages. "a", "in", "is" and "was" are not.
 _COMMON = """the and you that this with for are not have it what they but your from just like about
@@ -34,10 +35,11 @@ def detect(texts: Sequence[Text]) -> str:
     return "english" if plain and common and not foreign else "other"
 
 
-def resolve_encoder(name: str, texts: Sequence[Text]) -> tuple[str, str]:
+def resolve_encoder(name: str, texts: Sequence[Text], kind: str = "encoder") -> tuple[str, str]:
     """The encoder that a config's name means for these texts, and why if it was left to choose."""
     if name not in _AUTOMATIC:
         return name, ""
+    english, other = _FROZEN if kind == "frozen" else _AUTOMATIC[name]
     if detect(texts) == "english":
-        return _AUTOMATIC[name][0], "the text is English"
-    return _AUTOMATIC[name][1], "the text is not clearly English"
+        return english, "the text is English"
+    return other, "the text is not clearly English"

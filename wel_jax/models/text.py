@@ -12,7 +12,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from wel_jax.annotations import Text
-from wel_jax.config.plan import TextPlan
+from wel_jax.config.groups import TextPlan
 
 MAX_CHARACTERS = 200_000
 """Of one field. No model reads further."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.plan import MAIN, GroupPlan, Plan
+from wel_jax.config.groups import MAIN, GroupPlan, most_members
+from wel_jax.config.plan import Plan
 from wel_jax.ensemble.manifest import MANIFEST, Manifest
 from wel_jax.ensemble.people import PEOPLE, People
 from wel_jax.ensemble.readout import read_out
@@ -133,11 +134,7 @@ def rehearse_losses(plan: Plan, data: Annotations) -> None:
 
     A user's search strategy is tried too.
     """
-    members = (
-        sum(n for _, n in x.views) * (x.members.folds or 1) * (x.members.kind == "encoder")
-        for x in plan.groups
-    )
-    evolution.rehearse(plan.search.optimiser, plan.search.population, sum(n or 1 for n in members))
+    evolution.rehearse(plan.search.optimiser, plan.search.population, most_members(plan.groups))
     dev, count = data.part("dev"), plan.groups[0].members.count
     logits = np.tile(np.log(data.part("train").soft.mean(0) + 1e-6), (count, len(dev), 1))
     logits += np.random.default_rng(0).normal(size=logits.shape)

@@ -69,12 +69,15 @@ def summarise(
     }
     terms = {"l2": float(np.linalg.norm(model.readout.weights))}
     terms |= results.get("likeliest", results["wel"])["dev"]
+    main = plan.groups[0]
     acted = {name: (p, model.decide(p), stack.targets(name)) for name, p in probs.items()}
     return {
         "format": FORMAT,
         "config": plan.keys.nested(),
         "versions": {"python": platform.python_version()} | {x: _version(x) for x in _LIBRARIES},
-        "encoder": resolve_encoder(plan.groups[0].encoder.name, data.part("train").texts)[0],
+        "encoder": resolve_encoder(main.encoder.name, data.part("train").texts, main.members.kind)[
+            0
+        ],
         "pretrained": {
             Path(group["folder"]).name: name
             for group in model.groups

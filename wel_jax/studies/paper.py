@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wel_jax.config.plan import MAIN, GroupPlan, Plan
+from wel_jax.config.groups import MAIN, GroupPlan
+from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError, listing
 from wel_jax.members.trunk import TRUNK
 from wel_jax.pipeline import stages

@@ -9,7 +9,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from wel_jax.annotations import Annotations, Text
-from wel_jax.config.plan import GroupPlan
+from wel_jax.config.groups import GroupPlan
 from wel_jax.errors import WelError, listing
 from wel_jax.runtime.workdir import Workdir
 

@@ -14,8 +14,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from wel_jax.annotations import Annotations, Text
+from wel_jax.config.groups import GroupPlan, TextPlan
 from wel_jax.config.keys import as_json, flatten
-from wel_jax.config.plan import GroupPlan, TextPlan
 from wel_jax.errors import Fault, WelError, blaming
 from wel_jax.members import folds, forward, loop, optimisers, pretrained
 from wel_jax.members.inputs import for_whole_encoder, tuned_on, without_trunk

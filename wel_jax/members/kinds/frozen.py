@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.plan import GroupPlan
+from wel_jax.config.groups import GroupPlan
 from wel_jax.members import forward, heads, pretrained
 from wel_jax.members.inputs import check_lengths
 from wel_jax.members.item_weights import weight_settings

@@ -11,7 +11,7 @@ from scipy import sparse
 from wel_jax.annotations import Annotations, Text
 from wel_jax.baselines.features import CHARACTERS, judged_text
 from wel_jax.baselines.ngrams import CharacterTfidf
-from wel_jax.config.plan import GroupPlan
+from wel_jax.config.groups import GroupPlan
 from wel_jax.errors import WelError
 from wel_jax.members import heads
 from wel_jax.members.item_weights import weight_settings
