@@ -23,7 +23,7 @@ def test_one_call_trains_from_a_dataframe_with_its_own_loss(encoder, tmp_path):
     first = pd.read_csv(tmp_path / "members/encoder/curves/random-00.csv")["loss"][0]
     assert first == pytest.approx(2 / 3, abs=0.2)  # Cross-entropy would start near ln 3.
     config.train.loss = lambda logits, labels: logits.sum()
-    with pytest.raises(WelError, match=r"train\.loss returns shape"):
+    with pytest.raises(WelError, match=r"train\.loss \(<lambda>\) returns shape"):
         wel_jax.train(frame, label="verdict", workdir=tmp_path / "other", config=config)
 
 
