@@ -16,7 +16,8 @@ def test_scored_texts_that_were_trained_on_are_counted(training, encoder, tmp_pa
     assert "warning: the model was trained on 2 of the 30 test texts" in err
     assert "trained on 2 of these texts" in (run / "report.html").read_text()
 
-    shutil.rmtree(run / "annotators")
+    for name in ("annotators", "curves"):
+        shutil.rmtree(run / name)
     for extra in set(run.iterdir()) - {run / "ensemble.json", run / "members"}:
         extra.unlink()
     done = wel("evaluate", run, path, "--json")
