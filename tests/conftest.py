@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,12 @@ from wel_jax.cli import execute
 ROOT = Path(__file__).parent.parent
 
 # The models are tiny, so nearly all of a test's time is compilation.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+_QUICK = ["--xla_backend_optimization_level=0"]
+if version("jaxlib").startswith("0.10."):  # Later ones stop at this flag.
+    _QUICK.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(_QUICK))
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The workers already fill the cores.
 gc.set_threshold(100_000)  # As the command does.
 # A shell's background job is deaf to Ctrl-C, and so would be the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
