@@ -68,6 +68,9 @@ def _outputs(forward: Forward, corpus: Corpus, mesh: Mesh) -> Iterator[tuple[np.
         width = tokens = max(16, 1 << (total - 1).bit_length())
     rows = max(1, tokens // width) * mesh.shape["rows"]
     layouts = batches.in_steps(batches.pack(corpus.lengths, width, width // 4), rows)
-    inputs = (batches.gather(corpus, layout, width) for layout in layouts)
-    outputs = (forward(devices.place(batch, mesh, PartitionSpec("rows"))) for batch in inputs)
-    return zip(layouts, devices.fetch_behind(outputs))
+    gathered = (batches.gather(corpus, layout, width) for layout in layouts)
+    inputs = (devices.place(batch, mesh, PartitionSpec("rows")) for batch in gathered)
+    # Wider rows take too much memory to run several at once.
+    if jax.default_backend() == "cpu" and mesh.size == 1 and width <= 512:
+        return zip(layouts, devices.fetch_side_by_side(forward, inputs))
+    return zip(layouts, devices.fetch_behind(map(forward, inputs)))

@@ -8,7 +8,9 @@ import os
 import platform
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import jax
@@ -106,3 +108,21 @@ def fetch_behind(outputs: Iterable[jax.Array]) -> Iterator[np.ndarray]:
         if len(running) > 2:
             yield fetch(running.popleft())
     yield from map(fetch, running)
+
+
+def fetch_side_by_side(
+    program: Callable[[Any], jax.Array], inputs: Iterable[Any]
+) -> Iterator[np.ndarray]:
+    """Each input's output, in order, from three threads.
+
+    On a CPU much of a program runs on one core, so another's matrix products fill the rest.
+    """
+    inputs = iter(inputs)
+    yield from (fetch(program(first)) for first in islice(inputs, 1))  # It compiles.
+    running: deque[Future[np.ndarray]] = deque()
+    with ThreadPoolExecutor(3) as pool:
+        for one in inputs:
+            running.append(pool.submit(lambda x: fetch(program(x)), one))
+            if len(running) > 3:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
