@@ -1,6 +1,8 @@
 """The whole job on a few hundred everyday comments, each praise, neutral or a complaint.
 
-python launch.py --config configs/demo.py
+python launch.py --config configs/demo.py  # A minute or two on two cores.
+
+Its scores stand in docs/results.md, under "Other data". They are far ahead of the class prior's.
 
 A language model wrote the comments, and they are model-labelled from five viewpoints:
 

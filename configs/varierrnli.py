@@ -1,8 +1,11 @@
 """VariErrNLI: any of contradiction, entailment and neutral, by four annotators.
 
-python launch.py --config configs/varierrnli.py
-python launch.py --config configs/varierrnli.py:fast
-python launch.py --config configs/varierrnli.py:best
+python launch.py --config configs/varierrnli.py       # Not run. An estimated half hour.
+python launch.py --config configs/varierrnli.py:fast  # 2 minutes.
+python launch.py --config configs/varierrnli.py:best  # 6 minutes.
+
+Times are for two cores. Scores stand in docs/results.md, under "The 2025 shared task".
+On Task A, both are well behind the best entry.
 """
 
 from ml_collections import ConfigDict

@@ -26,13 +26,13 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 CHECKSUMS = {
     "armis": "4c5ec523",
     "convabuse": "b677d832",
-    "csc": "c60d3097",
-    "demo": "ade6e014",
+    "csc": "9e839126",
+    "demo": "35c12186",
     "hsbrexit": "35e1b414",
     "mdagreement": "324bbd3d",
-    "mp": "21c7c39a",
-    "paraphrase": "620578e9",
-    "varierrnli": "7ee8e07e",
+    "mp": "ac2378be",
+    "paraphrase": "ee2840f6",
+    "varierrnli": "d853e82a",
 }
 
 _OPEN_SECTIONS = ("loss.", "terms.", "sweep.grid.", "baselines.vectors.")
