@@ -1,8 +1,11 @@
 """HS-Brexit: hate speech in tweets, six annotators on every item.
 
-python launch.py --config configs/hsbrexit.py
-python launch.py --config configs/hsbrexit.py:fast
-python launch.py --config configs/hsbrexit.py:best
+python launch.py --config configs/hsbrexit.py       # About 45 minutes.
+python launch.py --config configs/hsbrexit.py:fast  # 2 minutes.
+python launch.py --config configs/hsbrexit.py:best  # About half an hour.
+
+Times are for two cores. Scores stand in docs/results.md. All three are ahead of the paper's
+Table 3 on CE and MD. On F1 the first is behind it, and the others level.
 """
 
 from ml_collections import ConfigDict
@@ -14,7 +17,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "hsbrexit"
     if variant == "best":
-        config.train.epochs = 5
+        config.train.epochs, config.members.folds = 4, 4
     elif variant:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
     else:

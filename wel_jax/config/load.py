@@ -25,10 +25,10 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 # In a dataset's config whose checksum differs, the values are a user's and not defaults.
 CHECKSUMS = {
     "armis": "4c5ec523",
-    "convabuse": "b677d832",
+    "convabuse": "f898d707",
     "csc": "9e839126",
     "demo": "35c12186",
-    "hsbrexit": "35e1b414",
+    "hsbrexit": "b12b33d5",
     "mdagreement": "324bbd3d",
     "mp": "ac2378be",
     "paraphrase": "ee2840f6",
