@@ -28,7 +28,7 @@ CHECKSUMS = {
     "convabuse": "f898d707",
     "csc": "9e839126",
     "demo": "35c12186",
-    "hsbrexit": "b12b33d5",
+    "hsbrexit": "1b100902",
     "mdagreement": "324bbd3d",
     "mp": "ac2378be",
     "paraphrase": "ee2840f6",
