@@ -1,8 +1,11 @@
 """ArMIS: misogyny in Arabic tweets, three annotators on every item.
 
-python launch.py --config configs/armis.py
-python launch.py --config configs/armis.py:fast
-python launch.py --config configs/armis.py:best
+python launch.py --config configs/armis.py       # Not run. An estimated 45 minutes.
+python launch.py --config configs/armis.py:fast  # An estimated 4 minutes.
+python launch.py --config configs/armis.py:best  # 12 minutes.
+
+Times are for two cores. Scores stand in docs/results.md.
+`:best` is ahead of the paper's Table 3 on F1, and level on CE and MD.
 """
 
 from ml_collections import ConfigDict

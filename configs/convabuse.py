@@ -1,8 +1,11 @@
 """ConvAbuse: abuse of chatbots, judged on the last of four turns.
 
-python launch.py --config configs/convabuse.py
-python launch.py --config configs/convabuse.py:fast
-python launch.py --config configs/convabuse.py:best
+python launch.py --config configs/convabuse.py       # Not run. An estimated 3 hours.
+python launch.py --config configs/convabuse.py:fast  # An estimated 3 minutes.
+python launch.py --config configs/convabuse.py:best  # An estimated half hour.
+
+Times are for two cores. Scores stand in docs/results.md.
+`:fast` is about level with the paper's Table 3.
 """
 
 from ml_collections import ConfigDict

@@ -24,12 +24,12 @@ _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 # In a dataset's config whose checksum differs, the values are a user's and not defaults.
 CHECKSUMS = {
-    "armis": "4c5ec523",
-    "convabuse": "f898d707",
+    "armis": "03b916cd",
+    "convabuse": "c512a5ed",
     "csc": "9e839126",
     "demo": "35c12186",
     "hsbrexit": "1b100902",
-    "mdagreement": "324bbd3d",
+    "mdagreement": "9762507d",
     "mp": "ac2378be",
     "paraphrase": "ee2840f6",
     "varierrnli": "d853e82a",
