@@ -2,10 +2,10 @@
 
 python launch.py --config configs/convabuse.py       # Not run. An estimated 3 hours.
 python launch.py --config configs/convabuse.py:fast  # An estimated 3 minutes.
-python launch.py --config configs/convabuse.py:best  # An estimated half hour.
+python launch.py --config configs/convabuse.py:best  # 21 minutes.
 
 Times are for two cores. Scores stand in docs/results.md.
-`:fast` is about level with the paper's Table 3.
+`:best` is ahead of the paper's Table 3 on F1, CE and MD, and `:fast` about level.
 """
 
 from ml_collections import ConfigDict

@@ -25,7 +25,7 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 # In a dataset's config whose checksum differs, the values are a user's and not defaults.
 CHECKSUMS = {
     "armis": "03b916cd",
-    "convabuse": "c512a5ed",
+    "convabuse": "64a7281a",
     "csc": "9e839126",
     "demo": "35c12186",
     "hsbrexit": "1b100902",
