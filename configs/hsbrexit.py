@@ -2,10 +2,10 @@
 
 python launch.py --config configs/hsbrexit.py       # About 45 minutes.
 python launch.py --config configs/hsbrexit.py:fast  # 2 minutes.
-python launch.py --config configs/hsbrexit.py:best  # An estimated half hour.
+python launch.py --config configs/hsbrexit.py:best  # 36 minutes.
 
-Times are for two cores. Scores stand in docs/results.md. The first two are ahead of the paper's
-Table 3 on CE and MD. On F1 the first is behind it, and `:fast` level.
+Times are for two cores. Scores stand in docs/results.md. All three are ahead of the paper's
+Table 3 on CE and MD. On F1 the first is behind it, and the others level.
 """
 
 from ml_collections import ConfigDict

@@ -28,7 +28,7 @@ CHECKSUMS = {
     "convabuse": "64a7281a",
     "csc": "9e839126",
     "demo": "35c12186",
-    "hsbrexit": "1b100902",
+    "hsbrexit": "c6ef543d",
     "mdagreement": "9762507d",
     "mp": "ac2378be",
     "paraphrase": "ee2840f6",
