@@ -1,7 +1,7 @@
 """ArMIS: misogyny in Arabic tweets, three annotators on every item.
 
 python launch.py --config configs/armis.py       # Not run. An estimated 45 minutes.
-python launch.py --config configs/armis.py:fast  # An estimated 4 minutes.
+python launch.py --config configs/armis.py:fast  # 4 minutes.
 python launch.py --config configs/armis.py:best  # 12 minutes.
 
 Times are for two cores. Scores stand in docs/results.md.

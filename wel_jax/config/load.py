@@ -24,8 +24,8 @@ _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 # In a dataset's config whose checksum differs, the values are a user's and not defaults.
 CHECKSUMS = {
-    "armis": "03b916cd",
-    "convabuse": "64a7281a",
+    "armis": "e737dd8f",
+    "convabuse": "123a4a0b",
     "csc": "9e839126",
     "demo": "35c12186",
     "hsbrexit": "c6ef543d",
