@@ -1,7 +1,7 @@
 """MD-Agreement: offensive tweets, five of some 800 annotators on each.
 
 python launch.py --config configs/mdagreement.py       # Not run. An estimated 6 hours.
-python launch.py --config configs/mdagreement.py:fast  # An estimated 10 minutes.
+python launch.py --config configs/mdagreement.py:fast  # 9 minutes.
 python launch.py --config configs/mdagreement.py:best  # An hour.
 
 Times are for two cores. Scores stand in docs/results.md.

@@ -29,7 +29,7 @@ CHECKSUMS = {
     "csc": "9e839126",
     "demo": "35c12186",
     "hsbrexit": "c6ef543d",
-    "mdagreement": "9762507d",
+    "mdagreement": "d07a5d8a",
     "mp": "ac2378be",
     "paraphrase": "ee2840f6",
     "varierrnli": "d853e82a",
