@@ -69,7 +69,9 @@ def setting(sizes: dict, items: int, precision: str, tops: bool) -> tuple:
     task = inputs.TrainInputs(encoder, params, corpus, few, labels[0, :32], vocabulary)
     drawn = [views.View(f"m{m}", (1, m), np.arange(items), labels[m]) for m in range(TOPS)]
     members = [loop.Member(view, 0, 2e-5, 0.01) for view in drawn[: TOPS if tops else 1]]
-    plan = dataclasses.replace(load_plan().groups[0].train, epochs=1, precision=precision)
+    plan = dataclasses.replace(
+        load_plan().groups[0].train, epochs=1, precision=precision, dropout=0.1
+    )
     return inputs.for_top(task, params, 1) if tops else task, members, plan
 
 

@@ -19,6 +19,7 @@ from wel_jax import Annotations, read_annotations
 from wel_jax.config.load import load_plan
 from wel_jax.data.sources import load
 from wel_jax.evaluation import scores
+from wel_jax.evaluation.resampling import Resamples
 from wel_jax.losses import Targets, metrics_for
 from wel_jax.members.kinds import linear as kind
 from wel_jax.runtime.workdir import Workdir
@@ -80,7 +81,12 @@ def our_intervals(items: int, classes: int) -> tuple[float, np.ndarray, np.ndarr
     soft, *methods = rng.dirichlet([1] * classes, (1 + METHODS, items)).astype(np.float32)
     targets, metrics = Targets(soft, soft.argmax(1)), metrics_for(False, {})
     said = [scores.Prediction(probs, np.ones(1)) for probs in methods]
-    return timed(lambda: [scores.bootstrap(x, targets, metrics) for x in said])[0], soft, methods[0]
+    resamples = Resamples.of(len(soft))
+    return (
+        timed(lambda: [scores.bootstrap(x, targets, metrics, resamples) for x in said])[0],
+        soft,
+        methods[0],
+    )
 
 
 def intervals() -> None:

@@ -18,7 +18,7 @@ from wel_jax import Stack, load_config, train
 from wel_jax.annotators.traits import Roster
 from wel_jax.config.load import load_plan
 from wel_jax.data import sources
-from wel_jax.data.splits import clusters
+from wel_jax.data.clusters import cluster_numbers
 from wel_jax.ensemble.calibration import averaged, calibrated
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import read_out
@@ -37,7 +37,7 @@ def folds(name):
     data = sources.load(load_plan(name).data).annotations
     rng = np.random.default_rng(0)
     data = data.select(np.sort(rng.permutation(np.flatnonzero(data.split != "test"))[:ITEMS]))
-    part = rng.permutation(len(data))[clusters(data)] % 6
+    part = rng.permutation(len(data))[cluster_numbers(data)] % 6
     splits = np.array(["test", "test", "dev", "train", "train", "train"])
     return [dataclasses.replace(data, split=splits[(part + 2 * k) % 6]) for k in range(FOLDS)]
 

@@ -21,6 +21,7 @@ from wel_jax.data import sources
 from wel_jax.ensemble.model import mix
 from wel_jax.ensemble.next_batch import shortlist, unsure, varied
 from wel_jax.runtime import devices
+from wel_jax.storage.known_texts import KnownTexts
 
 START, BATCH, POOL, SEEDS = 200, 200, 2000, 5
 
@@ -47,7 +48,9 @@ def one_seed(name, data, seed):
         return -(test.soft * np.log(model.predict_proba(test.texts))).sum(1).mean()
 
     start = fitted("start", [])
-    candidates = shortlist(start, [([data.texts[i] for i in pool], pool)], BATCH)[0]
+    known = KnownTexts(measure.SCRATCH / f"{name}-{seed}-start", len(data.fields))
+    pieces = [([data.texts[i] for i in pool], pool)]
+    candidates = shortlist(start, pieces, BATCH, known.in_any_split)[0]
     batches = {"random": pool[:BATCH], "next": [x.ids for x in varied(candidates, BATCH)]}
     found = {"start": ce(start)} | {kind: ce(fitted(kind, x)) for kind, x in batches.items()}
     probs, spread = mix(start, test.texts)

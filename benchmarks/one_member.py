@@ -13,6 +13,7 @@ import measure  # noqa: F401  It puts the checkout on the path.
 from wel_jax.config.load import load_plan
 from wel_jax.data.sources import load
 from wel_jax.members import inputs, loop, views
+from wel_jax.members.recipes import with_recipe
 from wel_jax.models.hub import load_pretrained
 from wel_jax.runtime import devices
 
@@ -42,6 +43,7 @@ def main() -> None:
     plan = load_plan(sys.argv[1])
     data, group = load(plan.data).annotations, plan.groups[0]
     seen, pretrained = data.part("train"), load_pretrained(group.encoder.name)
+    group = with_recipe(group, pretrained.architecture)
     task = inputs.for_whole_encoder(pretrained, group, seen, data.part("dev"))
     how, ticks = dataclasses.replace(group.train, epochs=1), [time.perf_counter()]
     member = loop.Member(

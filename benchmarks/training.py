@@ -18,6 +18,8 @@ from measure import SCRATCH, show, wel
 
 from wel_jax.config.load import load_plan
 from wel_jax.data.sources import load
+from wel_jax.members.recipes import with_recipe
+from wel_jax.models.hub import load_pretrained
 from wel_jax.models.text import model_input
 
 HERE = Path(__file__).parent
@@ -27,6 +29,7 @@ DATA = load(load_plan("hsbrexit").data).annotations
 
 def peer(spec: str, *arguments: object) -> measure.Cost:
     config = load_plan(spec).groups[0]
+    config = with_recipe(config, load_pretrained(config.encoder.name).architecture)
     parts = {s: DATA.part(s) for s in ("train", "dev", "test")}
     job = {
         **{

@@ -18,10 +18,10 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.name = "armis"
     if variant == "best":
         # Fine-tuning XLM-R learns no more from 800 tweets than the small encoder does.
-        config.encoder.name, config.train.learning_rate = "auto", 1e-4
+        config.encoder.name = "auto"
         config.groups.small.members = ConfigDict({"count": 0})
         config.members.folds = 4
-    elif variant:
+    elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     else:
         config.encoder.name = "aubmindlab/bert-base-arabertv2"

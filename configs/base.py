@@ -15,6 +15,11 @@ def part(name: str) -> FieldReference:
     return FieldReference(name, field_type=object)
 
 
+def automatic() -> FieldReference:
+    """A key that takes a number, or `auto` for the one that suits the encoder."""
+    return FieldReference("auto", field_type=object)
+
+
 def get_config(variant: str = "") -> ConfigDict:
     config = ConfigDict()
     config.variants = ("paper", "fast", "best", "full")  # What may follow a colon in --config.
@@ -50,6 +55,7 @@ def get_config(variant: str = "") -> ConfigDict:
     data.dev_share = 0.15  # The shares of the items to hold out, where the data has no split.
     data.test_share = 0.15
     data.draw = "stable"  # Items keep their split as data is added. `stratified` balances classes.
+    data.join_near_duplicates = True  # Keep retweets, edited copies and templates in one split.
 
     config.text = text = ConfigDict()
     text.clean = "none"  # `ascii` is the paper's cleaning. `arabic` and `letters` keep more.
@@ -73,17 +79,17 @@ def get_config(variant: str = "") -> ConfigDict:
     members.trunk = "shared"  # Members share the lower layers. `independent` is the paper's way.
     members.layers = 1  # On a shared trunk, each member trains this many top layers,
     members.epochs = 1  # for this many epochs,
-    members.learning_rate = 1e-4  # at this peak rate,
+    members.learning_rate = automatic()  # at this peak rate,
     members.weight_decay = 0.01  # with this decay.
 
     config.train = train = ConfigDict()  # Fine-tuning a whole encoder: a member, or the trunk.
     train.epochs = 3
     train.batch_size = 16  # Items per step, on average.
-    train.learning_rate = 1e-4  # The peak, after the warm-up. It then falls linearly to 0.
+    train.learning_rate = automatic()  # The peak, after the warm-up. It then falls linearly to 0.
     train.weight_decay = 0.01
     train.warmup = 0.1  # Below 1 it is a share of the steps, and from 1 up a number of steps.
     train.clip = 1.0  # Scale gradients down to at most this norm.
-    train.dropout = 0.1
+    train.dropout = automatic()
     train.loss = optax.softmax_cross_entropy  # Maps (logits, labels) to a loss per item.
     train.optimiser = part("adamw")  # With its schedule, from the rate, decay and warm-up above.
     train.item_weights = part("equal")  # Or by the item's annotators' `annohard` or `annosoft`.
@@ -186,10 +192,9 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "best":
         config.groups.small = {
             "encoder": {"name": "auto"},
-            "train": {"epochs": 3, "learning_rate": 1e-4},
+            "train": {"epochs": 3, "learning_rate": automatic()},
         }
         config.groups.frozen = {"members": {"kind": "frozen"}}
         encoder.name = "auto-large"
         members.count, members.view, members.trunk = 1, "soft", "independent"
-        train.learning_rate = 3e-5
     return config

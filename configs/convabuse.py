@@ -18,7 +18,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.name = "convabuse"
     if variant == "best":
         config.text.join, config.members.folds = "last", 4
-    elif variant:
+    elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
         config.text.join = "last"
     else:

@@ -18,7 +18,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.name = "hsbrexit"
     if variant == "best":
         config.train.epochs, config.members.folds = 4, 4
-    elif variant:
+    elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
     else:
         config.cpu_minutes = 1.3

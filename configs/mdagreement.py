@@ -18,7 +18,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data.name = "mdagreement"
     if variant == "best":
         config.train.epochs, config.groups.small.train.epochs = 2, 1
-    elif variant:
+    elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
         config.train.epochs = 1  # Eight times the items of HS-Brexit.
     else:

@@ -14,7 +14,8 @@ from wel_jax import load_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = load_config("base" if variant == "fast" else f"base:{variant or 'paper'}")
+    config = load_config("base" if variant in ("fast", "full") else f"base:{variant or 'paper'}")
+    config.baselines.full = variant == "full"
     config.data.name = "mp"
     config.text.clean, config.text.max_length = "none", 64
     if variant == "best":

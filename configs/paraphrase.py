@@ -15,7 +15,8 @@ from wel_jax.members.objectives import ordinal_cross_entropy
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = load_config("base" if variant == "fast" else f"base:{variant or 'paper'}")
+    config = load_config("base" if variant in ("fast", "full") else f"base:{variant or 'paper'}")
+    config.baselines.full = variant == "full"
     config.data.name = "paraphrase"
     config.text.clean = "none"
     if variant in ("", "paper"):

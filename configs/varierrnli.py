@@ -14,7 +14,8 @@ from wel_jax import load_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = load_config("base" if variant == "fast" else f"base:{variant or 'paper'}")
+    config = load_config("base" if variant in ("fast", "full") else f"base:{variant or 'paper'}")
+    config.baselines.full = variant == "full"
     config.data.name = "varierrnli"
     config.text.clean = "none"
     if variant in ("", "paper"):

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wel_jax.questions import joined, yes_no
+from wel_jax.questions import chosen, joined, yes_no
 
 Text = tuple[str, ...]
 """An item's fields: one text, a pair, or a dialogue's turns."""
+UNNAMED = "(unnamed)"
+"""The annotator of a judgement that names no one, where others do."""
 
 
 class Extra(NamedTuple):
@@ -42,7 +44,8 @@ class Annotations:
     label: np.ndarray
     """Per judgement, an index into `classes`, or in multi-label data a truth value for each."""
     count: np.ndarray
-    """Per judgement, how many votes it stands for: 1, unless read from a table of counts."""
+    """Per judgement, how many votes it stands for. That is 1, except in a table of counts, and
+    where one person's several judgements of an item share one vote."""
     annotator: np.ndarray | None = None
     """Per judgement, an index into `annotators`. None where they are not named."""
     annotators: tuple[str, ...] | None = None
@@ -51,13 +54,20 @@ class Annotations:
     fields: tuple[str, ...] = ("text",)
     stored_soft: np.ndarray | None = None
     stored_hard: np.ndarray | None = None
-    """A benchmark's own labels, which take the place of the derived ones."""
+    """A benchmark's own labels, which take the place of the derived ones. -1 is none."""
     split: np.ndarray | None = None
     """Per item, `train`, `dev`, `test`, or empty where the source does not say."""
     group: np.ndarray | None = None
     """Per item, the name of a group that a split must not cut."""
     tie_seed: int = 0
     also: tuple[Extra, ...] = ()
+    count_as_read: np.ndarray | None = None
+    """`count` before anyone's judgements shared a vote. None where none do."""
+    picked: np.ndarray | None = None
+    """Per item, whether `predict --next` picked it for being hard. None where none was."""
+    cluster: np.ndarray | None = None
+    """Per item, a number that it shares with its group, its copies and its near-duplicates. It is
+    set when the data is split."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -81,8 +91,14 @@ class Annotations:
 
     @cached_property
     def judges(self) -> np.ndarray:
-        """[items]: how many judgements each has."""
-        return np.bincount(self.item, self.count, len(self))
+        """[items]: how many people judged each."""
+        # Three thirds of a vote must count as one person.
+        return np.bincount(self.item, self.count, len(self)).round(9)
+
+    @property
+    def times_given(self) -> np.ndarray:
+        """[judgements]: how many times each was given, with a person's repeats counted in full."""
+        return self.count if self.count_as_read is None else self.count_as_read
 
     @cached_property
     def votes(self) -> np.ndarray:
@@ -111,26 +127,51 @@ class Annotations:
         return yes_no(self.soft) if self.multi_label else self.soft
 
     @cached_property
+    def has_majority(self) -> np.ndarray:
+        """Shaped like `hard`: whether that is a real majority or a benchmark's published label.
+
+        A tie has no majority, so no score of labels counts it.
+        """
+        if self.multi_label:
+            return np.stack([question.has_majority for question in self.questions], 1)
+        has_one_leader = self._leading.sum(1) == 1
+        if self.stored_hard is None:
+            return has_one_leader
+        return has_one_leader | (self.stored_hard >= 0)
+
+    @cached_property
     def tied(self) -> np.ndarray:
         """[items]: whether several answers to one question share the most votes."""
         return np.any([question._leading.sum(1) > 1 for question in self.questions], 0)
+
+    @property
+    def ties(self) -> int:
+        """How many items lack a majority on any of their questions."""
+        return int((~self.has_majority).reshape(len(self), -1).any(1).sum())
+
+    @property
+    def wins(self) -> np.ndarray:
+        """[items, classes]: whether each class is the item's majority label, or part of it."""
+        has_majority = self.has_majority if self.multi_label else self.has_majority[:, None]
+        return chosen(self.hard, len(self.classes)) & has_majority
 
     @cached_property
     def hard(self) -> np.ndarray:
         """[items]: the majority class. For multi-label data [items, classes], 1 where most tick.
 
-        A tie goes to the class with the lowest hash of the seed, the item's text and the
-        class's name. That favours no class, and does not depend on the order of the rows.
+        So that every item has a label to train on, a tie goes to the class with the lowest hash of
+        the seed, the item's text and the class's name. That favours no class, and does not depend
+        on the order of the rows. `has_majority` tells such items from the others.
         """
-        if self.stored_hard is not None:
-            return self.stored_hard
         if self.multi_label:
             return np.stack([question.hard for question in self.questions], 1)
         hard = self._leading.argmax(1)
         for i in np.flatnonzero(self.tied).tolist():
             tied, text = np.flatnonzero(self._leading[i]), self.texts[i]
             hard[i] = min(tied, key=lambda c: stable_hash(self.tie_seed, *text, self.classes[c]))
-        return hard
+        if self.stored_hard is None:
+            return hard
+        return np.where(self.stored_hard >= 0, self.stored_hard, hard)
 
     @property
     def strata(self) -> np.ndarray:
@@ -161,13 +202,41 @@ class Annotations:
         place = np.full(len(self), -1)
         place[items] = np.arange(len(items))
         kept = place[self.item] >= 0
-        rows: dict[str, Any] = dict.fromkeys(("label", "count", "annotator"), kept)
+        rows: dict[str, Any] = dict.fromkeys(("label", "count", "count_as_read", "annotator"), kept)
         rows |= dict.fromkeys(("stored_soft", "stored_hard", "split", "group"), items)
+        rows |= dict.fromkeys(("picked", "cluster"), items)
         arrays = {k: getattr(self, k)[rows[k]] for k in rows if getattr(self, k) is not None}
         ids, texts = [self.ids[i] for i in items], [self.texts[i] for i in items]
         arrays["item"] = place[self.item[kept]]
         also = tuple(x._replace(distributions=x.distributions[items]) for x in self.also)
         return dataclasses.replace(self, ids=ids, texts=texts, also=also, **arrays)
+
+    def with_one_vote_each(self) -> "Annotations":
+        """Return the annotations with each person's judgements of one item sharing one vote."""
+        if self.annotator is None:
+            return self
+        voter = self.voters
+        total = np.bincount(voter, self.count)[voter]
+        is_repeated = total > 1 + 1e-6
+        if not is_repeated.any():
+            return self
+        count = np.where(is_repeated, self.count / total, self.count)
+        return dataclasses.replace(self, count=count, count_as_read=self.count)
+
+    @cached_property
+    def voters(self) -> np.ndarray:
+        """[judgements]: a number that the judgements of one person on one item share.
+
+        A judgement that names no one is taken to be by a person of its own.
+        """
+        judgements = np.arange(len(self.item))
+        if self.annotator is None or self.annotators is None:
+            return judgements
+        pairs = self.annotator * np.int64(len(self)) + self.item
+        if UNNAMED in self.annotators:
+            is_unnamed = self.annotator == self.annotators.index(UNNAMED)
+            pairs = np.where(is_unnamed, -1 - judgements, pairs)
+        return np.unique(pairs, return_inverse=True)[1]
 
     def copy(self) -> "Annotations":
         """The same with arrays of its own, for a user's function, which may change them."""
@@ -187,7 +256,7 @@ class Annotations:
         split = None if self.split is None else self.split.tolist()
         names = [self.ids, self.texts, self.classes, self.values, self.annotators, split]
         checksum = hashlib.sha256(json.dumps(names).encode())
-        arrays = self.item, self.label, self.count, self.annotator, self.soft, self.hard
+        arrays = self.item, self.label, self.times_given, self.annotator, self.soft, self.hard
         for array in (*arrays, *(extra.distributions for extra in self.also)):
             if array is not None:
                 checksum.update(np.asarray(array, "<f8").tobytes())

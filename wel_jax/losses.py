@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import xlogy
 
@@ -31,9 +32,23 @@ class Targets(NamedTuple):
     soft: Any
     """[items, classes]: the annotators' distribution."""
     hard: Any
-    """[items]: the index of the majority class."""
+    """[items]: the index of the majority class, or in a tie that of one of the leading classes."""
     values: Any = None
     """[classes]: their places on a scale, or None where they are not ordered."""
+    has_majority: Any = None
+    """[items]: False for a tie, which no score of labels counts. None where there is no tie."""
+
+    def select(self, items: Any) -> "Targets":
+        """Return the labels of the items at these indices."""
+        has_majority = None if self.has_majority is None else self.has_majority[items]
+        return Targets(self.soft[items], self.hard[items], self.values, has_majority)
+
+    @property
+    def counted(self) -> Any:
+        """Shaped like `hard`: 1 where a score of labels counts the item, and 0 for a tie."""
+        if self.has_majority is None:
+            return np.ones(self.hard.shape, np.float32)
+        return self.has_majority.astype(np.float32)
 
 
 Loss = Callable[[Array, Targets, Array], Array]
@@ -75,7 +90,11 @@ def micro_f1(probs: Array, targets: Targets, weights: Array) -> Array:
     if probs.ndim == 3:
         hits, sizes = _ticks(probs, targets)
         return hits.sum() / jnp.maximum(sizes.sum(), 1)
-    return _mean((_predicted(probs) == targets.hard).astype(probs.dtype))
+    is_right = (_predicted(probs) == targets.hard).astype(probs.dtype)
+    if targets.has_majority is None:
+        return _mean(is_right)
+    counted = targets.counted
+    return jnp.dot(is_right, counted, precision="highest") / jnp.maximum(counted.sum(), 1)
 
 
 def macro_f1(probs: Array, targets: Targets, weights: Array) -> Array:
@@ -87,13 +106,16 @@ def macro_f1(probs: Array, targets: Targets, weights: Array) -> Array:
         hits, sizes = _ticks(probs, targets)
         return (hits / jnp.maximum(sizes, 1)).mean()
     said, true = (jax.nn.one_hot(x, probs.shape[1]) for x in (_predicted(probs), targets.hard))
+    said, true = said * targets.counted[:, None], true * targets.counted[:, None]
     sizes = said.sum(0) + true.sum(0)
-    return (2 * (said * true).sum(0) / jnp.maximum(sizes, 1)).sum() / jnp.sign(sizes).sum()
+    f1_by_class = 2 * (said * true).sum(0) / jnp.maximum(sizes, 1)
+    return f1_by_class.sum() / jnp.maximum(jnp.sign(sizes).sum(), 1)
 
 
 def _ticks(probs: Array, targets: Targets) -> tuple[Array, Array]:
     """[classes] each: the numerator and the denominator of F1, for multi-label data."""
     said, true = (x.astype(probs.dtype) for x in (probs[..., 1] > probs[..., 0], targets.hard))
+    said, true = said * targets.counted, true * targets.counted
     return 2 * (said * true).sum(0), (said + true).sum(0)
 
 
@@ -134,7 +156,8 @@ def calibration_error(probs: Array, targets: Targets, weights: Array) -> Array:
     confidence = probs.max(-1)
     gaps = (_predicted(probs) == targets.hard).astype(probs.dtype) - confidence
     bins = jnp.minimum(confidence * 10, 9).astype(jnp.int32)
-    return jnp.abs(jax.ops.segment_sum(gaps, bins, 10)).sum() / len(probs)
+    gap_by_bin = jax.ops.segment_sum(gaps * targets.counted, bins, 10)
+    return jnp.abs(gap_by_bin).sum() / jnp.maximum(targets.counted.sum(), 1)
 
 
 def wasserstein(probs: Array, targets: Targets, weights: Array) -> Array:
@@ -163,7 +186,7 @@ def over_questions(loss: Loss, probs: Array, targets: Targets, weights: Array) -
     """A loss on one question, or its mean over several. F1 counts all of their ticks together."""
     if probs.ndim == 2 or loss in (micro_f1, macro_f1):
         return loss(probs, targets, weights)
-    return jax.vmap(loss, (1, Targets(1, 1), None))(probs, targets, weights).mean(0)
+    return jax.vmap(loss, (1, Targets(1, 1, None, 1), None))(probs, targets, weights).mean(0)
 
 
 def sign(term: str) -> float:

@@ -29,13 +29,18 @@ class Split(NamedTuple):
     """[items], or for multi-label data [items, classes]. Its logits are then the log-odds."""
     ids: np.ndarray | None = None
     votes: np.ndarray | None = None
+    has_majority: np.ndarray | None = None
+    """Shaped like `hard`: False for a tie, which no score of labels counts."""
+    clusters: np.ndarray | None = None
+    """[items]: items with one number are resampled together, for intervals."""
 
     @classmethod
     def of(cls, logits: np.ndarray, labels: Annotations) -> "Split":
         """From [members, items, classes] logits for these items."""
         soft, votes = labels.soft.astype(np.float32), labels.votes.astype(np.float32)
         ids = np.array(labels.ids, str)
-        return cls(logits.astype(np.float32), soft, labels.hard.astype(np.int32), ids, votes)
+        logits, hard = logits.astype(np.float32), labels.hard.astype(np.int32)
+        return cls(logits, soft, hard, ids, votes, labels.has_majority, labels.cluster)
 
     @property
     def probs(self) -> np.ndarray:
@@ -73,7 +78,8 @@ class Stack:
     def targets(self, split: str) -> Targets:
         """One split's labels, as the losses take them."""
         values = None if self.values is None else np.array(self.values, np.float32)
-        return Targets(self.splits[split].distributions, self.splits[split].hard, values)
+        held = self.splits[split]
+        return Targets(held.distributions, held.hard, values, _unless_all(held.has_majority))
 
     def select(self, members: slice | list[int]) -> "Stack":
         """The stack of only these members."""
@@ -102,7 +108,13 @@ class Stack:
 def targets_of(data: Annotations) -> Targets:
     """These items' labels, as the losses take them."""
     values = data.values and np.array(data.values, np.float32)
-    return Targets(data.distributions.astype(np.float32), data.hard.astype(np.int32), values)
+    soft, hard = data.distributions.astype(np.float32), data.hard.astype(np.int32)
+    return Targets(soft, hard, values, _unless_all(data.has_majority))
+
+
+def _unless_all(has_majority: np.ndarray | None) -> np.ndarray | None:
+    """Return the mask, or None if it leaves nothing out, which spares the search a product."""
+    return None if has_majority is None or has_majority.all() else has_majority
 
 
 def saved_sources(path: Path, splits: Sequence[str]) -> dict[str, np.ndarray]:
@@ -191,5 +203,12 @@ def _checked_split(arrays: dict[str, np.ndarray], split: str) -> Split:
     for key, wrong, fault, remedy in faults:
         if wrong.any():
             raise WelError(f"has {fault} at {key}{np.argwhere(wrong)[0].tolist()}. {remedy}.")
-    optional = (arrays.get(key) for key in keys[3:])
-    return Split(logits, soft.astype(np.float32), hard.astype(np.int32), *optional)
+    ids, votes, has_majority, clusters = (arrays.get(key) for key in keys[3:])
+    if has_majority is not None and (has_majority.shape, has_majority.dtype) != (hard.shape, bool):
+        raise WelError(
+            f"needs a boolean for each label in {split}_has_majority. Correct or omit it."
+        )
+    if clusters is not None and clusters.shape != hard.shape[:1]:
+        raise WelError(f"needs a value for each item in {split}_clusters. Correct or omit it.")
+    soft, hard = soft.astype(np.float32), hard.astype(np.int32)
+    return Split(logits, soft, hard, ids, votes, has_majority, clusters)

@@ -50,24 +50,41 @@ def test_runs_meet_on_the_texts_that_both_test(runs):
     assert paired["interval"] == pytest.approx([*expected.confidence_interval], abs=0.03)
     assert paired["verdict"] == found["paired"][good]["f1"]["verdict"] == "better"
     assert found["settings"].keys() == {"test items", "seed", "data.files"}
-    assert f"{poor} against {good}: worse" in wel("compare", good, poor).out
+    assert wel("compare", good, poor).out.startswith(f"{poor} against {good}: this model is worse")
+
+
+def test_the_order_of_the_runs_changes_only_the_sign(runs, tmp_path):
+    rows = pd.DataFrame(toy.judgements())
+    fewer = rows.query("annotator != 'p2'").copy()
+    fewer.loc[fewer["annotator"] == "p3", "label"] = "mango"
+    fewer.to_csv(tmp_path / "fewer.csv", index=False)
+    wel("--data", tmp_path / "fewer.csv", *LINEAR, "--exclude=p1", "--workdir", tmp_path / "run")
+    first, second = str(runs[1]), str(tmp_path / "run")
+    new = toy.write_csv(tmp_path / "new.csv", toy.judgements(seed=5))
+    for flags in ([], ["--data", new]):
+        forth = json.loads(wel("compare", first, second, *flags, "--json").out)
+        back = json.loads(wel("compare", second, first, *flags, "--json").out)
+        assert forth["results"] == back["results"] and forth["intervals"] == back["intervals"]
+        low, high = forth["paired"][second]["ce"]["interval"]
+        assert back["paired"][first]["ce"]["interval"] == pytest.approx([-high, -low])
 
 
 def test_a_copy_is_no_different_even_without_its_texts(runs, tmp_path):
     copy = shutil.copytree(runs[1], tmp_path / "copy")
-    (copy / "items.csv").unlink()
+    (copy / "texts.json").unlink()
     done = wel("compare", runs[1], copy)
     assert "no clear difference" in done.out and "matched by their ids" in done.err
 
 
-def test_on_one_file_it_agrees_with_evaluate_and_tells_of_leaks(runs, table, tmp_path):
+def test_on_one_file_it_agrees_with_evaluate(runs, tmp_path):
+    table = toy.write_csv(tmp_path / "new.csv", toy.judgements(seed=5))
     Ensemble.load(runs[0]).save(shipped := tmp_path / "shipped")
     assert "--data FILE" in refused("compare", shipped, runs[1])
     found = json.loads(wel("compare", shipped, runs[1], "--data", table, "--json").out)
-    alone = json.loads(wel("evaluate", runs[0], table, "--json").out)
-    assert found["results"][str(shipped)]["ce"] == pytest.approx(alone["results"]["wel"]["ce"])
-    assert found["intervals"][str(shipped)]["md"] == pytest.approx(alone["intervals"]["wel"]["md"])
-    assert "may mislead" in found["verdicts"][str(runs[1])]
+    alone = json.loads(wel("evaluate", runs[1], table, "--json").out)
+    assert found["results"][str(runs[1])]["ce"] == pytest.approx(alone["results"]["wel"]["ce"])
+    assert found["intervals"][str(runs[1])]["md"] == pytest.approx(alone["intervals"]["wel"]["md"])
+    assert found["leaks"] == {str(shipped): None, str(runs[1]): alone["leaks"]}
 
 
 def test_what_cannot_be_compared_is_refused(runs, table, tmp_path):

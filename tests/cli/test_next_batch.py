@@ -37,7 +37,7 @@ def test_a_batch_is_new_and_comes_back_from_label_studio(saved, table, tmp_path)
         tmp_path / "a.csv", [{"id": f"n{i}", "text": x} for i, x in enumerate(texts)]
     )
     everything = pd.read_csv(io.StringIO(wel("predict", saved, pool, "--next=1000").out))
-    assert sorted(everything["text"]) == sorted(new - old)
+    assert set(everything["text"]) <= new - old and len(everything) > 50
     wel("predict", saved, pool, "--next=10", "--out", path := tmp_path / "tasks.json")
     tasks = json.loads(path.read_text())
     picked = everything.set_index("id").loc[[task["data"]["id"] for task in tasks]]
@@ -52,7 +52,8 @@ def test_a_batch_is_new_and_comes_back_from_label_studio(saved, table, tmp_path)
     path.write_text(json.dumps(answered))
     both = read_annotations([table, path])
     assert len(both) == 160 and [x for (x,) in both.texts[150:]] == picked["text"].tolist()
-    assert "would overwrite" in refused("predict", saved, pool, "--next=5", "--out", path)
+    assert both.picked.tolist() == [False] * 150 + [True] * 10
+    assert "would be overwritten" in refused("predict", saved, pool, "--next=5", "--out", path)
     assert "no text that is new" in refused("predict", saved, table, "--next=5")
     assert "from 1 to" in refused("predict", saved, pool, "--next=0")
     assert "Leave out --panel" in refused("predict", saved, pool, "--next=5", "--panel=p0")

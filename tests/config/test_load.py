@@ -69,3 +69,17 @@ def test_every_key_is_a_field_of_the_plan_or_of_a_group():
 def test_a_key_is_held_to_its_constraint(key, value, message):
     with pytest.raises(WelError, match=re.escape(message)):
         load_config("base:best", {key: value})
+
+
+DATASETS = "armis convabuse csc hsbrexit mdagreement mp paraphrase varierrnli"
+
+
+@pytest.mark.parametrize("name", DATASETS.split())
+def test_a_variant_means_the_same_in_every_config(name):
+    def values(spec):
+        return dict(load_plan(spec).keys.values)
+
+    assert values(f"{name}:paper") == values(name)
+    paper = load_plan(f"{name}:paper").groups[0]
+    assert "bert-base" in paper.encoder.name and paper.members.trunk == "independent"
+    assert values(f"{name}:full") == values(f"{name}:fast") | {"baselines.full": True}

@@ -45,7 +45,6 @@ def test_a_threshold_on_the_top_of_a_scale_and_one_picked_from_the_table(tmp_pat
     found, choices = scores("--config.threshold.recall=0.9")
     assert 0.9 <= found["recall"] < 0.93 and choices[0]["recall"] == 1
     assert scores(f"--config.threshold.at={choices[4]['at']:g}")[0] == pytest.approx(choices[4])
-    assert json.loads((tmp_path / "run/ensemble.json").read_text())["format"] == 2
     assert "Choose from 1, 2" in refused(*flags, "--config.threshold.label=4,6")
     assert "leave out one" in refused(*flags, "--config.threshold.label=1,2,3,4,5")
     both = ["--config.threshold.at=0.3", "--config.threshold.recall=0.9"]

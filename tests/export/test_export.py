@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoTokenizer
 
-from wel_jax import Ensemble
+from wel_jax import Ensemble, read_annotations
 from wel_jax.config.groups import TextPlan
 from wel_jax.export import student
 from wel_jax.export.graph import served_logits
@@ -110,7 +110,11 @@ def test_pairs_with_sets_of_labels_and_thresholds(tmp_path, monkeypatch):
         "--text=context",
         "--text=text",
     ]
-    flags += ["--config.members.kind=linear", "--config.linear=False", "--config.threshold.at=0.4"]
+    flags += [
+        "--config.members.kind=linear",
+        "--config.linear=False",
+        "--config.threshold.recall=0.8",
+    ]
     wel(*flags, "--workdir", tmp_path / "run")
     start, out = toy.write_family(tmp_path / "start", "distilbert"), tmp_path / "out"
     assert (
@@ -118,7 +122,12 @@ def test_pairs_with_sets_of_labels_and_thresholds(tmp_path, monkeypatch):
     )
     config, pair = json.loads((out / "config.json").read_text()), ("@the old one", "stripe herd")
     assert config["problem_type"] == "multi_label_classification"
-    assert config["thresholds"] == dict.fromkeys(config["label2id"], 0.4)
+    dev = read_annotations([row for row in rows if row["split"] == "dev"], multi_label=True)
+    pairs = [("@the old one", text) for (text,) in dev.texts]
+    shares = [expit(logits(out, pairs, name)) for name in ("model.onnx", "model_int8.onnx")]
+    is_caught = np.array(shares) >= [config["thresholds"][name] for name in dev.classes]
+    recalls = (is_caught & dev.wins).sum(1) / dev.wins.sum(0)
+    assert (recalls >= 0.8).all() and (recalls.min(0) < 0.8 + 1 / dev.wins.sum(0) + 1e-9).all()
     assert "a pair of texts (context, text)" in (out / "README.md").read_text()
     assert Tokenizer.from_file(str(out / "tokenizer.json")).encode(*pair).type_ids[-1] == 1
     expected = Ensemble.load(tmp_path / "run").predict_proba([pair])
@@ -130,7 +139,7 @@ def test_what_cannot_be_exported_is_refused_at_once(saved, tmp_path, monkeypatch
     assert "not empty" in refused("export", saved, other)
     assert "must be a BERT" in refused("export", saved, out, "--encoder", other)
     Ensemble.load(saved).save(tmp_path / "shipped")
-    assert "items.csv" in refused("export", tmp_path / "shipped", out)
+    assert "texts.json" in refused("export", tmp_path / "shipped", out)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert ".[export]" in refused("export", saved, out)
     assert not out.exists()

@@ -1,5 +1,6 @@
 """How far annotators agree, beyond chance. Time and memory follow the judgements."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,48 +36,97 @@ def krippendorff_alpha(data: Annotations, level: str = "nominal") -> float | Non
     the distance between their values, and at the `ordinal` level between their votes' mean ranks.
     Several questions add up their disagreements.
     """
-    if (votes := _compared(data)) is None:
+    compared = _compared(data)
+    if compared is None:
         return None
-    distance = 1 - np.eye(votes.shape[-1])
-    if level != "nominal":
-        places = votes.sum(0).cumsum() - votes.sum(0) / 2 if level == "ordinal" else data.values
-        distance = np.square(np.subtract.outer(np.array(places), np.array(places)))
+    observed = 0.0
+    expected = 0.0
+    for question in compared.questions:
+        totals = question.votes.sum(0)
+        distance = _distances(totals, question.values, level)
+        observed += (_coincidences(question) * distance).sum()
+        with_themselves = _pairs_with_themselves(question, np.ones(len(question)))
+        all_pairs = np.outer(totals, totals) - with_themselves
+        expected += (all_pairs * distance).sum() / (totals.sum() - 1)
+    return float(1 - observed / expected) if expected > 1e-9 else None
 
-    def apart(votes: np.ndarray) -> float:
-        return (((votes @ distance) * votes).sum(-1) / (votes.sum(-1) - 1)).sum()
 
-    expected = apart(votes.sum(0))
-    return float(1 - apart(votes) / expected) if expected else None
+def _distances(totals: np.ndarray, values: Sequence[float] | None, level: str) -> np.ndarray:
+    """Return [classes, classes]: how far two classes with these total votes differ, for alpha."""
+    if level == "nominal":
+        return 1 - np.eye(len(totals))
+    places = totals.cumsum() - totals / 2 if level == "ordinal" else np.array(values)
+    return np.square(np.subtract.outer(places, places))
 
 
-def _compared(data: Annotations) -> np.ndarray | None:
-    """The tallies of the items with several votes. Shares do not say how many judged."""
-    votes = data.tallies[data.judges >= 2]
-    return votes if len(votes) and (votes == votes.round()).all() else None
+def _compared(data: Annotations) -> Annotations | None:
+    """Return the items that several people judged, or None if there are none.
+
+    Shares do not say how many judged, so they give None too.
+    """
+    items = np.flatnonzero(data.judges >= 2)
+    compared = data if len(items) == len(data) else data.select(items)
+    are_shares = (compared.times_given != compared.times_given.round()).any()
+    return None if are_shares or not len(items) else compared
+
+
+def _pairs_with_themselves(question: Annotations, item_weights: np.ndarray) -> np.ndarray:
+    """Return [classes, classes]: the weighted sum of each person's vote paired with itself.
+
+    A whole vote falls on the diagonal. One that a person split over two classes does not.
+    """
+    from scipy.sparse import csr_array
+
+    classes = len(question.classes)
+    weighted_counts = question.count * item_weights[question.item]
+    if question.count_as_read is None:
+        return np.diag(np.bincount(question.label, weighted_counts, classes))
+    cells = question.voters, question.label
+    shape = len(question.item), classes
+    shares = csr_array((question.count, cells), shape)
+    weighted_shares = csr_array((weighted_counts, cells), shape)
+    return (weighted_shares.T @ shares).toarray()
+
+
+def _pairs_of_people(question: Annotations, item_weights: np.ndarray) -> np.ndarray:
+    """Return [classes, classes]: the weighted pairs of two different people's votes on an item."""
+    all_pairs = (question.votes * item_weights[:, None]).T @ question.votes
+    return all_pairs - _pairs_with_themselves(question, item_weights)
+
+
+def _coincidences(question: Annotations) -> np.ndarray:
+    """Return Krippendorff's coincidence matrix, of items that each have several judges."""
+    return _pairs_of_people(question, 1 / (question.judges - 1))
 
 
 def pairwise_agreement(data: Annotations) -> float | None:
-    """The share of an item's pairs of votes that agree, on average over items and questions."""
-    if (votes := _compared(data)) is None:
+    """Return the share of pairs of people who agree, averaged over items and questions."""
+    compared = _compared(data)
+    if compared is None:
         return None
-    total = votes.sum(-1)
-    return float(((votes * (votes - 1)).sum(-1) / (total * (total - 1))).mean())
+    pairs_per_item = compared.judges * (compared.judges - 1)
+    weights = 1 / (pairs_per_item * len(compared))
+    agreeing = [np.trace(_pairs_of_people(question, weights)) for question in compared.questions]
+    return float(np.mean(agreeing))
 
 
 def fleiss_kappa(data: Annotations) -> float | None:
     """`pairwise_agreement` beyond chance (Fleiss, 1971). Items may have any number of votes."""
-    if (votes := _compared(data)) is None or (agreed := pairwise_agreement(data)) is None:
+    compared = _compared(data)
+    agreed = pairwise_agreement(data)
+    if compared is None or agreed is None:
         return None
+    votes = compared.tallies
     chance = np.square((votes / votes.sum(-1, keepdims=True)).mean(0)).sum(-1).mean()
     return float((agreed - chance) / (1 - chance)) if chance < 1 - 1e-12 else None
 
 
 def coincidences(data: Annotations) -> np.ndarray:
-    """[classes, classes]: for a vote of one class, the other votes on its item, as shares."""
-    votes = _compared(data)
-    votes = np.zeros((0, len(data.classes))) if votes is None else votes
-    each = votes / (votes.sum(1, keepdims=True) - 1)
-    return each.T @ votes - np.diag(each.sum(0))
+    """Return [classes, classes]: for a vote of one class, the other people's votes on its item."""
+    compared = _compared(data)
+    if compared is None:
+        return np.zeros((len(data.classes), len(data.classes)))
+    return _coincidences(compared)
 
 
 class Kappas(NamedTuple):

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.model import (
@@ -90,7 +91,10 @@ def _trends(data: Annotations) -> np.ndarray:
 def _from_other_votes(train: Annotations, centre: np.ndarray) -> np.ndarray:
     """[judgements, classes]: the signal in the votes that others gave to each one's item."""
     others, prior = train.votes.astype(np.float32)[train.item], np.exp(centre)
-    others[np.arange(len(others)), train.label] -= train.count
+    shape = len(others), len(centre)
+    votes_by_person = csr_array((train.count, (train.voters, train.label)), shape)
+    own_votes = votes_by_person[train.voters].tocoo()
+    others[own_votes.row, own_votes.col] -= own_votes.data
     total = others.sum(1, keepdims=True)
     excess = (others - total * prior) / (total + _OTHERS)
     along = (np.outer(excess @ trend, trend) for trend in _trends(train))

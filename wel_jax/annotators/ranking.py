@@ -13,7 +13,7 @@ class Ranking(NamedTuple):
 
     workload: np.ndarray
     annohard: np.ndarray
-    """The share of their judgements that match the hard label."""
+    """The share of their judgements that match the majority. A tie of two is half a match."""
     annosoft: np.ndarray
     """The mean, over those matches, of the item's largest class share. With no match it is 0."""
     workload_aware: np.ndarray
@@ -35,12 +35,19 @@ def rank_annotators(data: Annotations, strength: float = 20.0) -> Ranking:
         each = [rank_annotators(question, strength) for question in data.questions]
         return Ranking(*np.mean(each, 0))
     people, workload = len(data.annotators), data.workloads
-    matched = data.count * (data.label == data.hard[data.item])
+    matched = data.count * _majority_credit(data)[data.item, data.label]
     matches = np.bincount(data.annotator, matched, people)
     consensus = np.bincount(data.annotator, matched * data.soft.max(1)[data.item], people)
     shrunk = (matches + strength * matches.sum() / workload.sum()) / (workload + strength)
     scores = matches / np.maximum(workload, 1e-12), consensus / np.maximum(matches, 1e-12), shrunk
     return Ranking(workload, *np.where(workload > 0, scores, np.nan))
+
+
+def _majority_credit(data: Annotations) -> np.ndarray:
+    """Return [items, classes]: 1 for the majority class, or in a tie an equal part for each."""
+    is_leading = data.votes >= data.votes.max(1, keepdims=True) - 1e-9
+    tie_shares = is_leading / is_leading.sum(1, keepdims=True)
+    return np.where(data.has_majority[:, None], data.wins, tie_shares)
 
 
 def item_weights(data: Annotations, scores: np.ndarray, combine: str = "sum") -> np.ndarray:

@@ -1,13 +1,15 @@
 """TF-IDF of character n-grams, counted once for each distinct word."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
+
+from wel_jax.annotations import stable_hash
 
 
 class CharacterTfidf(TransformerMixin, BaseEstimator):
@@ -20,15 +22,6 @@ class CharacterTfidf(TransformerMixin, BaseEstimator):
     def __init__(self, max_features: int = 200_000, dtype: Any = np.float64) -> None:
         self.max_features = max_features
         self.dtype = dtype
-
-    @classmethod
-    def of(cls, ngrams: Sequence[str], idf: np.ndarray) -> Self:
-        """One that is fitted already."""
-        if len(ngrams) != len(idf):
-            raise ValueError("the n-grams and their weights differ in number")
-        made = cls()
-        made.ngrams_, made.idf_ = {ngram: i for i, ngram in enumerate(ngrams)}, idf
-        return made
 
     def fit(self, texts: Iterable[str], y: Any = None) -> Self:
         """Choose the n-grams. It is a `ValueError` if no two texts share one."""
@@ -45,26 +38,70 @@ class CharacterTfidf(TransformerMixin, BaseEstimator):
         kept = np.sort(kept[np.argsort(-totals[kept], kind="stable")[: self.max_features]])
         self.ngrams_ = {x: i for i, x in enumerate(counter.get_feature_names_out()[kept])}
         self.idf_ = np.log((1 + counts.shape[0]) / (1 + found_in[kept])) + 1
-        return self._weighted(counts[:, kept])
+        return _weighted(counts[:, kept], self.idf_)
 
     def transform(self, texts: Iterable[str]) -> Any:
         """[texts, n-grams], each row of length 1 or 0."""
-        return self._weighted(self._counts(texts, self.ngrams_)[0])
+        return _weighted(self._counts(texts, self.ngrams_)[0], self.idf_)
 
     def _counts(self, texts: Iterable[str], ngrams: Any) -> tuple[Any, CountVectorizer]:
-        words: dict[str, int] = {}
-        columns, ends = list[int](), [0]
-        for text in texts:
-            columns += [words.setdefault(word, len(words)) for word in text.lower().split()]
-            ends.append(len(columns))
-        shape = len(ends) - 1, len(words)
-        uses = sparse.csr_matrix((np.ones(len(columns), self.dtype), columns, ends), shape)
-        counter = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), dtype=self.dtype)
+        uses, words = _word_counts(texts, self.dtype)
+        counter = _ngram_counter(self.dtype)
         if ngrams is None:
             return uses @ counter.fit_transform(words), counter
         counter.vocabulary_ = ngrams  # As an argument it would be checked on every call.
         return uses @ counter.transform(words), counter
 
-    def _weighted(self, counts: Any) -> Any:
-        counts.data = (1 + np.log(counts.data)) * self.idf_.astype(self.dtype)[counts.indices]
-        return normalize(counts, copy=False) if counts.shape[0] else counts
+
+class HashedTfidf(NamedTuple):
+    """A fitted `CharacterTfidf` that knows its n-grams only by their hashes.
+
+    The n-grams are pieces of the training texts, names and addresses among them. A model that is
+    shipped must not list them.
+    """
+
+    hashes: np.ndarray
+    """[n-grams], ascending, so that their order tells nothing either."""
+    idf: np.ndarray
+    """[n-grams]"""
+
+    def transform(self, texts: Iterable[str]) -> Any:
+        """Return sparse [texts, n-grams] rows, each of length 1 or 0."""
+        uses, words = _word_counts(texts, np.float64)
+        if not words:
+            return sparse.csr_matrix((uses.shape[0], len(self.hashes)))
+        counter = _ngram_counter(np.float64)
+        counts_by_word = counter.fit_transform(words)
+        hashes = hash_ngrams(counter.get_feature_names_out())
+        columns = self.hashes.searchsorted(hashes).clip(max=len(self.hashes) - 1)
+        known = np.flatnonzero(self.hashes[columns] == hashes)
+        shape = len(hashes), len(self.hashes)
+        to_columns = sparse.csr_matrix((np.ones(len(known)), (known, columns[known])), shape)
+        return _weighted(uses @ (counts_by_word @ to_columns), self.idf)
+
+
+def hash_ngrams(ngrams: Iterable[str]) -> np.ndarray:
+    """Return a 64-bit hash of each n-gram, which is the same on every machine."""
+    return np.frombuffer(b"".join(stable_hash(ngram) for ngram in ngrams), "<u8")
+
+
+def _ngram_counter(dtype: Any) -> CountVectorizer:
+    return CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), dtype=dtype)
+
+
+def _word_counts(texts: Iterable[str], dtype: Any) -> tuple[Any, list[str]]:
+    """Return sparse [texts, words] counts, and the distinct words in lower case."""
+    words: dict[str, int] = {}
+    columns: list[int] = []
+    row_ends = [0]
+    for text in texts:
+        columns += [words.setdefault(word, len(words)) for word in text.lower().split()]
+        row_ends.append(len(columns))
+    shape = len(row_ends) - 1, len(words)
+    return sparse.csr_matrix((np.ones(len(columns), dtype), columns, row_ends), shape), list(words)
+
+
+def _weighted(counts: Any, idf: np.ndarray) -> Any:
+    """Turn sparse [texts, n-grams] counts into sublinear TF-IDF rows of length 1, in place."""
+    counts.data = (1 + np.log(counts.data)) * idf.astype(counts.dtype)[counts.indices]
+    return normalize(counts, copy=False) if counts.shape[0] else counts

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from wel_jax.annotations import Text
 from wel_jax.baselines.features import judged_text
 from wel_jax.baselines.ngrams import CharacterTfidf
-from wel_jax.data.splits import text_hashes
+from wel_jax.data.clusters import text_hashes
 
 _PENALTY = 2.0
 _MANY = 10_000

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from wel_jax.config.load import load_plan, split_spec
 from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError
 from wel_jax.pipeline.start import start_devices
+from wel_jax.report import escape
 from wel_jax.report.tables import Table, as_text
 from wel_jax.runtime import devices, hosts
 
@@ -83,3 +85,8 @@ def show(*results: Table | str) -> None:
     """Print on the first host alone."""
     if hosts.is_leader():
         print("\n".join(as_text(r) if isinstance(r, Table) else r + "\n" for r in results), end="")
+
+
+def paragraph(sentences: Sequence[str]) -> str:
+    """Return the sentences for a terminal, with each on a line of its own."""
+    return "\n".join(escape.terminal(sentence) for sentence in sentences)

@@ -11,8 +11,10 @@ from wel_jax.cli.arguments import as_flags, reading
 from wel_jax.cli.evaluate import annotations_for
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError, listing
-from wel_jax.evaluation.comparison import UNCLEAR, compare
-from wel_jax.pipeline import saved
+from wel_jax.evaluation.comparison import FEWEST_ITEMS, UNCLEAR, compare
+from wel_jax.pipeline import shared_items
+from wel_jax.pipeline.new_annotations import LeftOut, describe_left_out, without_learned
+from wel_jax.pipeline.recorded import differing_settings
 from wel_jax.report import escape
 from wel_jax.report.comparison import differences_table, scores_table
 from wel_jax.report.tables import TITLES, Table, as_text, files_for, intervals_table
@@ -22,9 +24,6 @@ from wel_jax.runtime.seeds import runs_in
 from wel_jax.runtime.workdir import Workdir
 
 log = logging.getLogger(__name__)
-
-_FEW = 30
-"""On fewer items than this, a bootstrap interval is too narrow to rest a verdict on."""
 
 
 def main(args: argparse.Namespace) -> None:
@@ -53,27 +52,35 @@ def main(args: argparse.Namespace) -> None:
     printed += [differences_table(found, shown)]
     rows = [[key, *map(_spelled, values)] for key, values in found["settings"].items()]
     printed += [Table(["setting", *shown.values()], rows, "What differs")] if rows else []
-    print(*map(as_text, printed), *map(escape.terminal, found["verdicts"].values()), sep="\n")
+    sentences = [*found["verdicts"].values()]
+    for name in names:
+        sentences += describe_left_out(shown[name], found["leaks"][name])
+    print(*map(escape.terminal, sentences), "", *map(as_text, printed), sep="\n", end="")
 
 
 def _compared(runs: Mapping[str, list[Path]], args: argparse.Namespace) -> dict[str, Any]:
     """The comparison of runs, each of which is the folders of its seeds."""
     folders = [folder for seeds in runs.values() for folder in seeds]
     for name, seeds in runs.items():
-        if seeds[1:] and (mixed := [*saved.differing_settings(seeds).keys() - {"seed"}]):
+        if seeds[1:] and (mixed := [*differing_settings(seeds).keys() - {"seed"}]):
             raise WelError(
                 f"the seeds in {name} differ in {listing(sorted(mixed))}. Run its `wel run --seeds`"
                 " command again, which gives all the same settings."
             )
+    left_out: dict[Path, LeftOut | None] = {}
     if args.data:
-        last = Ensemble.load(folders[-1])
-        shared = saved.on_data(folders, last, annotations_for(last, folders[-1], args.data, args))
+        models = {folder: Ensemble.load(folder) for folder in folders}
+        reference = shared_items.reference_of({x: model._manifest for x, model in models.items()})
+        data = annotations_for(models[reference], folders, args.data, args)
+        data, left_out = without_learned(data, models)
+        shared = shared_items.on_data(models, data)
     else:
-        shared = saved.on_shared_tests(folders)
-    said, seen = dict(zip(folders, shared.predictions)), dict(zip(folders, shared.seen))
-    found = compare({name: [said[x] for x in runs[name]] for name in runs}, shared.targets)
-    found["seen"] = {name: seen[seeds[0]] for name, seeds in runs.items()}
-    return found | {"settings": saved.differing_settings([x[0] for x in runs.values()])}
+        shared = shared_items.on_shared_tests(folders)
+    predictions = {name: [shared.predictions[x] for x in seeds] for name, seeds in runs.items()}
+    found = compare(predictions, shared.targets, shared.clusters)
+    found["leaks"] = {name: left_out.get(seeds[0]) for name, seeds in runs.items()}
+    found["seen"] = {name: sum((found["leaks"][name] or {}).values()) for name in runs}
+    return found | {"settings": differing_settings([x[0] for x in runs.values()])}
 
 
 def _titles(folders: Sequence[Path], given: Sequence[str] | None) -> dict[str, str]:
@@ -87,7 +94,7 @@ def _titles(folders: Sequence[Path], given: Sequence[str] | None) -> dict[str, s
 def _save(folder: Path, found: Any, titles: Mapping[str, str], inputs: Sequence[str]) -> None:
     both = {"scores": scores_table(found, titles), "differences": differences_table(found, titles)}
     files = files_for(both, "comparison.tex")
-    with held(home := Workdir(folder, tuple(map(Path, inputs)))):
+    with held(home := Workdir(folder, tuple(map(Path, inputs)), purpose="a comparison")):
         home.check(*files)
         for name, text in files.items():
             home.write_text(name, text)
@@ -104,13 +111,19 @@ def _spelled(value: Any) -> str:
 def _verdict(name: str, first: str, found: Mapping[str, Any]) -> str:
     """CE decides, as it is what a run is fitted for. Several metrics would find chance wins."""
     paired, start = found["paired"][name], f"{name} against {first}:"
-    if found["items"] < _FEW:
+    if found["items"] < FEWEST_ITEMS:
         return f"{start} {UNCLEAR}, as {found['items']} items are too few to tell."
     verdict = paired["ce"]["verdict"]
-    words = f"{start} {verdict}, by CE."
+    has_seeds = min(found["seeds"][name], found["seeds"][first]) > 1
+    subject = "this setting" if has_seeds else "this model"
+    words = (
+        f"{start} {UNCLEAR}, by CE."
+        if verdict == UNCLEAR
+        else f"{start} {subject} is {verdict}, by CE."
+    )
     if others := [m for m, x in paired.items() if x["verdict"] not in (verdict, UNCLEAR)]:
         clear = (f"its {TITLES[metric]} is {paired[metric]['verdict']}" for metric in others)
         words += f" Yet {' and '.join(clear)}."
-    if seen := [run for run in (name, first) if found["seen"][run]]:
-        words += f" That may mislead, as {' and '.join(seen)} learned from some of these texts."
+    if not has_seeds and (others or verdict != UNCLEAR):
+        words += " That may be one seed's luck. To compare settings, train each with --seeds 3."
     return words

@@ -21,7 +21,7 @@ def main(args: argparse.Namespace) -> None:
     """Write each item's right answer, the doubtful votes and the audit."""
     files, options = args.files, reading(args)
     inputs = [*files, args.profiles, args.gold]
-    workdir = Workdir(args.workdir, tuple(map(Path, filter(None, inputs))))
+    workdir = Workdir(args.workdir, tuple(map(Path, filter(None, inputs))), purpose="a consensus")
     workdir.check(*_FILES)
     votes = read_votes(files, options)
     groups = groups_of(votes, files, options, args.profiles, args.trait)

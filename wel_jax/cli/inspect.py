@@ -22,7 +22,10 @@ def main(args: argparse.Namespace) -> None:
     if args.workdir:
         inputs = tuple(map(Path, filter(None, [*args.files, args.profiles])))
         write_audit(
-            Workdir(args.workdir, inputs), args.files, found, tables := audit_tables(found, groups)
+            Workdir(args.workdir, inputs, purpose="an audit"),
+            args.files,
+            found,
+            tables := audit_tables(found, groups),
         )
     facts = agreement.facts_of(data)
     if args.json:

@@ -1,6 +1,7 @@
 """`wel predict`"""
 
 import argparse
+import itertools
 import logging
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from wel_jax.cli.arguments import reading
 from wel_jax.data.inputs import Inputs, read_inputs
+from wel_jax.data.own_tables import PICKED_BY, PICKER
 from wel_jax.ensemble.audience import Audience, strangers, warn_of_strangers
 from wel_jax.ensemble.model import Ensemble, count_cut, people_of, say_cut
 from wel_jax.ensemble.new_texts import gaps
@@ -24,6 +26,8 @@ from wel_jax.report.predictions import (
     write_csv,
 )
 from wel_jax.runtime import devices
+from wel_jax.storage.known_texts import KnownTexts
+from wel_jax.storage.predictions_file import check_out
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +35,16 @@ log = logging.getLogger(__name__)
 def main(args: argparse.Namespace) -> None:
     """Predict a file's texts, a piece at a time."""
     devices.tune_process()
-    model = Ensemble.load(args.folder, precision=args.precision)
     source = Path("/dev/stdin") if str(args.file) == "-" else args.file
-    if args.out and args.out.exists() and source.exists() and args.out.samefile(source):
-        raise WelError(f"--out would overwrite the input, {args.out}. Choose another name.")
+    if args.out:
+        check_out(args.out, [source])
+    model = Ensemble.load(args.folder, precision=args.precision)
     for name, at in model._manifest.thresholds:
         verb = "includes" if model.multi_label else "is"
         log.info('The label %s "%s" from a probability of %.4f up.', verb, name, at)
     task_a, task_b = (str(args.out).lower().endswith(ending) for ending in (TASK_A, TASK_B))
     if args.next is not None:
-        return _next_batch(model, args)
+        return _next_batch(model, args, source)
     if args.panel is not None and (args.annotator or task_b):
         other = "--annotator" if args.annotator else args.out.name
         raise WelError(f"{other} is for each row's own annotators. Leave out --panel.")
@@ -76,13 +80,13 @@ def main(args: argparse.Namespace) -> None:
         say_cut(model, cut, rows)
 
     if args.out:
-        save_predictions(args.out, pieces(), model)
+        save_predictions(args.out, pieces(), model, source)
         log.info("Wrote %s.", args.out)
     else:
         write_csv(sys.stdout, pieces())
 
 
-def _next_batch(model: Ensemble, args: argparse.Namespace) -> None:
+def _next_batch(model: Ensemble, args: argparse.Namespace, source: Path) -> None:
     from wel_jax.ensemble.next_batch import MOST, shortlist, varied
 
     if not 1 <= args.next <= MOST:
@@ -94,15 +98,17 @@ def _next_batch(model: Ensemble, args: argparse.Namespace) -> None:
         or args.out.name.lower().endswith((TASK_A, TASK_B, "_results.tsv"))
     ):
         raise WelError("a batch goes in a .json for Label Studio, or a table. Change --out.")
-    if args.out and args.out.is_file() and b'"annotations"' in args.out.read_bytes():
-        raise WelError(f"--out would overwrite the annotations in {args.out}. Choose another name.")
-    if not model._seen:
-        log.warning("this run has no record of its texts, so it may pick some that it knows.")
+    known = KnownTexts(args.folder, len(model.fields))
+    if not known.has_record:
+        log.warning("this model has no record of its texts, so it may pick some that it knows.")
     read = read_inputs(args.file, model.fields, **reading(args))
     pieces = (
         (x.texts, [{k: x.ids[k][i] for k in x.ids} for i in range(len(x.texts))]) for x in read
     )
-    candidates, rows, new = shortlist(model, pieces, args.next)
+    candidates, rows, new = shortlist(model, pieces, args.next, known.in_any_split)
+    # A picked text goes to train, and would take a held-out text that is like it along.
+    is_like_held_out = known.like_held_out([candidate.text for candidate in candidates])
+    candidates = list(itertools.compress(candidates, ~is_like_held_out))
     if not candidates:
         raise WelError(f"{args.file} has no text that is new to this run. Name unlabelled texts.")
     batch = varied(candidates, args.next)
@@ -110,12 +116,15 @@ def _next_batch(model: Ensemble, args: argparse.Namespace) -> None:
     log.info(message, *(f"{x:,}" for x in (len(batch), new, rows - new)))
     ids, texts = {k: [x.ids[k] for x in batch] for k in batch[0].ids}, [x.text for x in batch]
     fields = dict(zip(model.fields[-len(texts[0]) :], map(list, zip(*texts))))
+    mark = {PICKED_BY: [PICKER] * len(batch)}
     if args.out and args.out.suffix.lower() == ".json":
-        save_tasks(args.out, fields | {k: x for k, x in ids.items() if k not in fields})
+        other_columns = {name: cells for name, cells in ids.items() if name not in fields}
+        save_tasks(args.out, fields | other_columns | mark, source)
     else:
         columns = predicted_columns(model, Inputs(ids | fields, texts), None, "ce")
         columns["unsure"] = [round(x.unsure, 7) for x in batch]
+        columns |= mark
         if not args.out:
             return write_csv(sys.stdout, [columns])
-        save_predictions(args.out, [columns], model)
+        save_predictions(args.out, [columns], model, source)
     log.info("Wrote %s.", args.out)

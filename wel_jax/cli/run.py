@@ -14,6 +14,7 @@ from wel_jax.pipeline import seeds, stages
 from wel_jax.pipeline.experiment import warn_if_slow
 from wel_jax.questions import in_one_cell
 from wel_jax.report import tables
+from wel_jax.report.verdict import describe_run
 from wel_jax.runtime import hosts
 
 log = logging.getLogger(__name__)
@@ -25,9 +26,10 @@ def main(args: argparse.Namespace) -> None:
     warn_if_slow(plan, plan.groups[0].members.count * (args.seeds or 1))
     if args.seeds:
         with common.experiment_for(args, plan) as experiment:
-            summary = seeds.run_seeds(experiment, args.seeds)
+            summary, first_report = seeds.run_seeds(experiment, args.seeds)
         log.info("Saved in %s, with a whole run in each seed's subfolder.", experiment.home.path)
-        return common.show(seeds.table_of(summary))
+        verdict = common.paragraph([f"Seed {plan.seed}:", *describe_run(first_report)])
+        return common.show(verdict, seeds.table_of(summary))
     with common.experiment_for(args, plan) as experiment:
         report, folder = stages.run(experiment), experiment.home.path
     log.info("Saved in %s. Open %s in a browser.", folder, folder / "report.html")
@@ -51,7 +53,7 @@ def main(args: argparse.Namespace) -> None:
     if plan.examples and len(experiment.data.fields) == 1 and hosts.is_leader():
         shown.append(_examples(model := Ensemble.load(folder), plan.examples))
         shown += filter(None, [_viewpoints(model, plan.examples)])
-    common.show(*shown)
+    common.show(common.paragraph(describe_run(report)), *shown)
 
 
 def _tasks(tasks: Mapping[str, Any]) -> tables.Table:

@@ -57,6 +57,8 @@ def _checked(kind: Any, value: Any, key: str) -> Any:
     if origin is tuple:
         several = value if isinstance(value, tuple | list | range) else [value]
         return tuple(_checked(parts[0], one, key) for one in several)
+    if origin is Union and parts[1] == Literal["auto"]:
+        return value if value == "auto" else _checked(parts[0], value, key)
     if origin is Union:  # The name of a built-in part, or the user's own function.
         if not (isinstance(value, str) or callable(value)):
             lead = "a function that gives it, as in `lambda hyper: optax.lion(1e-5)`"

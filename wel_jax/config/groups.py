@@ -23,6 +23,8 @@ MAIN, LINEAR = "encoder", "linear"
 MEMBERS = 10
 """How many members a `members.count` of 0 stands for, unless the trunk is left alone."""
 
+Auto = Literal["auto"]
+"""A number that follows the encoder. `members/recipes.py` fills it in."""
 Precision = Literal["auto", "float32", "bfloat16"]
 ViewPart = Literal["random", "topann", "soft"] | Function
 
@@ -56,7 +58,7 @@ class MembersPlan:
     trunk: Literal["independent", "shared"]
     layers: Count
     epochs: Count
-    learning_rate: Positive
+    learning_rate: Positive | Auto
     weight_decay: NonNegative
 
 
@@ -66,11 +68,11 @@ class TrainPlan:
 
     epochs: Count
     batch_size: Count
-    learning_rate: Positive
+    learning_rate: Positive | Auto
     weight_decay: NonNegative
     warmup: NonNegative
     clip: Positive
-    dropout: Share
+    dropout: Share | Auto
     loss: Function
     optimiser: Literal["adamw"] | Function
     item_weights: Literal["equal", "annohard", "annosoft"] | Function

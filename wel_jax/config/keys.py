@@ -16,6 +16,7 @@ GROUP_SECTIONS = ("text.", "encoder.", "members.", "train.")
 # A key that is added with a default that changes results is listed here, with the value that a
 # folder from before it goes on with.
 _BEFORE_IT_EXISTED: dict[str, Any] = {"data.draw": "stratified", "members.folds": 0}
+_BEFORE_IT_EXISTED["data.join_near_duplicates"] = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,17 +24,18 @@ _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 # In a dataset's config whose checksum differs, the values are a user's and not defaults.
 CHECKSUMS = {
-    "armis": "e737dd8f",
-    "convabuse": "123a4a0b",
-    "csc": "9e839126",
+    "armis": "6709178c",
+    "convabuse": "1ed0bad8",
+    "csc": "dd9d4721",
     "demo": "35c12186",
-    "hsbrexit": "c6ef543d",
-    "mdagreement": "d07a5d8a",
-    "mp": "ac2378be",
-    "paraphrase": "ee2840f6",
-    "varierrnli": "d853e82a",
+    "hsbrexit": "629d3647",
+    "mdagreement": "21ceb5c2",
+    "mp": "64e76677",
+    "paraphrase": "8df169a5",
+    "varierrnli": "d07840b7",
 }
 
+_NUMBER_OR_AUTO = ("train.learning_rate", "members.learning_rate", "train.dropout")
 _OPEN_SECTIONS = ("loss.", "terms.", "sweep.grid.", "baselines.vectors.")
 
 
@@ -176,6 +177,10 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
         if callable(value) or callable(config.get(last)):  # A part is a name or a function.
             with config.ignore_type():
                 config[last] = value
+        elif key.endswith(_NUMBER_OR_AUTO):
+            default = 0.0
+            with config.ignore_type():
+                config[last] = value if value == "auto" else float(value)
         else:
             config[last] = _converted(value, default)
     except (TypeError, ValueError, KeyError) as error:

@@ -66,6 +66,7 @@ class DataPlan:
     dev_share: Positive
     test_share: Share
     draw: Literal["stable", "stratified"]
+    join_near_duplicates: bool
 
 
 @dataclass(frozen=True)

@@ -166,7 +166,7 @@ def load_dataset(name: str) -> Annotations:
         stored_soft=np.array([example["soft"] for example in examples], np.float32),
         stored_hard=hard if hard.min() >= 0 else None,
         split=np.repeat(SPLITS, [len(part) for part in parts]),
-    )
+    ).with_one_vote_each()
     if not builder.TICKS:
         return data
     label = np.array([[x in name for x in builder.TICKS] for name in data.classes])[data.label]

@@ -65,6 +65,21 @@ def classify(
     return Question(judged, classes, values, marks)
 
 
+def with_annotators(data: Annotations, judged: Table) -> Annotations:
+    """Return the annotations with the people that the table names, who each have one vote.
+
+    Args:
+        data: Annotations that name no one.
+        judged: A row for each of their judgements, perhaps with an `annotator` column.
+    """
+    if "annotator" not in judged.cells:
+        return data
+    names = tuple(sorted(distinct(judged["annotator"])))
+    index = {name: number for number, name in enumerate(names)}
+    annotator = recode(judged["annotator"], index.get, int)
+    return replace(data, annotator=annotator, annotators=names).with_one_vote_each()
+
+
 def further_question(
     name: str, rows: Table, place: np.ndarray, controls: Controls, notes: list[str]
 ) -> Extra:
@@ -96,6 +111,7 @@ def further_question(
     items, item = np.unique(place[found.judged["item"]], return_inverse=True)
     votes = item, found.label, found.judged["count"]
     answered = Annotations(items.tolist(), (), found.classes, *votes)
+    answered = with_annotators(answered, found.judged)
     distributions = np.zeros((place.max() + 1, *answered.prior.shape), np.float32)
     distributions[items] = answered.distributions
     unsaid = answered.multi_label and not controls.empty
@@ -124,5 +140,10 @@ def in_classes(
         return replace(data, classes=classes, label=ticks)
     soft = np.zeros((len(data), len(classes)), np.float32)
     soft[:, places[used]] = data.soft[:, used]
-    changes: dict[str, Any] = {"label": places[data.label], "stored_hard": places[data.hard]}
-    return replace(data, classes=classes, values=values, stored_soft=soft, **changes)
+    hard = data.stored_hard
+    if hard is not None:
+        hard = np.where(hard >= 0, places[hard], -1)
+    label = places[data.label]
+    return replace(
+        data, classes=classes, values=values, label=label, stored_soft=soft, stored_hard=hard
+    )

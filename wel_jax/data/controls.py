@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wel_jax.annotations import UNNAMED
 from wel_jax.data import names
 from wel_jax.data.cells import Inherited, distinct, folded, recode, repeated, tidy, tidy_id
+from wel_jax.data.copies import without_copied_judgements
 from wel_jax.data.labels import label_key
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError, closest, listing
@@ -46,7 +48,7 @@ def apply_controls(judged: Table, textless: Any, controls: Controls, notes: list
     judged = judged.without(textless[judged["item"]], "judgements with no text")
     if None not in (people := distinct(judged["annotator"])):
         judged = tidied(_keep_people(judged, controls.exclude, notes), controls, notes)
-        return _keep_repeats(judged, controls.repeats, notes)
+        return _keep_repeats(without_copied_judgements(judged), controls.repeats, notes)
     asked = [*controls.exclude, *{controls.repeats} - {"keep"}]
     if not all(isinstance(word, Inherited) for word in asked):
         raise WelError("--exclude and --repeats need annotators' names. Pass --annotator.")
@@ -83,9 +85,9 @@ def _keep_people(judged: Table, exclude: Sequence[str], notes: list[str]) -> Tab
         cells := recode(judged["annotator"], tidy_id), person_key, "annotators", notes
     )
     if "" in best:
-        notes.append(f'judgements with no annotator, kept as "(unnamed)": {sum(cells == ""):,}')
+        notes.append(f'judgements with no annotator, kept as "{UNNAMED}": {sum(cells == ""):,}')
     excluded = _named(cells, exclude, "--exclude", person_key)
-    people = recode(cells, lambda cell: best[person_key(cell)] or "(unnamed)")
+    people = recode(cells, lambda cell: best[person_key(cell)] or UNNAMED)
     judged = judged.assign({"annotator": people})
     return judged.without(excluded, "judgements of excluded annotators")
 
@@ -116,7 +118,8 @@ def _keep_repeats(judged: Table, rule: str, notes: list[str]) -> Table:
     step = -1 if rule == "last" else 1
     again = repeated(judged["item"][::step], judged["annotator"][::step])[::step]
     again = again & (judged["count"] >= 1)  # One person's shares, as in .25 and .75, are no repeat.
+    again = again & (judged["annotator"] != UNNAMED)
     what = "judgements that repeat an annotator on an item"
     if rule == "keep" and again.any():
-        notes.append(f"{what}, kept (see --repeats): {again.sum():,}")
+        notes.append(f"{what}, kept as shares of one vote (see --repeats): {again.sum():,}")
     return judged if rule == "keep" else judged.without(again, what)

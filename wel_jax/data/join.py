@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wel_jax.data import lewidi, names, sets, shapes
+from wel_jax.data import copies, lewidi, names, own_tables, sets, shapes
 from wel_jax.data.cells import (
     as_structure,
     as_texts,
     codes_of,
-    column_key,
     distinct,
     folded,
     recode,
@@ -24,7 +23,7 @@ from wel_jax.data.cells import (
 from wel_jax.data.export import Columns, Export
 from wel_jax.data.hints import flags
 from wel_jax.data.table import Table, concatenate
-from wel_jax.data.tools.label_studio import LABEL_STUDIO, with_tasks_matched
+from wel_jax.data.tools.label_studio import with_tasks_matched
 from wel_jax.errors import WelError, listing
 
 
@@ -58,7 +57,7 @@ def join(parts: Sequence[Export], also: Sequence[str] = (), empty: str = "") -> 
         files = listing(part.table.account.name for part in parts)
         raise WelError(f"{files} differ in their number of text fields. Name them with --text.")
     by_id = all(part.columns.item for part in parts)
-    kept = [(part, _items(part, by_id)) for part in _without_copies(parts)]
+    kept = [(part, _items(part, by_id)) for part in copies.without_copied_rows(parts)]
     kept = with_tasks_matched(kept) if by_id and kept[1:] else kept
     tables = [_judgements(part, items, empty) for part, items in kept]
     for number, name in enumerate(also, 1):
@@ -74,18 +73,32 @@ def join(parts: Sequence[Export], also: Sequence[str] = (), empty: str = "") -> 
         rows = judged.take(own)
         agreed(rows, codes_of(*(key[own] for key in keys + texts)), "own split", "split")
     judged = judged.assign({"item": codes_of(judged["split"], *keys)})
-    # Some tools write a file per annotator. Those have the same items, and no annotator column.
-    if parts[1:] and varies(judged.origins, judged["item"]):
-        stems = [Path(part.table.account.name).name.partition(".")[0] for part in parts]
-        for part, stem in zip(parts, stems):
-            if part.shape == "long" and not part.columns.annotator:
-                account = part.table.account
-                name = stem if stems.count(stem) == 1 else account.name
-                judged["annotator"][judged.origins == account] = name
-                account.notes.append(f'no annotator column, so the file is the annotator "{name}"')
+    if len(parts) > 1:
+        judged = copies.without_earlier_exports(judged)
+        _name_people_after_files(judged, parts)
     if not also:
         return [judged]
     return [judged.take(judged["question"] == str(n or "")) for n in range(len(also) + 1)]
+
+
+def _name_people_after_files(judged: Table, parts: Sequence[Export]) -> None:
+    """Fill in the annotator where each person has a file of the same items, as some tools write.
+
+    A file with several votes on most of its items is not one person's.
+    """
+    if not varies(judged.origins, judged["item"]):
+        return
+    stems = [Path(part.table.account.name).name.partition(".")[0] for part in parts]
+    for part, stem in zip(parts, stems):
+        account = part.table.account
+        in_file = judged.origins == account
+        if part.shape != "long" or part.columns.annotator or not in_file.any():
+            continue
+        if not part.multi_label and copies.has_several_voters(judged.take(in_file)):
+            continue
+        name = stem if stems.count(stem) == 1 else account.name
+        judged["annotator"][in_file] = name
+        account.notes.append(f'no annotator column, so the file is the annotator "{name}"')
 
 
 def _asking(part: Export, name: str) -> Export:
@@ -124,42 +137,6 @@ def agreed(table: Table, item: np.ndarray, column: str, what: str, remedy: str =
     return found
 
 
-def _without_copies(parts: Sequence[Export]) -> list[Export]:
-    """Drop the records that were exported twice, in one file or in two.
-
-    A bare repeated row of item, annotator and label has nothing to tell it from a second
-    judgement, so within one file it stays, and is counted as a repeat.
-    """
-    seen, kept = pd.Index([], np.uint64), []
-    for part in parts:
-        table = shapes.without_total(part.table) if part.by_row else part.table
-        columns, record = part.columns, part.record
-        record = [*record, *columns.text] if part.tool == LABEL_STUDIO else record
-        whole = columns.item and part.by_row
-        identified = bool(record or whole or _has_record_column(table, columns))
-        comparable = len(parts) > 1 and bool(columns.annotator or part.shape == "wide")
-        if identified or comparable:
-            cells = pd.DataFrame({c: table[c] for c in record or table.cells}, dtype=object)
-            hashes = pd.Index(pd.util.hash_pandas_object(cells.assign(_=part.split), index=False))
-            copies = (hashes.duplicated() & identified) | (hashes.isin(seen) & comparable)
-            seen = seen.append(hashes) if comparable else seen
-            table = table.without(copies, "records exported twice")
-        kept.append(part._replace(table=table))
-    return kept
-
-
-def _has_record_column(table: Table, columns: Columns) -> bool:
-    """Whether an id or a time tells the judgements apart. It may be the text's, and not theirs."""
-    marks = [c for c in table.cells if names.RECORD.fullmatch(column_key(c))]
-    marks += [c for c in table.matching(["id"]) if c not in columns.item]
-    if columns.annotator or not marks:
-        return bool(marks)
-    item = codes_of(*(table[c] for c in columns.item or columns.text))
-    said = codes_of(*(table[c] for c in [*columns.label, *columns.counts]))
-    own = (c for c in marks if column_key(c).endswith("id") or varies(table[c], item))
-    return any(not varies(said, codes_of(item, table[c])) for c in own)
-
-
 def _items(part: Export, by_id: bool) -> Table:
     """What each row says of its item."""
     table, columns = part.table, part.columns
@@ -179,6 +156,8 @@ def _items(part: Export, by_id: bool) -> Table:
     if columns.split and not part.split and part.tool != "Le-Wi-Di":  # Its ids restart.
         cells["own split"] = recode(cells["split"], lambda split: split or "none")
     cells |= {"group": recode(table[columns.group], tidy_id)} if columns.group else {}
+    cells |= own_tables.picking_marks(table)
+    cells |= copies.occasions(part)
     return table.only({lewidi.SOFT, lewidi.HARD} & set(table.cells)).assign(cells)
 
 

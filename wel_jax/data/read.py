@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.data import forms, layout, lewidi, shapes, tools
-from wel_jax.data.cells import Inherited, as_cell, distinct, recode, repeated
-from wel_jax.data.classes import classify, further_question
+from wel_jax.data import forms, layout, lewidi, own_tables, shapes, tools
+from wel_jax.data.cells import Inherited, as_cell, repeated
+from wel_jax.data.classes import classify, further_question, with_annotators
 from wel_jax.data.controls import Controls, apply_controls, person_key
 from wel_jax.data.export import Columns, Export
 from wel_jax.data.formats import read_table
@@ -107,6 +107,9 @@ def read(
 def _export(source: Any, split: str, given: Columns, usual: Columns, controls: Controls) -> Export:
     export = tools.recognise(read_table(source, given.names() + usual.names(), controls.encoding))
     _check_any_left(export.table)
+    export = own_tables.without_mark_as_a_role(export)
+    if controls.multi_label:
+        export = export._replace(table=own_tables.with_sets_as_lists(export.table))
     named = _with_usual(given, usual, export.table)._replace(split="", group="", also=())
     return forms.convert(export, named.names())._replace(
         split=split, multi_label=controls.multi_label
@@ -193,9 +196,9 @@ def _assemble(
     # With a row per tick, a person's answer to a further question is on each of their rows.
     once = controls._replace(repeats="first") if len(judged) < len(counted) else controls
     more: dict[str, Any] = {}
-    if "annotator" in judged.cells:
-        people = {name: n for n, name in enumerate(sorted(distinct(judged["annotator"])))}
-        more = {"annotator": recode(judged["annotator"], people.get, int), "annotators": (*people,)}
+    was_picked = rows[own_tables.PICKED_BY] != ""
+    if was_picked.any():
+        more["picked"] = np.isin(kept, rows["item"][was_picked])
     if columns.group:
         remedy = ", or name a --group that each item has only one of"
         more["group"] = agreed(rows, rows["item"], "group", columns.group, remedy)[kept]
@@ -213,6 +216,7 @@ def _assemble(
         also=tuple(further_question(*x, place, once, notes) for x in zip(also, others)),
         **more,
     )
+    data = with_annotators(data, judged)
     of_sets = data.multi_label or any(extra.distributions.ndim == 3 for extra in data.also)
     if controls.empty and not (of_sets or isinstance(controls.empty, Inherited)):
         raise WelError("--empty is for sets of labels. Pass --multi-label too, or leave it out.")
@@ -224,7 +228,7 @@ def _assemble(
 def _with_stored_labels(annotations: Annotations, items: Table) -> Annotations:
     """A benchmark is scored against its organisers' labels, with their rounding and their ties."""
     index = {label_key(label): c for c, label in enumerate(annotations.classes)}
-    soft, hard = annotations.soft.copy(), annotations.hard.copy()
+    soft, hard = annotations.soft.copy(), np.full(len(annotations), -1)
     for i, (shares, label) in enumerate(zip(items[lewidi.SOFT], items[lewidi.HARD])):
         if stored := json.loads(shares):
             if not all(isinstance(share, int | float) for share in stored.values()):

@@ -44,13 +44,25 @@ def load(section: DataPlan, source: Any = None, **keywords: Any) -> Reading:
     for line in reading.account:
         log.info("%s", line)
     shares = section.dev_share, section.test_share
-    divided = with_splits(reading.annotations, *shares, section.seed, section.draw)
+    divided = with_splits(
+        reading.annotations, *shares, section.seed, section.draw, section.join_near_duplicates
+    )
     return reading._replace(annotations=divided)
 
 
 def reading_options(section: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The reading flags that are set, in the section or as keywords."""
-    others = ("name", "files", "dev", "test", "seed", "dev_share", "test_share", "draw")
+    others = (
+        "name",
+        "files",
+        "dev",
+        "test",
+        "seed",
+        "dev_share",
+        "test_share",
+        "draw",
+        "join_near_duplicates",
+    )
     options = {key: value for key, value in section.items() if key not in others}
     options |= {key: value for key, value in keywords.items() if key not in ("dev", "test")}
     return {key: value for key, value in options.items() if _is_set(value)}

@@ -2,15 +2,13 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from wel_jax import questions
-from wel_jax.annotations import Annotations, Text, stable_hash
-from wel_jax.data.cells import codes_of, folded
+from wel_jax.annotations import Annotations, stable_hash
+from wel_jax.data.cells import codes_of
+from wel_jax.data.clusters import Clusters, find_clusters, text_key
 from wel_jax.errors import WelError, listing
 
 log = logging.getLogger(__name__)
@@ -18,84 +16,145 @@ log = logging.getLogger(__name__)
 SPLITS = ("train", "dev", "test")
 
 
-def text_key(text: Text) -> str:
-    """What two spellings of one item's text have in common."""
-    return "\x1f".join(map(folded, text))
-
-
-def text_hashes(salt: str, texts: Sequence[Text]) -> np.ndarray:
-    """[texts]: a number for each, which its other spellings share."""
-    return np.frombuffer(b"".join(stable_hash(salt, text_key(text)) for text in texts), "<u8")
-
-
 def with_splits(
-    data: Annotations, dev_share: float, test_share: float, seed: int, draw: str = "stable"
+    data: Annotations,
+    dev_share: float,
+    test_share: float,
+    seed: int,
+    draw: str = "stable",
+    join_near_duplicates: bool = True,
 ) -> Annotations:
     """Keep the splits that the source gives, and draw the missing ones from its train items.
 
-    A source that names any split and has no test items gets no test split. In a `stable` draw an
-    item's split follows from its text or group alone. A `stratified` one balances the classes.
+    A source that names any split and has no test items gets no test split.
+
+    Args:
+        data: The items, whose `split` says what the source gives.
+        dev_share: The share of the items to draw for dev.
+        test_share: The share to draw for test.
+        seed: Seeds the draw.
+        draw: With `stable`, an item's split follows from its group or from the first text that it
+            copies. With `stratified`, the classes are balanced.
+        join_near_duplicates: Whether near-duplicates stay together, as identical texts do.
+
+    Returns:
+        The annotations with a `split` and a `cluster` for every item.
     """
     if dev_share + test_share >= 1:
         raise WelError("data.dev_share and data.test_share leave nothing to train on. Lower them.")
-    given = np.full(len(data), "", "U5") if data.split is None else data.split.astype("U5")
-    if (given == given[0]).all():  # One file of a benchmark names one split on every row.
-        if given[0] in SPLITS[1:]:
-            log.warning(
-                'every item is marked "%s", and most will be trained on all the same. If these are'
-                " held-out items, pass them with --%s, and the training file with --data.",
-                *(given[0], given[0]),
-            )
-        given = np.full(len(data), "", "U5")
-    held = [0 if "dev" in given else dev_share, 0 if (given != "").any() else test_share]
-    split, how = np.where(given == "", "train", given), "given"
-    if any(held) and len(free := np.flatnonzero(split == "train")):
-        split[free], draw = _draw(data.select(free), np.array([1 - sum(held), *held]), seed, draw)
-        how = f"{draw}, data.seed={seed}"
+    given = _given_splits(data)
+    if "dev" in given:
+        dev_share = 0
+    if (given != "").any():
+        test_share = 0
+    clusters = find_clusters(data, join_near_duplicates)
+    split = np.where(given == "", "train", given)
+    free = np.flatnonzero(split == "train")
+    method = "given"
+    if (dev_share or test_share) and len(free):
+        pool = data.select(free)
+        is_all = len(pool) == len(data)
+        pool_clusters = clusters if is_all else find_clusters(pool, join_near_duplicates)
+        shares = np.array([1 - dev_share - test_share, dev_share, test_share])
+        split[free], draw = _draw(pool, pool_clusters, shares, seed, draw)
+        method = f"{draw}, data.seed={seed}"
     sizes = ", ".join(f"{name} {(split == name).sum():,}" for name in SPLITS if name in split)
-    log.info("Split: %s (%s).", sizes, how)
-    data = dataclasses.replace(data, split=split)
-    _check(data, drawn=[name for name, share in zip(SPLITS[1:], held) if share])
+    log.info("Split: %s (%s).", sizes, method)
+    data = dataclasses.replace(data, split=split, cluster=clusters.number)
+    drawn = [name for name, share in [("dev", dev_share), ("test", test_share)] if share]
+    _check(data, drawn)
     return data
 
 
-def clusters(data: Annotations) -> np.ndarray:
-    """[items]: one number for items that share a text or a group, directly or through others."""
-    by_text = codes_of(np.array(list(map(text_key, data.texts)), object))
-    if data.group is None:
-        return by_text
-    linked, size = data.group != "", 2 * len(data)
-    edges = by_text[linked], len(data) + codes_of(data.group)[linked]
-    graph = coo_array((np.ones(linked.sum()), edges), shape=(size, size))
-    return codes_of(connected_components(graph, directed=False)[1][by_text])
+def _given_splits(data: Annotations) -> np.ndarray:
+    """Return each item's split as its source names it, or blank.
+
+    One file of a benchmark names one split on every row, which divides nothing.
+    """
+    blank = np.full(len(data), "", "U5")
+    given = blank if data.split is None else data.split.astype("U5")
+    if (given != given[0]).any():
+        return given
+    if given[0] in ("dev", "test"):
+        log.warning(
+            'every item is marked "%s", so they are split anew and most are trained on. If these'
+            " are held-out items, pass them with --%s, and the training file with --data.",
+            given[0],
+            given[0],
+        )
+    return blank
 
 
-def _draw(data: Annotations, shares: np.ndarray, seed: int, draw: str) -> tuple[np.ndarray, str]:
-    """Each item's split, and the kind of draw that gave it."""
-    cluster, texts = clusters(data), list(map(text_key, data.texts))
+def _draw(
+    data: Annotations, clusters: Clusters, shares: np.ndarray, seed: int, draw: str
+) -> tuple[np.ndarray, str]:
+    """Return each item's split, and the kind of draw that gave it."""
+    joined = (clusters.core != clusters.first_core).sum()
+    if joined:
+        message = "Near-duplicates, joined to an earlier text and kept in its split: %s."
+        log.info(message, f"{joined:,}")
+    is_free = ~_must_train(data, clusters)
     if draw == "stable":
-        named = np.zeros(len(data), bool) if data.group is None else data.group != ""
-        keys = [f"group {data.group[i]}" if named[i] else x for i, x in enumerate(texts)]  # type: ignore[index]
-        # A cluster's groups decide, where it has any, since their texts come and go.
-        deciding = named | ~np.isin(cluster, cluster[named])
-        if joined := len(set(np.array(keys, object)[named])) - len(set(cluster[named])):
-            log.warning(
-                "groups that share a text stay on one side, so %d of them follow another. A batch"
-                " that joins two groups in this way can move one of them.",
-                joined,
-            )
-        # The least of several hashes is no longer uniform, so a second hash gives the place.
-        least = _least_hashes(cluster[deciding], np.array(keys, object)[deciding], seed)
-        place = np.array([int.from_bytes(stable_hash(x)) / 2**64 for x in least.tolist()])
-        chosen = np.searchsorted(shares.cumsum()[:-1], place, "right")[cluster]
-        if (
-            len(np.unique(data.hard[chosen == 0], axis=0)) > 1
-            and shares[np.unique(chosen)].sum() > 1 - 1e-9
-        ):
+        chosen = _stable_draw(data, clusters, shares, seed) * is_free
+        trains_several_classes = len(np.unique(data.hard[chosen == 0], axis=0)) > 1
+        fills_every_split = shares[np.unique(chosen)].sum() > 1 - 1e-9
+        if trains_several_classes and fills_every_split:
             return np.array(SPLITS)[chosen], draw
         log.warning("there are too few items for a stable split, so adding more will change it.")
-    order = _least_hashes(cluster, np.array(texts, object), seed)
-    return np.array(SPLITS)[_deal(cluster, order, data.strata, shares)], "stratified"
+    chosen = np.zeros(len(data), int)
+    cluster = codes_of(clusters.number[is_free])
+    keys = np.array([text_key(text) for text in data.texts], object)[is_free]
+    order = _least_hashes(cluster, keys, seed)
+    chosen[is_free] = _deal(cluster, order, data.strata[is_free], shares)
+    return np.array(SPLITS)[chosen], "stratified"
+
+
+def _must_train(data: Annotations, clusters: Clusters) -> np.ndarray:
+    """Return, for each item, whether its cluster is no fair sample and so goes to train.
+
+    That is a cluster with an item that was picked for being hard, or a family of near-duplicates
+    that would swamp dev or test.
+    """
+    is_unfair = clusters.is_oversized
+    if is_unfair.any():
+        message = "Items in families of near-duplicates too large to hold out, all in train: %s."
+        log.info(message, f"{is_unfair.sum():,}")
+    if data.picked is not None:
+        message = "Items that --next picked, which are no random sample, all in train: %s."
+        log.info(message, f"{data.picked.sum():,}")
+        is_unfair = is_unfair | data.picked
+    must_train = np.isin(clusters.number, clusters.number[is_unfair])
+    if must_train.all():
+        raise WelError(
+            "every item was picked by --next, or has too many near-duplicates to be held out, so"
+            " none can give a fair score. Add a random sample of other texts, or pass one as --dev."
+        )
+    return must_train
+
+
+def _stable_draw(
+    data: Annotations, clusters: Clusters, shares: np.ndarray, seed: int
+) -> np.ndarray:
+    """Return the index of each item's split, by a hash of its cluster's first text or group."""
+    cluster = clusters.core
+    keys = np.array([text_key(text) for text in data.texts], object)
+    is_grouped = np.zeros(len(data), bool)
+    if data.group is not None:
+        is_grouped = data.group != ""
+        keys[is_grouped] = [f"group {name}" for name in data.group[is_grouped]]
+    joined_groups = len(set(keys[is_grouped])) - len(set(cluster[is_grouped]))
+    if joined_groups:
+        log.warning(
+            "groups that share a text stay on one side, so %d of them follow another. A batch"
+            " that joins two groups in this way can move one of them.",
+            joined_groups,
+        )
+    # A cluster's groups decide, where it has any, since their texts come and go.
+    is_deciding = is_grouped | ~np.isin(cluster, cluster[is_grouped])
+    least = _least_hashes(cluster[is_deciding], keys[is_deciding], seed)
+    # The least of several hashes is no longer uniform, so a second hash gives the place.
+    place = np.array([int.from_bytes(stable_hash(number)) / 2**64 for number in least.tolist()])
+    return np.searchsorted(shares.cumsum()[:-1], place, "right")[clusters.first_core]
 
 
 def _least_hashes(cluster: np.ndarray, keys: np.ndarray, seed: int) -> np.ndarray:
@@ -147,7 +206,3 @@ def _check(data: Annotations, drawn: list[str]) -> None:
                 listing((f'"{data.classes[c]}"' for c in absent), 5),
                 "it is hardly learned" if name == "train" else "it is not measured there",
             )
-    if data.group is not None and data.split is not None:
-        trained = set(data.group[data.split == "train"]) - {""}
-        if cut := trained & set(data.group[data.split != "train"]):
-            log.warning("the given split has %d groups both in train and outside it.", len(cut))

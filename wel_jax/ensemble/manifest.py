@@ -11,7 +11,7 @@ from wel_jax.config.groups import MAIN
 from wel_jax.ensemble.readout import Readout
 from wel_jax.errors import WelError
 from wel_jax.members.kinds import Entry
-from wel_jax.runtime.files import FORMAT, SECOND_FORMAT, read_versioned
+from wel_jax.runtime.files import FORMAT, read_versioned
 
 MANIFEST = "ensemble.json"
 
@@ -77,9 +77,7 @@ class Manifest:
         thresholds = saved.pop("thresholds")
         if self.multi_label:
             own = {"multi_label": True, "threshold": None, "thresholds": dict(thresholds)}
-            return saved | own | {"format": SECOND_FORMAT}
-        if any(threshold.label not in self.classes for threshold in thresholds):
-            saved["format"] = SECOND_FORMAT
+            return saved | own
         return saved | {"threshold": thresholds[0]._asdict() if thresholds else None}
 
     @classmethod

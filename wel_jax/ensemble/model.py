@@ -19,7 +19,6 @@ from wel_jax.ensemble.manifest import MANIFEST, Manifest, damaged
 from wel_jax.ensemble.new_texts import Input, fields_of, gaps, names_of, with_all_fields
 from wel_jax.ensemble.people import PEOPLE, People
 from wel_jax.ensemble.readout import read_out
-from wel_jax.ensemble.seen import SEEN, SeenTexts
 from wel_jax.errors import WelError, listing
 from wel_jax.members.kinds import Group, load_group
 from wel_jax.members.kinds.encoder import EncoderGroup
@@ -27,6 +26,9 @@ from wel_jax.models.text import cut_notice, tokenize
 from wel_jax.questions import as_shares, by_answer, named, per_question
 from wel_jax.runtime.files import check_empty, current_version, staged, write_json
 from wel_jax.runtime.seeds import check_one_run
+from wel_jax.storage import migrate
+
+migrate.provide_pickled_names()
 
 CHUNK = 8192
 
@@ -56,7 +58,6 @@ class Ensemble:
     _manifest: Manifest
     _groups: Mapping[str, Group] = dataclasses.field(repr=False)
     """By their folders, and without the members that were pruned."""
-    _seen: SeenTexts | None = dataclasses.field(default=None, repr=False)
     _people: People | None = dataclasses.field(default=None, repr=False)
 
     @property
@@ -112,22 +113,23 @@ class Ensemble:
                     groups[group["folder"]] = load_group(folder, group, kept, precision)
                 except (KeyError, TypeError) as error:
                     raise damaged(folder / MANIFEST, error) from error
-        return cls(manifest, groups, SeenTexts.load(folder), People.load(folder))
+        return cls(manifest, groups, People.load(folder))
 
-    def save(self, folder: str | Path) -> None:
-        """Write a new folder with all that `load` needs, and none of the training data.
+    def save(self, folder: str | Path, *, annotators: bool = False) -> None:
+        """Write a model to ship. It holds no text, no hash of one, no name and no path.
 
-        Its subfolder `annotators` names them, and can be deleted.
+        Args:
+            folder: A new folder.
+            annotators: Also write the annotator model, with their names and groups. Without it,
+                the saved model predicts only the crowd.
         """
         check_empty(folder)
         with staged(Path(folder).resolve()) as scratch:
             write_json(scratch / MANIFEST, self._manifest.as_json())
             for name, group in self._groups.items():
                 group.save(scratch / name)
-            if self._seen:
-                self._seen.save(scratch / SEEN)
-            if self._people:
-                self._people.save(scratch / PEOPLE)
+            if annotators:
+                people_of(self).save(scratch / PEOPLE)
 
     def with_profiles(self, profiles: Any) -> "Ensemble":
         """The same model, which also knows this file's or table's annotators by their traits."""
@@ -201,7 +203,8 @@ def people_of(ensemble: Ensemble) -> People:
         raise WelError(
             f"this run has no annotator model, or its {PEOPLE} is damaged. To add it, run the"
             " training command again with --config.annotators.model=True, which trains no member"
-            " again. The annotations must name their annotators."
+            " again. The annotations must name their annotators. A shipped model has it only if it"
+            " was saved with annotators=True."
         )
     return ensemble._people
 

@@ -1,7 +1,7 @@
 """Which texts to label next: a varied few of those that the model is unsure of."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import entr
 
 from wel_jax.annotations import Text, stable_hash
 from wel_jax.baselines.out_of_fold import ngrams
-from wel_jax.data.splits import text_key
+from wel_jax.data.clusters import text_key
 from wel_jax.ensemble.model import Ensemble, mix
 from wel_jax.questions import per_question
 
@@ -51,7 +51,10 @@ def _without(text: Text, part: int) -> Text:
 
 
 def shortlist(
-    model: Ensemble, pieces: Iterable[tuple[Sequence[Text], Sequence[Any]]], size: int
+    model: Ensemble,
+    pieces: Iterable[tuple[Sequence[Text], Sequence[Any]]],
+    size: int,
+    is_known: Callable[[Sequence[Text]], np.ndarray],
 ) -> tuple[list[Candidate], int, int]:
     """The candidates for a batch of this size, the number of rows, and that of the new texts.
 
@@ -59,7 +62,7 @@ def shortlist(
     """
     best, met, rows = list[Candidate](), set[bytes](), 0
     for texts, ids in pieces:
-        known = model._seen.known(texts) if model._seen else np.zeros(len(texts), bool)
+        known = is_known(texts)
         new = []
         for i, text in enumerate(texts):
             if any(text) and not known[i] and (key := stable_hash(text_key(text))) not in met:

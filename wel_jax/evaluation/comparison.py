@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from wel_jax.evaluation.scores import Prediction, bootstrap, interval, score
+from wel_jax.evaluation.resampling import Resamples, interval
+from wel_jax.evaluation.scores import Prediction, bootstrap, score
 from wel_jax.losses import Loss, Targets, metrics_for, sign
 
-UNCLEAR = "no clear difference"
+BETTER, WORSE, UNCLEAR = "better", "worse", "no clear difference"
+FEWEST_ITEMS = 30
+"""On fewer items than this, a bootstrap interval is too narrow to rest a verdict on."""
 
 
 class Scored(NamedTuple):
@@ -35,11 +38,11 @@ class Estimate(NamedTuple):
 
 
 def scored(
-    seeds: Sequence[Prediction], targets: Targets, metrics: Mapping[str, Loss]
+    seeds: Sequence[Prediction], targets: Targets, metrics: Mapping[str, Loss], resamples: Resamples
 ) -> dict[str, Scored]:
     """Each metric of one method's predictions, of which there is one per seed."""
     values = [score(said, targets, metrics) for said in seeds]
-    drawn = [bootstrap(said, targets, metrics) for said in seeds]
+    drawn = [bootstrap(said, targets, metrics, resamples) for said in seeds]
     return {
         m: Scored(*(np.array([x[m] for x in each]) for each in (values, drawn))) for m in metrics
     }
@@ -69,26 +72,41 @@ def estimate(ours: Scored, theirs: Scored | None = None) -> Estimate:
     return Estimate(value, [value - half, value + half], p)
 
 
-def compare(predictions: Mapping[str, Sequence[Prediction]], targets: Targets) -> dict[str, Any]:
+def judge(ends: Sequence[float]) -> str:
+    """Return the verdict on a difference of which less is better, from the ends of its interval."""
+    if max(ends) < -1e-6:
+        return BETTER
+    return WORSE if min(ends) > 1e-6 else UNCLEAR
+
+
+def compare(
+    predictions: Mapping[str, Sequence[Prediction]],
+    targets: Targets,
+    clusters: np.ndarray | None = None,
+) -> dict[str, Any]:
     """Each method's `results`, `deviations` and `intervals`, and its `paired` difference.
 
-    That is from the first method. A `verdict` is clear where its 95% interval leaves out 0.
+    That is from the first method. A `verdict` is clear where its 95% interval leaves out 0. The
+    items of one of the `clusters` are resampled together.
     """
     metrics = metrics_for(targets.values is not None)
-    each = {name: scored(seeds, targets, metrics) for name, seeds in predictions.items()}
+    resamples = Resamples.of(len(targets.hard), clusters)
+    each = {name: scored(seeds, targets, metrics, resamples) for name, seeds in predictions.items()}
     first, *others = predictions
 
     def paired(name: str, metric: str) -> dict[str, Any]:
         difference, ends, p = estimate(each[name][metric], each[first][metric])
-        low, high = sorted(sign(metric) * end for end in ends)
-        verdict = "better" if high < -1e-6 else "worse" if low > 1e-6 else UNCLEAR
+        verdict = judge([sign(metric) * end for end in ends])
+        if resamples.items < FEWEST_ITEMS:
+            verdict = UNCLEAR
         return {"difference": difference, "interval": ends, "p": p, "verdict": verdict}
 
     def of_each(figure: Any) -> dict[str, Any]:
         return {name: {m: figure(x) for m, x in own.items()} for name, own in each.items()}
 
     return {
-        "items": len(targets.hard),
+        "items": resamples.items,
+        "clusters": resamples.clusters,
         "seeds": {name: len(seeds) for name, seeds in predictions.items()},
         "results": of_each(lambda x: float(x.seeds.mean())),
         "deviations": of_each(lambda x: x.deviation),

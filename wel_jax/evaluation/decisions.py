@@ -22,7 +22,9 @@ def per_class(
     predicted, actual = (chosen(x, len(data.classes)) for x in (labels, data.hard))
 
     def scores(c: int) -> dict[str, Any]:
-        said, true, shares = predicted[:, c], actual[:, c], as_shares(probs)[:, c]
+        counted = data.has_majority[:, c] if data.multi_label else data.has_majority
+        said, true = predicted[counted, c], actual[counted, c]
+        shares = as_shares(probs)[counted, c]
         found = {
             "items": int(true.sum()),
             "precision": float(true[said].mean()) if said.any() else None,
@@ -48,12 +50,14 @@ def referrals(probs: np.ndarray, labels: np.ndarray, targets: Targets) -> list[d
     """The error on the items left, when those expected to be most contested go to people."""
     expected = disagreement(probs)
     order = np.argsort(-expected, kind="stable")
-    wrong = per_question(labels != targets.hard) > 0
+    wrong = per_question((labels != targets.hard) * targets.counted) > 0
+    counted = per_question(targets.counted) > 0
     distance = per_question(abs(probs - targets.soft).sum(-1))
 
     def point(share: float) -> dict[str, float]:
         kept = order[int(share * len(order)) :]
-        errors = {"error": float(wrong[kept].mean()), "md": float(distance[kept].mean())}
+        error = wrong[kept].sum() / max(counted[kept].sum(), 1)
+        errors = {"error": float(error), "md": float(distance[kept].mean())}
         return {"share": share, "above": float(expected[kept[0]]), **errors}
 
     return [point(share) for share in (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)]

@@ -1,7 +1,6 @@
 """Scoring the ensemble and its simple rivals, with intervals."""
 
-import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -9,13 +8,14 @@ import numpy as np
 
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import METHODS, as_readout
-from wel_jax.losses import OF_LABELS, TERMS, Loss, Targets, over_questions
+from wel_jax.evaluation.resampling import Resamples
+from wel_jax.losses import OF_LABELS, TERMS, Loss, Targets, macro_f1, micro_f1, over_questions
 
 Scores = dict[str, float]
 
 ANNOTATOR_ERROR = "annotator_error"
-_MEANS = [TERMS[name] for name in ("f1", "ce", "md", "kl", "js", "brier", "wasserstein")]
-"""The metrics that are a mean over the items, though F1 is not for multi-label data."""
+_MEANS = [TERMS[name] for name in ("ce", "md", "kl", "js", "brier", "wasserstein")]
+"""The metrics that are a mean over the items."""
 _scored = jax.jit(over_questions, static_argnums=0)
 
 
@@ -51,6 +51,15 @@ def voting(probs: np.ndarray) -> Prediction:
 def constant(prior: np.ndarray, items: int) -> Prediction:
     """The same distribution for every item."""
     return Prediction(prior[None].repeat(items, 0), np.ones(1))
+
+
+def blind_rivals(prior: np.ndarray, items: int) -> dict[str, Prediction]:
+    """Return the rivals that ignore the text, by their names in a report.
+
+    `prior` predicts the mean shares of train, and `commonest` is certain of its commonest class.
+    """
+    commonest = np.eye(prior.shape[-1])[prior.argmax(-1)]
+    return {"prior": constant(prior, items), "commonest": constant(commonest, items)}
 
 
 def rivals(probs: np.ndarray) -> dict[str, Prediction]:
@@ -95,7 +104,7 @@ def score(prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss])
 
 
 def per_item(prediction: Prediction, targets: Targets) -> dict[str, np.ndarray]:
-    """F1, CE and MD for each item alone. With one label per item, their means are the scores."""
+    """F1, CE and MD for each item alone. A tied item has an F1 of 0."""
     return {name: _each(name, TERMS[name], prediction, targets) for name in ("f1", "ce", "md")}
 
 
@@ -109,63 +118,51 @@ def _resampled(
     metric: Loss, probs: jax.Array, weights: jax.Array, targets: Targets, draws: jax.Array
 ) -> jax.Array:
     def one(items: jax.Array) -> jax.Array:
-        drawn = Targets(targets.soft[items], targets.hard[items], targets.values)
-        return over_questions(metric, probs[items], drawn, weights)
+        return over_questions(metric, probs[items], targets.select(items), weights)
 
     with jax.default_matmul_precision("highest"):
         return jax.lax.map(one, draws)
 
 
 def bootstrap(
-    prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss]
+    prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss], resamples: Resamples
 ) -> dict[str, np.ndarray]:
-    """Each metric on 1,000 resamples of the items. They are the same for every method."""
+    """Return each metric of a prediction on each of the resamples, by the metric's name."""
 
-    def one(name: str, metric: Loss) -> np.ndarray:
+    def resampled(name: str, metric: Loss) -> np.ndarray:
         probs, weights = _inputs(name, prediction)
-        if metric is TERMS["macro_f1"] or (metric is TERMS["f1"] and probs.ndim == 3):
-            return _resampled_f1(probs.argmax(-1), targets.hard, metric is TERMS["f1"])
+        if metric in (micro_f1, macro_f1):
+            return _resampled_f1(probs.argmax(-1), targets, metric is micro_f1, resamples)
         if metric in _MEANS:
-            return resampled_mean(_each(name, metric, prediction, targets))
-        draws = _draws(len(targets.hard))
-        return np.concatenate([_resampled(metric, probs, weights, targets, d) for d in draws])
+            return resamples.means(_each(name, metric, prediction, targets))
+        batches = resamples.batches()
+        return np.concatenate([_resampled(metric, probs, weights, targets, x) for x in batches])
 
-    own = {} if prediction.errors is None else {ANNOTATOR_ERROR: resampled_mean(prediction.errors)}
-    return {name: one(name, metric) for name, metric in metrics.items()} | own
+    samples = {name: resampled(name, metric) for name, metric in metrics.items()}
+    if prediction.errors is not None:
+        samples[ANNOTATOR_ERROR] = resamples.means(prediction.errors)
+    return samples
 
 
-def _resampled_f1(said: np.ndarray, true: np.ndarray, micro: bool) -> np.ndarray:
-    """From labels, or from [items, classes] ticks. It needs only each class's two counts."""
-    if not (ticks := true.ndim == 2):
-        said, true = (x[:, None] == np.unique([said, true]) for x in (said, true))
-    hits, sizes = (_totals(x) for x in (2 * said * true, 1 * said + true))
-    if micro:
+def _resampled_f1(
+    labels: np.ndarray, targets: Targets, is_micro: bool, resamples: Resamples
+) -> np.ndarray:
+    """Return F1 on each resample, from labels or from [items, classes] ticks.
+
+    It needs only two counts for each class.
+    """
+    predicted, actual, counted = labels, targets.hard, targets.counted
+    are_ticks = actual.ndim == 2
+    if not are_ticks and is_micro:
+        right = resamples.totals((predicted == actual) * counted)
+        return right / np.maximum(resamples.totals(counted), 1)
+    if not are_ticks:
+        classes = np.unique([predicted, actual])
+        predicted, actual = predicted[:, None] == classes, actual[:, None] == classes
+        counted = counted[:, None]
+    hits = resamples.totals(2 * counted * predicted * actual)
+    sizes = resamples.totals(counted * predicted + counted * actual)
+    if is_micro:
         return hits.sum(1) / np.maximum(sizes.sum(1), 1)
-    return (hits / np.maximum(sizes, 1)).sum(1) / (ticks | (sizes > 0)).sum(1)
-
-
-def resampled_mean(values: np.ndarray) -> np.ndarray:
-    """The mean of [items] values on each of `bootstrap`'s resamples."""
-    return _totals(values) / len(values)
-
-
-def _totals(values: np.ndarray) -> np.ndarray:
-    values = np.asarray(values, float)
-    return np.concatenate([counts @ values for counts in _counts(len(values))])
-
-
-@functools.lru_cache(maxsize=2)
-def _counts(items: int) -> list[np.ndarray]:
-    """How often each resample has each item, as [25, items] pieces."""
-    pieces = (piece for drawn in _draws(items) for piece in np.split(drawn, 4))
-    return [np.array([np.bincount(x, minlength=items) for x in piece], "u1") for piece in pieces]
-
-
-def _draws(items: int) -> Iterator[np.ndarray]:
-    rng = np.random.default_rng(0)
-    return (rng.integers(items, size=(100, items), dtype=np.int32) for _ in range(10))
-
-
-def interval(samples: np.ndarray) -> list[float]:
-    """The ends of the central 95% of the samples."""
-    return np.quantile(samples, [0.025, 0.975]).tolist()
+    scored_classes = (are_ticks | (sizes > 0)).sum(1)
+    return (hits / np.maximum(sizes, 1)).sum(1) / np.maximum(scored_classes, 1)

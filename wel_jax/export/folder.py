@@ -1,6 +1,7 @@
 """The student as a Hugging Face folder, with its ONNX models."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -9,19 +10,19 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 
-from wel_jax.ensemble.manifest import Manifest
+from wel_jax.ensemble.manifest import Manifest, Threshold
 from wel_jax.export import graph
 from wel_jax.members.kinds.encoder import EncoderGroup
 from wel_jax.models import naming
 from wel_jax.models.families import bert
 from wel_jax.models.text import is_joined
-from wel_jax.runtime.files import write_json, write_text
+from wel_jax.runtime.files import read_json, write_json, write_text
 
 TOKENIZER, WHOLE, SMALL = "tokenizer.json", "model.onnx", "model_int8.onnx"
 
 
 def write_model(folder: Path, student: EncoderGroup, run: Manifest) -> None:
-    """Write all but the model card."""
+    """Write all but the thresholds and the model card."""
     sizes = dataclasses.replace(student.encoder.architecture, types=2)
     (params,) = student.members.values()
     # A family with one token type, or none, gets the same row for both.
@@ -44,7 +45,6 @@ def write_model(folder: Path, student: EncoderGroup, run: Manifest) -> None:
         "id2label": dict(enumerate(run.classes)),
         "label2id": {name: c for c, name in enumerate(run.classes)},
         "problem_type": f"{'multi' if run.multi_label else 'single'}_label_classification",
-        "thresholds": dict(run.thresholds),
         "class_values": run.values,
     }
     write_json(folder / "config.json", config)
@@ -63,6 +63,12 @@ def write_model(folder: Path, student: EncoderGroup, run: Manifest) -> None:
     }
     write_json(folder / "tokenizer_config.json", settings)
     graph.save(graph.build(sizes, params), folder / WHOLE, folder / SMALL)
+
+
+def write_thresholds(folder: Path, thresholds: Sequence[Threshold]) -> None:
+    """Add the student's own thresholds to its `config.json`."""
+    config = read_json(folder / "config.json")
+    write_json(folder / "config.json", {**config, "thresholds": dict(thresholds)})
 
 
 def _tokenizer(student: EncoderGroup, run: Manifest) -> Any:

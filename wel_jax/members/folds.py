@@ -7,7 +7,7 @@ import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.config.groups import GroupPlan
-from wel_jax.data.splits import clusters, text_hashes
+from wel_jax.data.clusters import cluster_numbers, text_hashes
 from wel_jax.errors import WelError
 from wel_jax.runtime.files import read_arrays, write_arrays
 from wel_jax.runtime.workdir import Workdir
@@ -26,8 +26,8 @@ def learned_from(plan: GroupPlan, data: Annotations) -> tuple[Annotations, Annot
 
 
 def deal(plan: GroupPlan, pool: Annotations) -> np.ndarray:
-    """[folds, items]: whether each is held out. Copies of a text, and a group, stay together."""
-    count, cluster = plan.members.folds, np.unique(clusters(pool), return_inverse=True)[1]
+    """[folds, items]: whether each is held out. A cluster of items stays together."""
+    count, cluster = plan.members.folds, cluster_numbers(pool)
     if (most := cluster.max() + 1) < count:
         raise WelError(
             f"members.folds is {count}, and train and dev have only {most} different texts or"

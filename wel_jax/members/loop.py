@@ -139,7 +139,7 @@ def training_encoder(inputs: TrainInputs, plan: TrainPlan, members: int) -> Enco
             f"{sizes.family} has no fused attention. Pass --config.train.attention=auto."
         )
     fused = not biased and fuses_attention(plan.attention, dtype, shape)
-    return inputs.encoder.clone(compute=Compute(dtype, plan.dropout, fused, plan.remat))
+    return inputs.encoder.clone(compute=Compute(dtype, float(plan.dropout), fused, plan.remat))
 
 
 def hyperparameters(member: Member, plan: TrainPlan, steps_per_epoch: int) -> Hyperparameters:

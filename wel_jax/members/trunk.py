@@ -22,7 +22,7 @@ def members_on(
     view: ViewPart, count: int, seed: int, plan: TrainPlan, train: Annotations
 ) -> list[Member]:
     """Members with a view, the plan's item weights and its rates."""
-    weights, rates = weigh(plan, train), (plan.learning_rate, plan.weight_decay)
+    weights, rates = weigh(plan, train), (float(plan.learning_rate), plan.weight_decay)
     return [Member(x.weighted(weights), seed, *rates) for x in draw(view, train, count, seed)]
 
 

@@ -52,12 +52,8 @@ def write_audit(
     )
     content = audit_page.render(name, reading.annotations, reading.account, tables, consensus)
     with locked(workdir.root):
-        written = workdir.written()
-        if ("run.json" if consensus else "consensus.html") in written:
-            owner = "a run" if consensus else "a consensus"
-            raise WelError(f"{workdir.path} holds {owner} and its tables. Pass another --workdir.")
-        if "run.json" in written:
-            log.warning("this replaces the run's tables. Its own command writes them again.")
+        if (workdir.root / "run.json").exists() or (workdir.root / "ensemble.json").exists():
+            raise WelError(f"{workdir.path} holds a run and its tables. Pass another --workdir.")
         workdir.check(page)
         audit.save_tables(workdir, tables)
         workdir.write_text(page, content)

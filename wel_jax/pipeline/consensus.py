@@ -72,7 +72,7 @@ def infer(
     data, notes = reading.annotations, list[str]()
     if len(data.questions[0].classes) < 2:
         raise WelError(f'every vote is "{data.classes[0]}", so there is nothing to settle.')
-    if (data.count % 1 > 0).any() and data.judges.max() < 1.1:
+    if (data.times_given % 1 > 0).any() and data.judges.max() < 1.1:
         raise WelError("these are shares, which do not say how many voted. Give the votes' counts.")
     if encoder and not (use_text and data.fields):
         raise WelError("--encoder reads the texts, and none are used. Leave it out.")

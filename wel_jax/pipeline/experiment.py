@@ -46,7 +46,10 @@ class Experiment:
 
     def identity(self, command: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         """All that a command's saved work depends on."""
-        return {"command": command, "data": self.data.digest(), "seed": self.plan.seed, **settings}
+        identity = {"command": command, "data": self.data.digest(), "seed": self.plan.seed}
+        if any(group.members.folds for group in self.plan.groups):
+            identity["data.join_near_duplicates"] = self.plan.data.join_near_duplicates
+        return {**identity, **settings}
 
 
 @contextlib.contextmanager

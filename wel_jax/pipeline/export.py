@@ -1,32 +1,36 @@
 """From a run's folder to that of one small model, scored from its own files."""
 
+import dataclasses
 import importlib.util
+import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
 
 from wel_jax.annotations import Text
-from wel_jax.data.splits import text_key
-from wel_jax.ensemble.manifest import Manifest
+from wel_jax.config.groups import TextPlan
+from wel_jax.config.plan import ThresholdPlan
+from wel_jax.data.clusters import find_copies, text_key
+from wel_jax.ensemble.manifest import Manifest, Threshold
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.ensemble.readout import read_out
 from wel_jax.errors import WelError
 from wel_jax.evaluation.comparison import compare
 from wel_jax.evaluation.scores import readouts
-from wel_jax.evaluation.thresholds import caught
+from wel_jax.evaluation.thresholds import caught, fit_thresholds
 from wel_jax.export.card import model_card
 from wel_jax.export.student import distil, starting_point
 from wel_jax.models.text import model_input
-from wel_jax.pipeline.saved import saved_items
 from wel_jax.pipeline.stacking import STACK
 from wel_jax.questions import by_answer
-from wel_jax.report.audit import ITEMS
+from wel_jax.report.publish import REPORT
 from wel_jax.report.tables import Table, caught_table, intervals_table
-from wel_jax.runtime.files import check_empty, staged, write_text
+from wel_jax.runtime.files import check_empty, read_json, staged, write_text
 from wel_jax.stack import Stack
+from wel_jax.storage.texts import TEXTS, RunTexts
 
 log = logging.getLogger(__name__)
 
@@ -42,50 +46,135 @@ def export(
     teacher: Ensemble, run: Path, out: Path, unlabelled: Sequence[Text], encoder: str
 ) -> list[Table]:
     """Distil the ensemble of the `run`, write the folder `out`, and give its tables of scores."""
-    from wel_jax.export import folder, graph
+    from wel_jax.export import folder
 
-    items = saved_items(run, len(teacher.fields))
-    stack = Stack.load(run / STACK) if items and (run / STACK).is_file() else None
-    split, held = [*stack.splits.items()][-1] if stack else ("", None)
-    if not (items and stack and held and all(key in items[split] for key in np.array(held.ids))):
-        raise WelError(
-            f"{run} lacks an unchanged {ITEMS} or {STACK}, with the texts to distil on. Export"
-            " from the folder that it was trained in. Its training command writes them again."
-        )
-    train, dev = ([*items[name].values()] for name in ("train", "dev"))
-    held_out = {text_key(x) for name in stack.splits for x in items[name].values()}
-    padded = (("",) * (len(teacher.fields) - len(x)) + x for x in unlabelled if any(x))
-    if (more := [x for x in padded if text_key(x) not in held_out]) or unlabelled:
-        left = len(unlabelled) - len(more)
-        log.info("Further texts: %d. Left out as empty, or in dev or test: %d.", len(more), left)
-    texts = [x for x in train if text_key(x) not in held_out] or train
-    start, model = starting_point(teacher, encoder, train), teacher._manifest
+    model = teacher._manifest
+    stack, saved_texts = _saved_data(run, len(model.fields))
+    aim = _threshold_aim(run) if model.thresholds else None
+    held_out = {split: _texts_of(stack, saved_texts, split) for split in stack.splits}
+    train = list(saved_texts.train.values())
+    texts = _texts_to_learn(train, unlabelled, held_out, len(model.fields))
+    start = starting_point(teacher, encoder, train)
     with staged(out.resolve()) as scratch:
         scratch.mkdir()
-        folder.write_model(scratch, distil(teacher, start, [*texts, *more], dev), model)
-        inputs = [model_input(items[split][key], start.text) for key in np.array(held.ids)]
-        inputs = [x if x[1:] else x[0] for x in inputs]  # type: ignore[misc]
-        probs = {"The run": read_out(held.probs, model.readout)}
-        for name, file in {"The student": folder.WHOLE, "In int8": folder.SMALL}.items():
-            logits = graph.served_logits(scratch / file, scratch / folder.TOKENIZER, inputs)
-            probs[name] = softmax(by_answer(logits.astype(float), model.multi_label), -1)
-        tables = _scores(probs, model, stack, split)
-        write_text(scratch / "README.md", model_card(model, start.text, start.origin, tables))
+        folder.write_model(scratch, distil(teacher, start, texts, held_out["dev"]), model)
+        thresholds: tuple[Threshold, ...] = ()
+        if aim:
+            dev_probs = _served_probs(scratch, held_out["dev"], start.text, model)
+            thresholds = _refitted_thresholds(aim, model, stack, list(dev_probs.values()))
+        folder.write_thresholds(scratch, thresholds)
+        student = dataclasses.replace(model, thresholds=thresholds)
+        split = list(stack.splits)[-1]
+        scored = {"The run": (model, read_out(stack.splits[split].probs, model.readout))}
+        for name, probs in _served_probs(scratch, held_out[split], start.text, model).items():
+            scored[name] = student, probs
+        tables = _scores(scored, stack, split)
+        write_text(scratch / "README.md", model_card(student, start.text, start.origin, tables))
         check_empty(out)  # Something may have been put there meanwhile.
     return tables
 
 
-def _scores(probs: dict[str, np.ndarray], model: Manifest, stack: Stack, split: str) -> list[Table]:
+def _saved_data(run: Path, fields: int) -> tuple[Stack, RunTexts]:
+    """Read a run's stack and its texts, or refuse a folder that lacks them."""
+    texts = RunTexts.load(run, fields)
+    if texts and (run / STACK).is_file():
+        stack = Stack.load(run / STACK)
+        ids = {name: set(np.asarray(split.ids).tolist()) for name, split in stack.splits.items()}
+        if all(ids[name] <= getattr(texts, name).keys() for name in ids):
+            return stack, texts
+    raise WelError(
+        f"{run} lacks its {TEXTS} or {STACK}, with the texts to distil on. Export from the folder"
+        " that it was trained in. Its training command writes them again."
+    )
+
+
+def _texts_of(stack: Stack, texts: RunTexts, split: str) -> list[Text]:
+    """Return a split's texts in the order of the stack's items."""
+    by_id = getattr(texts, split)
+    return [by_id[key] for key in np.asarray(stack.splits[split].ids).tolist()]
+
+
+def _texts_to_learn(
+    train: list[Text], unlabelled: Sequence[Text], held_out: Mapping[str, list[Text]], fields: int
+) -> list[Text]:
+    """Return the train texts and the further ones, less any that would flatter the scores."""
+    scored = [text for texts in held_out.values() for text in texts]
+    scored_keys = {text_key(text) for text in scored}
+    own_texts = [text for text in train if text_key(text) not in scored_keys] or train
+    if not unlabelled:
+        return own_texts
+    further = [("",) * (fields - len(text)) + text for text in unlabelled if any(text)]
+    copies = find_copies(scored, further)
+    further = list(itertools.compress(further, ~copies.is_same & ~copies.is_near))
+    message = "Further texts: %d. Left out as empty, or as like those of dev or test: %d."
+    log.info(message, len(further), len(unlabelled) - len(further))
+    return own_texts + further
+
+
+def _served_probs(
+    exported: Path, texts: Sequence[Text], rules: TextPlan, model: Manifest
+) -> dict[str, np.ndarray]:
+    """Return the distributions that the exported files give, by each ONNX model's title."""
+    from wel_jax.export import folder, graph
+
+    fields = [model_input(text, rules) for text in texts]
+    inputs = [text if len(text) > 1 else text[0] for text in fields]
+    probs = {}
+    for title, file in {"The student": folder.WHOLE, "In int8": folder.SMALL}.items():
+        logits = graph.served_logits(exported / file, exported / folder.TOKENIZER, inputs)
+        probs[title] = softmax(by_answer(logits.astype(float), model.multi_label), -1)
+    return probs
+
+
+def _threshold_aim(run: Path) -> ThresholdPlan:
+    """Return what a run's thresholds were asked to reach."""
+    remedy = "It says what the thresholds aim at. The training command writes it again."
+    asked = read_json(run / REPORT, remedy)["config"]["threshold"]
+    return ThresholdPlan(asked["label"], asked["recall"], asked["precision"], asked.get("at", 0))
+
+
+def _refitted_thresholds(
+    aim: ThresholdPlan, model: Manifest, stack: Stack, students: Sequence[np.ndarray]
+) -> tuple[Threshold, ...]:
+    """Fit the run's thresholds again on the students' distributions for dev, which differ.
+
+    A threshold that the user gave as a number becomes the one that catches as much as it did.
+    """
+    dev = stack.targets("dev")
+    if not aim.at:
+        labels = [threshold.label for threshold in model.thresholds]
+        return fit_thresholds(aim, labels, students, dev, model.classes)
+    run_probs = read_out(stack.splits["dev"].probs, model.readout)
+    thresholds: list[Threshold] = []
+    for threshold in model.thresholds:
+        recall = caught(threshold, run_probs, model.classes, dev)["recall"]
+        if recall:
+            same_recall = ThresholdPlan(threshold.label, recall, precision=0, at=0)
+            thresholds += fit_thresholds(
+                same_recall, [threshold.label], students, dev, model.classes
+            )
+        else:
+            thresholds.append(threshold)
+    return tuple(thresholds)
+
+
+def _scores(
+    scored: Mapping[str, tuple[Manifest, np.ndarray]], stack: Stack, split: str
+) -> list[Table]:
+    """Return the tables of scores, from each model's thresholds and distributions by its title."""
     targets = stack.targets(split)
-    found = compare({name: [readouts(x, model)["wel"]] for name, x in probs.items()}, targets)
+    predictions = {name: [readouts(probs, model)["wel"]] for name, (model, probs) in scored.items()}
+    found = compare(predictions, targets, stack.splits[split].clusters)
     note = "F1 is against the majority's label, and should be high. The others are distances from"
     note += " people's shares, such as cross-entropy and Manhattan. Brackets are 95% intervals."
-    note += " There is no test split, and dev also tuned the models." * (split == "dev")
+    if split == "dev":
+        note += " There is no test split, and dev also tuned the models."
     scores = intervals_table(found["results"], found["intervals"], "model")
     scores = scores._replace(title=f"Scores on {found['items']:,} {split} items", note=note)
     catches = {
-        f"{threshold.label}: {name}": caught(threshold, x, model.classes, targets.hard)
+        f"{threshold.label}: {name}": caught(threshold, probs, model.classes, targets)
+        for name, (model, probs) in scored.items()
         for threshold in model.thresholds
-        for name, x in probs.items()
     }
-    return [*filter(None, [scores, caught_table(catches, "What the thresholds catch")])]
+    thresholds = caught_table(dict(sorted(catches.items())), "What the thresholds catch")
+    return [scores, thresholds] if thresholds else [scores]

@@ -22,8 +22,12 @@ log = logging.getLogger(__name__)
 _TABLES = [f"seeds.{suffix}" for suffix in ("md", "csv", "tex")]
 
 
-def run_seeds(experiment: Experiment, count: int) -> dict[str, Any]:
-    """Run `count` seeds from the plan's up, each in its subfolder. Give what `seeds.json` has."""
+def run_seeds(experiment: Experiment, count: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Run `count` seeds from the plan's up, each in its subfolder.
+
+    Returns:
+        The content of `seeds.json`, and the first seed's report.
+    """
     plan, home = experiment.plan, experiment.home
     seeds, reports = range(plan.seed, plan.seed + count), list[Any]()
     plan.seeded(seeds[-1])  # Refuses one that is too large.
@@ -46,7 +50,7 @@ def run_seeds(experiment: Experiment, count: int) -> dict[str, Any]:
     for name in _TABLES:
         hosts.on_leader(home.write_text, name, files[name])
     hosts.on_leader(home.write_json, SEEDS, summary)
-    return summary
+    return summary, reports[0]
 
 
 def _notes(own: Experiment) -> dict[str, Any]:

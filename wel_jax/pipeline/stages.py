@@ -14,9 +14,9 @@ from wel_jax.config.plan import Plan
 from wel_jax.ensemble.manifest import MANIFEST, Manifest
 from wel_jax.ensemble.people import PEOPLE, People
 from wel_jax.ensemble.readout import read_out
-from wel_jax.ensemble.seen import SEEN, SeenTexts, warn_of_leaks
 from wel_jax.ensemble.weighting import choose_method, fit_readout
 from wel_jax.errors import WelError
+from wel_jax.evaluation.leaks import count_leaks
 from wel_jax.evaluation.thresholds import fit_thresholds, labels_to_catch
 from wel_jax.members.curves import event_file
 from wel_jax.members.folds import learned_from
@@ -32,6 +32,8 @@ from wel_jax.runtime.workdir import Workdir
 from wel_jax.search import evolution
 from wel_jax.search.objective import SplitArrays, check_terms, resolve
 from wel_jax.stack import Split, Stack
+from wel_jax.storage import migrate
+from wel_jax.storage.texts import TEXTS, RunTexts
 
 log = logging.getLogger(__name__)
 
@@ -44,16 +46,9 @@ def run(experiment: Experiment) -> dict[str, Any]:
     rehearse_losses(plan, data)
     method, reason = choose_method(plan)
     wanted = labels_to_catch(plan.threshold, data.part("dev"))
-    seen = SeenTexts.of(data)
-    leaks = {"dev": seen.overlap(data.part("dev").texts) | {"dev": 0}}
-    if any(group.members.folds for group in plan.groups):
-        seen = seen._replace(train=np.union1d(seen.train, seen.dev))
-    leaks["test"] = seen.overlap(data.part("test").texts)
-    for name, counts in leaks.items():
-        warn_of_leaks(counts, name, len(data.indices(name)))
 
     # 2. Train the members, and stack their logits on dev and test.
-    outputs = SEEN, PEOPLE, MANIFEST, *publish.OUTPUTS
+    outputs = TEXTS, PEOPLE, MANIFEST, *publish.OUTPUTS
     with trained(experiment, "run", plan.groups, outputs) as (workdir, groups, stack, single):
         # 3. Fit the weights, the calibration and any thresholds on dev.
         log.info("Weights: %s, because %s.", method, reason)
@@ -61,7 +56,9 @@ def run(experiment: Experiment) -> dict[str, Any]:
         held_out = hosts.on_leader(to_weight_on, workdir.path, groups, stack, data)
         readout = fit_readout(held_out, numbers, method, plan)
         dev_probs = read_out(stack.splits["dev"].probs, readout)
-        thresholds = fit_thresholds(plan.threshold, wanted, dev_probs, data.part("dev"))
+        thresholds = fit_thresholds(
+            plan.threshold, wanted, [dev_probs], stack.targets("dev"), data.classes
+        )
         names, prior = (data.classes, data.values, data.fields), data.part("train").prior
         manifest = Manifest(*names, groups, readout, prior, thresholds)
 
@@ -73,10 +70,10 @@ def run(experiment: Experiment) -> dict[str, Any]:
         seconds = publish.seconds_before(workdir) + time.perf_counter() - started
         report = summarise(plan, data, stack, single, manifest, people)
         report["readout"] |= {"method": method, "reason": reason}
-        report |= {"seconds": round(seconds, 1), "leaks": leaks, "annotators": facts}
+        report |= {"seconds": round(seconds, 1), "leaks": _leaks(plan, data), "annotators": facts}
 
         # 6. Save the model, and then the report.
-        hosts.on_leader(_save, workdir, manifest, seen, people)
+        hosts.on_leader(_save, workdir, manifest, RunTexts.of(data), people)
         hosts.on_leader(_log_scores, workdir, report)
         results = report, manifest, people, stack, data, experiment.checks
         hosts.on_leader(publish.publish, workdir, *results)
@@ -143,10 +140,18 @@ def rehearse_losses(plan: Plan, data: Annotations) -> None:
     check_terms(resolve(names, plan.terms, data.values is not None), SplitArrays.of(stack, "dev"))
 
 
-def _save(workdir: Workdir, manifest: Manifest, seen: SeenTexts, people: People | None) -> None:
+def _leaks(plan: Plan, data: Annotations) -> dict[str, dict[str, int]]:
+    """Count what dev and test share with what the model learned from."""
+    trains_on_dev = any(group.members.folds for group in plan.groups)
+    by_split = count_leaks(data, trains_on_dev)
+    return {split: leaks._asdict() for split, leaks in by_split.items()}
+
+
+def _save(workdir: Workdir, manifest: Manifest, texts: RunTexts, people: People | None) -> None:
     workdir.remove([publish.REPORT])  # It marks a finished run.
-    with workdir.writing(SEEN) as path:
-        seen.save(path)
+    with workdir.writing(TEXTS) as path:
+        texts.save(path)
+    workdir.remove([migrate.TEXT_HASHES])
     if people is None:
         workdir.remove([PEOPLE])
     else:

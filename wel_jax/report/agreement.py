@@ -6,7 +6,6 @@ import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.agreement import fleiss_kappa, krippendorff_alpha, pairwise_agreement
-from wel_jax.questions import chosen
 from wel_jax.report.audit import whole
 from wel_jax.report.tables import Table, from_columns
 
@@ -16,11 +15,11 @@ _MATRIX = 12
 
 def facts_of(data: Annotations) -> dict[str, Any]:
     """What `wel inspect --json` prints."""
-    counted = (data.count == data.count.round()).all()
+    judgements = round(float(data.times_given.sum()), 6)
     facts: dict[str, Any] = {
         "items": len(data),
         "annotators": data.annotators and len(data.annotators),
-        "judgements": int(data.count.sum()) if counted else round(float(data.count.sum()), 6),
+        "judgements": int(judgements) if judgements.is_integer() else judgements,
         "classes": data.classes,
         "ordered": data.values is not None,
         "ties": int(data.tied.sum()),
@@ -62,7 +61,7 @@ def summary(data: Annotations, facts: dict[str, Any]) -> list[str]:
 
 def votes_table(data: Annotations, facts: dict[str, Any]) -> Table:
     """A row per class."""
-    votes, wins = data.votes.sum(0), chosen(data.hard, len(data.classes)).sum(0)
+    votes, wins = data.votes.sum(0), data.wins.sum(0)
     columns: dict[str, Any] = {"class": data.classes, "votes": whole(votes)}
     columns |= {"share": votes / data.count.sum(), "majority on": wins}
     columns |= {"alpha": facts["alpha_by_class"].values()} if data.multi_label else {}

@@ -86,7 +86,10 @@ def items_table(data: Annotations, predicted: Predicted | None = None) -> Table:
     columns["text"] = [" | ".join(text) if data.fields else "" for text in data.texts]
     columns |= {"judgements": whole(data.judges)} if data.multi_label else {}
     columns |= {f"votes_{name}": whole(data.votes[:, c]) for c, name in enumerate(data.classes)}
-    columns |= {"majority": cells(data.hard), "disagreement": contested}
+    majorities = cells(data.wins)
+    if not data.multi_label:
+        majorities = ["".join(names) for names in named(data.wins, data.classes)]
+    columns |= {"majority": majorities, "disagreement": contested}
     if predicted is not None:
         soft = data.distributions
         labels, probs = np.full(len(data), "", object), np.full(soft.shape, np.nan)
@@ -101,7 +104,8 @@ def items_table(data: Annotations, predicted: Predicted | None = None) -> Table:
 
 def whole(numbers: np.ndarray) -> np.ndarray:
     """The numbers as integers, unless the counts are fractions."""
-    return numbers.astype(int) if (numbers == numbers.round()).all() else numbers
+    rounded = numbers.round()
+    return rounded.astype(int) if np.allclose(numbers, rounded, rtol=0, atol=1e-9) else numbers
 
 
 def weakest(annotators: Table, count: int) -> Table:

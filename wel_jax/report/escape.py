@@ -5,7 +5,6 @@ import unicodedata
 
 # Control characters move a terminal's cursor, and direction overrides reorder what follows.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _LATEX = {
     **{c: "\\" + c for c in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -22,17 +21,6 @@ _GREEK = re.compile("GREEK SMALL LETTER (?!OMICRON)([A-Z]+)")
 def terminal(text: str) -> str:
     """The text on one line, with its control characters spelled out."""
     return _CONTROLS.sub(lambda match: " " if match[0] in "\n\t" else ascii(match[0])[1:-1], text)
-
-
-def spreadsheet(text: str) -> str:
-    """A leading apostrophe on what a spreadsheet would run. Numbers such as -3 stay as they are."""
-    runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" + text if runs and not _NUMBER.fullmatch(text) else text
-
-
-def as_written(cell: str) -> str:
-    """A cell without the apostrophe that `spreadsheet` gave it."""
-    return cell[1:] if cell and spreadsheet(cell[1:]) == cell else cell
 
 
 def latex(text: str) -> str:

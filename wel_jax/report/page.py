@@ -14,6 +14,7 @@ from wel_jax.questions import as_shares
 from wel_jax.report import audit, figures, tables
 from wel_jax.report.html import as_item, template
 from wel_jax.report.tables import Table
+from wel_jax.report.verdict import describe_run
 
 _METHODS = {
     "wel": "This model",
@@ -25,6 +26,7 @@ _METHODS = {
     "averaging": "Its members, equally weighted",
     "voting": "Its members, voting",
     "prior": "Ignoring the text",
+    "commonest": "Always the commonest class",
 }
 
 
@@ -55,6 +57,7 @@ def renderer(
         template("page.html").render,
         name=source["name"] or files or "your data",
         report=report,
+        verdict=describe_run(report),
         split=split,
         data=data,
         alpha=krippendorff_alpha(data, "interval" if data.values else "nominal"),

@@ -17,7 +17,8 @@ from wel_jax.ensemble.model import Ensemble, mix
 from wel_jax.errors import WelError
 from wel_jax.questions import as_shares, in_one_cell, named
 from wel_jax.report.tables import write_rows
-from wel_jax.runtime.files import staged, staged_text, write_json
+from wel_jax.runtime.files import open_for_writing
+from wel_jax.storage.predictions_file import writing_predictions
 
 Columns = dict[str, list[Any]]
 
@@ -104,7 +105,7 @@ def _write_parquet(path: Path, pieces: Iterable[Columns]) -> None:
 
     tables = map(as_table, pieces)
     first = next(tables)
-    with staged(path) as scratch, parquet.ParquetWriter(scratch, first.schema) as writer:
+    with parquet.ParquetWriter(path, first.schema) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
 
@@ -114,8 +115,8 @@ _TEXT_FORMATS |= {TASK_A: _write_shares, TASK_B: _write_labels}
 _TEXT_FORMATS |= {".csv": write_csv, ".tsv": functools.partial(write_csv, delimiter="\t")}
 
 
-def save_predictions(path: Path, pieces: Iterable[Columns], model: Ensemble) -> None:
-    """Write the format that the name asks for. An earlier file is kept until this one is whole."""
+def save_predictions(path: Path, pieces: Iterable[Columns], model: Ensemble, source: Path) -> None:
+    """Write the format that the name asks for, of the predictions for the file `source`."""
     ending = next((e for e in [*_TEXT_FORMATS, ".parquet"] if path.name.lower().endswith(e)), None)
     if ending is None or path.is_dir():
         raise WelError(f"--out {path} must be a file ending in .csv, .tsv, .jsonl or .parquet.")
@@ -124,13 +125,17 @@ def save_predictions(path: Path, pieces: Iterable[Columns], model: Ensemble) -> 
             f"{path.name} names a Le-Wi-Di submission, which needs the classes 0 and 1. For an"
             " ordinary table, choose a name that does not end in _results.tsv."
         )
-    if ending == ".parquet":
-        return _write_parquet(path, pieces)
-    with staged_text(path) as file:
-        _TEXT_FORMATS[ending](file, pieces)
+    with writing_predictions(path, [source]) as scratch:
+        if ending == ".parquet":
+            _write_parquet(scratch, pieces)
+        else:
+            with open_for_writing(scratch) as file:
+                _TEXT_FORMATS[ending](file, pieces)
 
 
-def save_tasks(path: Path, columns: Columns) -> None:
+def save_tasks(path: Path, columns: Columns, source: Path) -> None:
     """Write Label Studio tasks. They have no prediction, which would sway the annotators."""
     names = [plain_name(name) for name in columns]
-    write_json(path, [{"data": dict(zip(names, row))} for row in zip(*columns.values())])
+    tasks = [{"data": dict(zip(names, row))} for row in zip(*columns.values())]
+    with writing_predictions(path, [source]) as scratch, open_for_writing(scratch) as file:
+        json.dump(tasks, file, indent=1, ensure_ascii=False)

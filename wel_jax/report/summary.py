@@ -15,6 +15,7 @@ from wel_jax.ensemble.readout import read_out
 from wel_jax.evaluation import scores
 from wel_jax.evaluation.decisions import per_class, referrals
 from wel_jax.evaluation.people import task_a, usual, with_people
+from wel_jax.evaluation.resampling import Resamples, interval
 from wel_jax.evaluation.thresholds import caught, choices, labels_to_catch
 from wel_jax.losses import TERMS, metrics_for, sign
 from wel_jax.members.pretrained import PINNED
@@ -50,21 +51,26 @@ def summarise(
     results: dict[str, Any] = {}
     tasks: dict[str, Any] = {}
     for split, held in stack.splits.items():
+        resamples = Resamples.of(len(held.hard), held.clusters)
         methods = scores.readouts(probs[split], model) | _rivals(held, single.splits[split], model)
         if data.annotators:
             methods = with_people(methods, part := parts[split], model, people)
             methods["usual"] = usual(data.part("train"), part)
             each = {"A": task_a(probs[split], part, model, people), "B": methods["wel"].errors}
-            tasks[split] = {name: _with_interval(values) for name, values in each.items()}
+            tasks[split] = {
+                name: _with_interval(values, resamples) for name, values in each.items()
+            }
         for method, said in methods.items():
             found = scores.score(said, stack.targets(split), metrics)
             results.setdefault(method, {})[split] = found
     # Only the last split has intervals.
-    drawn = {k: scores.bootstrap(x, stack.targets(split), metrics) for k, x in methods.items()}
-    intervals = {k: {split: {m: scores.interval(x[m]) for m in x}} for k, x in drawn.items()}
+    drawn = {
+        k: scores.bootstrap(x, stack.targets(split), metrics, resamples) for k, x in methods.items()
+    }
+    intervals = {k: {split: {m: interval(x[m]) for m in x}} for k, x in drawn.items()}
     paired = {
-        rival: {split: {m: scores.interval(drawn["wel"][m] - x) for m, x in drawn[rival].items()}}
-        for rival in ("single", "blind", "usual")
+        rival: {split: {m: interval(drawn["wel"][m] - x) for m, x in drawn[rival].items()}}
+        for rival in ("single", "prior", "commonest", "blind", "usual")
         if rival in drawn
     }
     terms = {"l2": float(np.linalg.norm(model.readout.weights))}
@@ -88,6 +94,7 @@ def summarise(
         "multi_label": data.multi_label,
         "also": {extra.name: extra.classes for extra in data.also},
         "items": {split: len(data.indices(split)) for split in ("train", *stack.splits)},
+        "ties": {split: part.ties for split, part in parts.items()},
         "members": stack.members,
         "weights": model.readout.weights.tolist(),
         "readout": model.as_json()["readout"],
@@ -99,12 +106,13 @@ def summarise(
         "threshold": model.as_json()["threshold"],
         "thresholds": dict(model.thresholds),
         "threshold_choices": {
-            label: choices(label, probs["dev"], parts["dev"])
+            label: choices(label, probs["dev"], data.classes, stack.targets("dev"))
             for label in labels_to_catch(plan.threshold, parts["dev"])
         },
         "caught": {
             name: {
-                x.label: caught(x, probs[name], part.classes, part.hard) for x in model.thresholds
+                x.label: caught(x, probs[name], part.classes, stack.targets(name))
+                for x in model.thresholds
             }
             for name, part in parts.items()
         },
@@ -115,7 +123,7 @@ def summarise(
 
 def _rivals(held: Split, single: Split, model: Manifest) -> dict[str, scores.Prediction]:
     rivals = {"single": scores.averaging(single.probs), **scores.rivals(held.probs)}
-    rivals["prior"] = scores.constant(model.prior, len(held.hard))
+    rivals |= scores.blind_rivals(model.prior, len(held.hard))
     if len(model.groups) > 1:
         ends = np.cumsum([len(group["members"]) for group in model.groups])
         for group, own in zip(model.groups, np.split(held.probs, ends)):
@@ -123,6 +131,6 @@ def _rivals(held: Split, single: Split, model: Manifest) -> dict[str, scores.Pre
     return rivals
 
 
-def _with_interval(values: Any) -> dict[str, Any]:
-    ends = scores.interval(scores.resampled_mean(values))
+def _with_interval(values: Any, resamples: Resamples) -> dict[str, Any]:
+    ends = interval(resamples.means(values))
     return {"score": float(values.mean()), "interval": ends}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from tabulate import tabulate
 
+from wel_jax import spreadsheet
 from wel_jax.report import escape
 from wel_jax.runtime.files import staged_text
 from wel_jax.runtime.workdir import Workdir
@@ -119,8 +120,7 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ","
         if not isinstance(value, str):
             return value
         # The writer quotes only its own line ending, and a bare return would start a new row.
-        value = escape.spreadsheet(value).replace("\r\n", "\n").replace("\r", "\n")
-        return value if value.isprintable() else "\n".join(map(escape.terminal, value.split("\n")))
+        return spreadsheet.protect(value.replace("\r\n", "\n").replace("\r", "\n"))
 
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     writer.writerows([safe(value) for value in row] for row in rows)

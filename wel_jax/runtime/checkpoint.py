@@ -42,6 +42,9 @@ def save(folder: Path, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
         except ValueError as error:  # How TensorStore reports a failed write.
             full = "No space left" in str(error)
             raise OSError("No space left on device" if full else first_line(error)) from error
+        # Orbax notes the folder's path in this marker, and a model must not tell where it was made.
+        for marker in scratch.glob("arrays/commit_success.txt"):
+            marker.write_text("")
         write_json(scratch / "notes.json", {**notes, "crc32": _checksum(arrays)})
 
 

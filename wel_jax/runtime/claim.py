@@ -29,6 +29,7 @@ _WORK = re.compile(r"members/[^/]+/[^/.]+|ensemble\.json|stack\.npz|trials\.\w+|
 
 # Work from before these keys existed was made with these.
 _IMPLIED = {"train.optimiser": "adamw", "train.item_weights": "equal", "members.folds": 0}
+_IMPLIED["data.join_near_duplicates"] = False
 
 Json = Mapping[str, Any]
 

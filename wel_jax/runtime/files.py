@@ -19,8 +19,8 @@ from wel_jax.errors import WelError, first_line
 
 log = logging.getLogger(__name__)
 
-FORMAT, SECOND_FORMAT = 1, 2
-"""A file has the first format that can hold it, so that earlier releases read what they can."""
+FORMAT = 3
+"""The format that this release writes. It reads every earlier one too."""
 WHOLE = ".whole"
 """While a folder has this subfolder, its run is being replaced by the one in there."""
 
@@ -75,10 +75,15 @@ def staged(path: Path) -> Iterator[Path]:
             remove(scratch)
 
 
+def open_for_writing(path: Path) -> TextIO:
+    """Open a UTF-8 file that keeps its line endings as they are written."""
+    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+
+
 @contextlib.contextmanager
 def staged_text(path: Path) -> Iterator[TextIO]:
     """Yield an open UTF-8 file that becomes `path` when the block succeeds."""
-    with staged(path) as scratch, scratch.open("w", -1, "utf-8", "backslashreplace", "") as file:
+    with staged(path) as scratch, open_for_writing(scratch) as file:
         yield file
 
 
@@ -106,10 +111,10 @@ def read_versioned(path: Path, remedy: str) -> dict[str, Any]:
     saved = read_json(path, remedy)
     if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
         raise WelError(f"{path} is damaged, or was not written by wel-jax. {remedy}")
-    if saved["format"] > SECOND_FORMAT:
+    if saved["format"] > FORMAT:
         raise WelError(
             f"{path} has format {saved['format']}, and this release reads up to"
-            f" {SECOND_FORMAT}. Upgrade wel-jax."
+            f" {FORMAT}. Upgrade wel-jax."
         )
     return saved
 
@@ -143,3 +148,17 @@ def check_empty(folder: str | Path) -> None:
     """Refuse a name for a new folder, if anything is there."""
     if (path := Path(folder)).is_file() or any(path.glob("*")):
         raise WelError(f"{folder} is not empty, and is left as it is. Name a new folder.")
+
+
+def check_replaceable(path: Path, reason: str, flag: str) -> None:
+    """Refuse to write over a file if there is a reason not to. Every output passes through here.
+
+    Args:
+        path: The file.
+        reason: Why it must stay, or nothing.
+        flag: The flag that names another place.
+    """
+    if reason:
+        raise WelError(
+            f"{path} would be overwritten, and {reason}. Move or rename it, or pass another {flag}."
+        )

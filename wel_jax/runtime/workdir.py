@@ -7,12 +7,25 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from wel_jax.errors import WelError
-from wel_jax.runtime.files import read_json, remove, staged, write_json, write_text
+from wel_jax.runtime.files import (
+    check_replaceable,
+    read_json,
+    remove,
+    staged,
+    write_json,
+    write_text,
+)
+from wel_jax.storage import migrate
 
 RECORD = ".written.json"
+
+Purpose = Literal["a run", "a study", "a comparison", "an audit", "a consensus"]
+"""What a file was written for. A command replaces only the files of its own purpose."""
+_REPLACES_TOO = {"a consensus": "an audit"}
+"""A consensus includes the audit."""
 
 # People open and edit these, so they count as ours only while their checksum is the recorded one.
 _EDITABLE = re.compile(r"(tables/|annotators/)?[^/]+\.(csv|html|md|png|tex)")
@@ -32,7 +45,8 @@ _UNRECORDED = {
     "annotators/groups.csv": rb"trait,group,people,judgements,",
     "annotators/report.html": rb"(?s).*wel-jax report</title>",
     **dict.fromkeys(
-        ("run.json", "ensemble.json", "report.json", "baselines.json"), rb'\{\s*"format": 1,'
+        ("run.json", "ensemble.json", "report.json", "baselines.json", "texts.json"),
+        rb'\{\s*"format": \d+,',
     ),
 }
 # These cannot be told by their start, or may be damaged. They are ours beside the file named.
@@ -46,6 +60,14 @@ _BESIDE = {
 _CHECKPOINT = re.compile(r"trunk|chars|(random|topann|soft|own|progress)-\d+")
 
 
+class _Entry(NamedTuple):
+    """What the record says of one name."""
+
+    checksum: int | None
+    """That of a file which people may edit, and otherwise None."""
+    purpose: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Workdir:
     """A folder and its record of what was written. Names are relative, with `/` between parts."""
@@ -54,6 +76,7 @@ class Workdir:
     inputs: tuple[Path, ...] = ()
     """The files that the command reads, which it must never replace."""
     prefix: str = ""
+    purpose: Purpose = "a run"
 
     @property
     def path(self) -> Path:
@@ -65,35 +88,36 @@ class Workdir:
         return dataclasses.replace(self, prefix=f"{self.prefix}{name}/")
 
     def written(self) -> list[str]:
-        """The names that commands wrote and that still exist, oldest first."""
-        names = [n.removeprefix(self.prefix) for n in self._record() if n.startswith(self.prefix)]
+        """The names that were written for this purpose and that still exist, oldest first."""
+        names = [
+            name.removeprefix(self.prefix)
+            for name, entry in self._record().items()
+            if name.startswith(self.prefix) and entry.purpose == self.purpose
+        ]
         return [name for name in names if os.path.lexists(self.path / name)]
 
     def check(self, *names: str) -> None:
         """Refuse if writing any of these would replace an input, or something of the user's."""
         record = self._record()
         for name in names:
-            if reason := self._protection(self.prefix + name, record):
-                raise WelError(
-                    f"{self.path / name} would be overwritten, and {reason}. Move or rename it, or"
-                    " pass another --workdir."
-                )
+            reason = self._protection(self.prefix + name, record)
+            check_replaceable(self.path / name, reason, "--workdir")
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Path]:
         """Yield the path of a file or a checkpoint to write, and record it."""
         self.check(name)
         path, name = self.path / name, self.prefix + name
-        others = {other: checksum for other, checksum in self._record().items() if other != name}
+        others = {other: entry for other, entry in self._record().items() if other != name}
         # The name goes in first, so that a kill cannot leave a file of ours unrecorded.
-        write_json(self.root / RECORD, {"written": others | {name: None}})
+        self._save_record(others | {name: _Entry(None, self.purpose)})
         try:
             yield path
         finally:
             if not os.path.lexists(path):
-                write_json(self.root / RECORD, {"written": others})
+                self._save_record(others)
             elif _EDITABLE.fullmatch(name) and not path.is_symlink():
-                write_json(self.root / RECORD, {"written": others | {name: _checksum(path)}})
+                self._save_record(others | {name: _Entry(_checksum(path), self.purpose)})
 
     def write_text(self, name: str, text: str) -> None:
         """Write and record a UTF-8 file."""
@@ -117,12 +141,12 @@ class Workdir:
             if name in record and not self._protection(name, record):
                 remove(self.root / name)
                 del record[name]
-                write_json(self.root / RECORD, {"written": record})
+                self._save_record(record)
                 with contextlib.suppress(OSError):
                     for parent in Path(name).parents[:-1]:
                         (self.root / parent).rmdir()
 
-    def _protection(self, name: str, record: dict[str, int | None]) -> str:
+    def _protection(self, name: str, record: dict[str, _Entry]) -> str:
         """Why this name may not be replaced, or nothing."""
         if not os.path.lexists(path := self.root / name):
             return ""
@@ -132,16 +156,31 @@ class Workdir:
             return "wel-jax did not write it"
         if path.is_dir() and {x.name for x in path.glob("[!.]*")} - {"arrays", "notes.json"}:
             return "it holds a file that wel-jax did not write"
-        edited = record[name] is not None and _checksum(path) not in (record[name], 0)
+        checksum, purpose = record[name]
+        if purpose not in (self.purpose, _REPLACES_TOO.get(self.purpose)):
+            return f"it belongs to {purpose}"
+        edited = checksum is not None and _checksum(path) not in (checksum, 0)
         return "it was changed after wel-jax wrote it" if edited else ""
 
-    def _record(self) -> dict[str, int | None]:
+    def _record(self) -> dict[str, _Entry]:
+        """Read what commands wrote here, by name."""
         try:
-            record = read_json(self.root / RECORD)["written"].items()
-        except (WelError, KeyError, TypeError, AttributeError):
-            return _recognised(self.root)
-        # A folder may come from anyone, and its record must not point outside it.
-        return {n: c for n, c in record if not Path(n).anchor and ".." not in Path(n).parts}
+            saved = read_json(self.root / RECORD)
+            checksums, purposes = dict(saved["written"].items()), dict(saved.get("purposes", {}))
+        except (WelError, KeyError, TypeError, AttributeError, ValueError):
+            checksums, purposes = _recognised(self.root), {}
+        record = {}
+        for name, checksum in checksums.items():
+            # A folder may come from anyone, and its record must not point outside it.
+            if not Path(name).anchor and ".." not in Path(name).parts:
+                purpose = purposes.get(name) or migrate.purpose_of(name, checksums)
+                record[name] = _Entry(checksum, purpose)
+        return record
+
+    def _save_record(self, record: dict[str, _Entry]) -> None:
+        checksums = {name: entry.checksum for name, entry in record.items()}
+        purposes = {name: entry.purpose for name, entry in record.items()}
+        write_json(self.root / RECORD, {"written": checksums, "purposes": purposes})
 
 
 def _checksum(path: Path) -> int:

@@ -14,9 +14,10 @@ from wel_jax.baselines.cells import Result
 from wel_jax.baselines.grid import FINAL, Cell, Grid, weightings_for
 from wel_jax.baselines.learners import LEARNERS
 from wel_jax.config.plan import Plan
-from wel_jax.data.splits import clusters
+from wel_jax.data.clusters import cluster_numbers
 from wel_jax.errors import WelError
-from wel_jax.evaluation.scores import Prediction, Scores, interval, per_item, score
+from wel_jax.evaluation.resampling import Resamples, interval
+from wel_jax.evaluation.scores import Prediction, Scores, per_item, score
 from wel_jax.losses import FLOOR, Targets, metrics_for
 from wel_jax.models.hub import local_files
 from wel_jax.models.language import detect, resolve_encoder
@@ -27,7 +28,7 @@ from wel_jax.runtime import fingerprints
 from wel_jax.runtime.claim import claimed
 from wel_jax.runtime.files import FORMAT
 from wel_jax.runtime.workdir import Workdir
-from wel_jax.stack import Stack
+from wel_jax.stack import Stack, targets_of
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,7 @@ def _outcome(
         if section.full or section.learners or learner not in feature.slow
         for weighting in weightings
     ]
-    grid = Grid(data, clusters(train), features, workdir, plan.seed, section)
+    grid = Grid(data, cluster_numbers(train), features, workdir, plan.seed, section)
     tuned, splits = grid.tune(cells), range(section.splits)
     results = grid.fit("Fitting", tuned, splits)
     done = _successful(results)
@@ -137,14 +138,17 @@ def _successful(results: Mapping[Cell, list[Result]]) -> dict[Cell, list[Result]
 def _scores(probs: np.ndarray, targets: Targets) -> Scores:
     metrics = metrics_for(targets.values is not None)
     scores = score(Prediction(probs, np.ones(1)), targets, metrics)
-    said, true = (x.reshape(len(probs), -1).T for x in (probs.argmax(-1), targets.hard))
-    recalls = [np.mean([(x[y == c] == c).mean() for c in np.unique(y)]) for x, y in zip(said, true)]
+    by_question = [x.reshape(len(probs), -1).T for x in (probs.argmax(-1), targets.hard)]
+    recalls = []
+    for said, true, counted in zip(*by_question, targets.counted.reshape(len(probs), -1).T > 0):
+        said, true = said[counted], true[counted]
+        recalls.append(np.mean([(said[true == c] == c).mean() for c in np.unique(true)] or [0]))
     return {"balanced_accuracy": float(np.mean(recalls)), **scores}
 
 
 def _mean_scores(data: Annotations, sides: Sequence[np.ndarray], runs: Sequence[Result]) -> Scores:
     each = [
-        _scores(run["probs"], Targets(data.distributions[items], data.hard[items]))
+        _scores(run["probs"], targets_of(data).select(items)._replace(values=None))
         | {key: run[key] for key in ("train_seconds", "test_seconds")}
         for items, run in zip(sides, runs)
     ]
@@ -168,24 +172,25 @@ def _final_scores(stack: Stack) -> dict[str, dict[str, Scores]]:
 def _effects(
     data: Annotations, sides: Sequence[np.ndarray], done: Mapping[Cell, list[Result]]
 ) -> dict[str, dict[str, list[float]]]:
-    """The change, averaged over features, learners and splits. Items are bootstrapped."""
+    """The change, averaged over features, learners and splits. Clusters are bootstrapped."""
     items = np.concatenate(sides)
-    targets = Targets(data.distributions[items], data.hard[items])
-    place = np.unique_inverse(items)[1]
-    count, share = place.max() + 1, 1 / np.bincount(place)[place]
-    draws = np.random.default_rng(0).integers(count, size=(1000, count), dtype=np.int32)
-    times = np.array([np.bincount(x, minlength=count) for x in [range(count), *draws]], "f4")
+    targets = targets_of(data).select(items)
+    distinct_items, place = np.unique(items, return_inverse=True)
+    share = 1 / np.bincount(place)[place]
+    resamples = Resamples(cluster_numbers(data)[distinct_items])
 
     def samples(runs: Sequence[Result]) -> dict[str, np.ndarray]:
         """Each metric on the items, and then on each resample."""
         probs = np.concatenate([run["probs"] for run in runs])
         each = per_item(Prediction(probs, np.ones(1)), targets)
         sizes = dict.fromkeys(each, np.ones(len(probs)))
+        sizes["f1"] = targets.counted
         if data.multi_label:  # Micro F1 counts an item by its ticks.
-            sizes["f1"] = (probs.argmax(-1) + targets.hard).sum(1)
+            sizes["f1"] = ((probs.argmax(-1) + targets.hard) * targets.counted).sum(1)
 
         def total(values: np.ndarray) -> np.ndarray:
-            return times @ np.bincount(place, values * share).astype(np.float32)
+            by_item = np.bincount(place, values * share)
+            return np.r_[by_item.sum(), resamples.totals(by_item)]
 
         return {m: total(each[m] * sizes[m]) / np.maximum(total(sizes[m]), 1e-9) for m in each}
 

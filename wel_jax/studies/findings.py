@@ -27,6 +27,8 @@ class Findings(NamedTuple):
 
     targets: Targets
     """Of test, or of dev where there is no test."""
+    clusters: np.ndarray | None
+    """Of those items."""
     methods: dict[str, Prediction]
     views: Rows
     losses: Rows
@@ -104,7 +106,17 @@ def examine(stack: Stack, single: Stack, plan: Plan) -> Findings:
         (" + ".join(x.upper() if x in METRICS else x for x in case),) for case in cases
     ]
     losses, change = (dict(zip(names, x.tolist())) for x in (without, added - without))
-    return Findings(targets, methods, views, losses, change, correlations, aggregation, best)
+    return Findings(
+        targets,
+        stack.splits[split].clusters,
+        methods,
+        views,
+        losses,
+        change,
+        correlations,
+        aggregation,
+        best,
+    )
 
 
 def _combinations(terms: Sequence[str]) -> list[tuple[str, ...]]:

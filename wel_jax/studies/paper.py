@@ -50,6 +50,7 @@ def study(experiment: Experiment, runs: Sequence[Path] = ()) -> list[Table]:
         raise WelError("the paper's members are encoders. Leave out members.kind.")
     names = [f"tables/table-{name}" for name in paper_tables.NAMES]
     files = [f"{name}.{suffix}" for name in names for suffix in ("md", "csv", "tex")]
+    home = dataclasses.replace(home, purpose="a study")
     hosts.on_leader(home.check, *files, _DOCUMENT)
     if data.annotators is None:
         log.warning("annotators are not named, so TopAnn and Top-5 Voting are left out.")

@@ -10,6 +10,7 @@ from scipy import stats
 from wel_jax.annotations import Annotations
 from wel_jax.config.plan import Plan
 from wel_jax.evaluation.comparison import estimate, scored
+from wel_jax.evaluation.resampling import Resamples
 from wel_jax.evaluation.scores import per_item
 from wel_jax.report.tables import TITLES, Chance, Table, spread
 from wel_jax.studies.findings import METRICS, Findings, Rows, metrics_of
@@ -49,7 +50,9 @@ def of(
     tables.append(last._replace(header=[*last.header, *(f"p {name}" for name in metrics)]))
     long, wide = _comparison(found, plan)
     test = (
-        "count the variation of both the items and the seeds" if several else "are over the items"
+        "count the variation of both the items and the seeds"
+        if several
+        else "are over the items, so they compare these models and not the methods"
     )
     note = f"{over}. {chosen_by} The intervals and the paired tests against {_BASELINE} {test}."
     tables.append(long._replace(note=note + shared))
@@ -84,10 +87,13 @@ def _merged(seeds: Sequence[Rows], figures: int) -> list[list[Any]]:
 def _comparison(found: Sequence[Findings], plan: Plan) -> tuple[Table, Table]:
     """With a row per metric and method, and with one per method."""
     targets, metrics, first = found[0].targets, metrics_of(plan), found[0].methods
-    each = {x: scored([f.methods[x] for f in found], targets, metrics) for x in first}
+    resamples = Resamples.of(len(targets.hard), found[0].clusters)
+    # A t-test takes every item for independent, and for having a majority.
+    suits_t_test = resamples.clusters == resamples.items and targets.has_majority is None
+    each = {x: scored([f.methods[x] for f in found], targets, metrics, resamples) for x in first}
 
     def p(method: str, metric: str) -> float:
-        if len(found) > 1 or metric not in METRICS:
+        if len(found) > 1 or metric not in METRICS or not suits_t_test:
             return estimate(each[method][metric], each[_BASELINE][metric]).p
         ours, theirs = (per_item(first[x], targets)[metric] for x in (method, _BASELINE))
         with warnings.catch_warnings(action="ignore"):

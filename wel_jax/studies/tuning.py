@@ -17,9 +17,10 @@ from wel_jax.annotations import Annotations
 from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError
 from wel_jax.evaluation.scores import averaging, score
-from wel_jax.losses import TERMS, Targets, sign
+from wel_jax.losses import TERMS, sign
 from wel_jax.members import forward, loop
 from wel_jax.members.inputs import TrainInputs, for_whole_encoder
+from wel_jax.members.recipes import with_recipe
 from wel_jax.members.saving import how_many_at_once, memory_advice
 from wel_jax.members.trunk import above_trunk, members_on, train_trunk, training_of_members
 from wel_jax.models.hub import load_pretrained
@@ -32,6 +33,7 @@ from wel_jax.runtime import devices, fingerprints
 from wel_jax.runtime.claim import claimed
 from wel_jax.runtime.progress import progress_bar
 from wel_jax.runtime.workdir import Workdir
+from wel_jax.stack import targets_of
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +71,10 @@ def tune(experiment: Experiment) -> list[Record]:
         settings |= {f"loss.{name}": coef for name, coef in plan.loss.items()}
         settings |= {f"terms.{name}": _fingerprint(term, dev) for name, term in plan.terms.items()}
     claim = experiment.claim(f"tune {plan.tune.target}", settings, ["trials.csv", "trials.log"])
-    whole = for_whole_encoder(load_pretrained(settings["encoder.name"]), group, train, dev)
+    pretrained = load_pretrained(settings["encoder.name"])
+    group = with_recipe(group, pretrained.architecture)
+    plan = dataclasses.replace(plan, groups=(group, *plan.groups[1:]))
+    whole = for_whole_encoder(pretrained, group, train, dev)
     with claimed(claim) as workdir, memory_advice():
         if of_members:
             trials = _members(plan, whole, train, dev, workdir.inside(f"members/{group.name}"))
@@ -80,14 +85,11 @@ def tune(experiment: Experiment) -> list[Record]:
     return trials
 
 
-def _targets(dev: Annotations) -> Targets:
-    return Targets(dev.distributions, dev.hard, dev.values and np.array(dev.values))
-
-
 def _fingerprint(term: Any, dev: Annotations) -> dict[str, Any]:
     first = dev.questions[0]
     probs = np.random.default_rng(0).dirichlet(np.ones(len(first.classes)), len(dev))
-    return fingerprints.of_function(term, lambda *x: term(*x), probs, _targets(first), np.ones(1))
+    targets = targets_of(first)._replace(has_majority=None)
+    return fingerprints.of_function(term, lambda *x: term(*x), probs, targets, np.ones(1))
 
 
 def _dev_losses(plan: Plan, inputs: TrainInputs, best: Params, dev: Annotations) -> list[float]:
@@ -96,7 +98,7 @@ def _dev_losses(plan: Plan, inputs: TrainInputs, best: Params, dev: Annotations)
     members = forward.bind(inputs.encoder.clone(compute=Compute()), best, mesh)
     terms = {k: {**TERMS, **plan.terms}[k] for k, coef in plan.loss.items() if coef and k != "l2"}
     probs = softmax(by_answer(forward.logits(members, inputs.dev, mesh), dev.multi_label), -1)
-    scores = [score(averaging(x[None]), _targets(dev), terms) for x in probs]
+    scores = [score(averaging(x[None]), targets_of(dev), terms) for x in probs]
     return [sum(sign(k) * plan.loss[k] * value for k, value in s.items()) for s in scores]
 
 

@@ -12,7 +12,7 @@ import pyarrow
 
 from wel_jax.data import names
 from wel_jax.data.cells import as_cell, column_key
-from wel_jax.data.formats import delimited, frames, grid, opening, records
+from wel_jax.data.formats import delimited, frames, grid, opening, own, records
 from wel_jax.data.table import Account, Table
 from wel_jax.errors import WelError, first_line
 
@@ -79,7 +79,7 @@ def pieces(
             # These are read from their ends, which is slow through gzip.
             whole = file if isinstance(file, io.BufferedReader) else io.BytesIO(file.read())
             rows = [] if magic == b"PAR1" else workbook.rows(path, whole, known, account.notes)
-            found = grid.pieces(iter(rows), known, account)
+            found = own.as_written(grid.pieces(iter(rows), known, account))
             for piece in parquet.pieces(path, whole) if magic == b"PAR1" else found:
                 yield piece
         else:
@@ -102,4 +102,4 @@ def _text_pieces(
     if ".txt" in suffixes and sum(name in known for name in first) < 2:
         return records.pieces(text, account)
     account.delimiter, rows = delimited.split_rows(path, text, account.notes)
-    return grid.pieces(rows, known, account)
+    return own.as_written(grid.pieces(rows, known, account))

@@ -22,6 +22,7 @@ from wel_jax.members.inputs import for_whole_encoder, tuned_on, without_trunk
 from wel_jax.members.item_weights import weight_settings
 from wel_jax.members.kinds import Entry
 from wel_jax.members.parallel import stacked
+from wel_jax.members.recipes import with_recipe
 from wel_jax.members.saving import train_and_save
 from wel_jax.members.trunk import (
     TRUNK,
@@ -98,12 +99,13 @@ def prepare(
     plan: GroupPlan, train: Annotations, dev: Annotations, folder: Path | None
 ) -> Callable[[Workdir], Entry]:
     """Draw the views and load the encoder, unless `folder` lacks nothing."""
-    how, shared = training_of_members(plan), plan.members.trunk == "shared"
-    drawn = [x for pair in plan.views for x in members_on(*pair, plan.seed, how, train)]
+    shared = plan.members.trunk == "shared"
     held = folds.deal(plan, train) if plan.members.folds else None
-    waves = [drawn] if held is None else [[without(x, *k) for x in drawn] for k in enumerate(held)]
-    members = [member for wave in waves for member in wave]
-    names = [member.view.name for member in members] or [TRUNK]
+    views = [view for part, count in plan.views for view in draw(part, train, count, plan.seed)]
+    members = [view.name for view in views]
+    if held is not None:
+        members = [f"{name}-fold{fold}" for fold in range(len(held)) for name in members]
+    names = members or [TRUNK]
     entry: dict[str, Any] = {"kind": plan.members.trunk if members else "independent"}
     entry |= {"members": names, "rules": pretrained.rules(plan), "pooling": plan.encoder.pooling}
     missing, saved = hosts.on_leader(_on_disk, folder, names, shared)
@@ -114,13 +116,18 @@ def prepare(
         log.info("Using the %s in %s.", f"{len(names)} members" if members else TRUNK, folder)
         return lambda workdir: {**entry, "architecture": saved}
     model = pretrained.start(plan, train, saved)
+    plan = with_recipe(plan, model.architecture)
+    how = training_of_members(plan)
+    drawn = [x for pair in plan.views for x in members_on(*pair, plan.seed, how, train)]
+    waves = [drawn] if held is None else [[without(x, *k) for x in drawn] for k in enumerate(held)]
+    trained = [member for wave in waves for member in wave]
     tokenizer = model.tokenizer.to_str()
     whole = for_whole_encoder(model, plan, train, dev)
     loop.training_encoder(whole, plan.train, 1)  # Refuses an attention kernel that cannot run.
     if shared:
         loop.rehearse(whole, [trunk_member(plan, train)], plan.train)
     if members:
-        loop.rehearse(without_trunk(whole, plan.members.layers) if shared else whole, members, how)
+        loop.rehearse(without_trunk(whole, plan.members.layers) if shared else whole, trained, how)
 
     def run(workdir: Workdir) -> Entry:
         done = {
@@ -136,7 +143,7 @@ def prepare(
             hosts.on_leader(_score_out_of_fold, workdir, done, train, held, plan.train.precision)
         elif members:
             inputs = above_trunk(workdir, plan, whole) if shared else whole
-            train_and_save(workdir, inputs, members, how)
+            train_and_save(workdir, inputs, trained, how)
         return done
 
     return run

@@ -1,7 +1,7 @@
 """The best of the baselines as a member: logistic regression on character n-grams."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from wel_jax.annotations import Annotations, Text
 from wel_jax.baselines.features import CHARACTERS, judged_text
-from wel_jax.baselines.ngrams import CharacterTfidf
+from wel_jax.baselines.ngrams import CharacterTfidf, HashedTfidf, hash_ngrams
 from wel_jax.config.groups import GroupPlan
 from wel_jax.errors import WelError
 from wel_jax.members import heads
@@ -28,7 +28,7 @@ _MOST_COEFFICIENTS = 4_000_000
 class LinearGroup:
     """The trained member."""
 
-    vectorizer: CharacterTfidf
+    vectorizer: HashedTfidf
     kernel: np.ndarray
     bias: np.ndarray
     characters: int = CHARACTERS
@@ -39,11 +39,34 @@ class LinearGroup:
         rows = self.vectorizer.transform(judged_text(text, self.characters) for text in texts)
         return (rows @ self.kernel + self.bias)[None].astype(np.float32)
 
+    @classmethod
+    def of(
+        cls,
+        ngrams: Iterable[str],
+        idf: np.ndarray,
+        kernel: np.ndarray,
+        bias: np.ndarray,
+        characters: int = CHARACTERS,
+    ) -> "LinearGroup":
+        """Return the member with these rows of `idf` and `kernel`, which it keeps by hash."""
+        hashes = hash_ngrams(ngrams)
+        if not len(hashes) == len(idf) == len(kernel):
+            raise ValueError("the n-grams and their weights differ in number")
+        order = hashes.argsort()
+        return cls(HashedTfidf(hashes[order], idf[order]), kernel[order], bias, characters)
+
     def save(self, folder: Path) -> None:
-        """Write it as arrays and a list of n-grams, so that nothing is pickled."""
-        arrays = {"kernel": self.kernel, "bias": self.bias, "idf": self.vectorizer.idf_}
-        ngrams = list(self.vectorizer.ngrams_)
-        checkpoint.save(folder / MEMBER, arrays, {"characters": self.characters, "ngrams": ngrams})
+        """Write it as arrays, so that nothing is pickled."""
+        arrays = {"kernel": self.kernel, "bias": self.bias, **self.vectorizer._asdict()}
+        checkpoint.save(folder / MEMBER, arrays, {"characters": self.characters})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vectorizer = state["vectorizer"]
+        if isinstance(vectorizer, CharacterTfidf):  # A pickle of format 1 or 2.
+            arrays = vectorizer.idf_, state["kernel"], state["bias"]
+            characters = state.get("characters", MAX_CHARACTERS)
+            state = vars(self.of(vectorizer.ngrams_, *arrays, characters))
+        vars(self).update(state)
 
 
 def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
@@ -62,7 +85,8 @@ def prepare(
             vectorizer, rows = _features(train, heads.texts_of(plan, train, dev))
             head = fit(workdir, rows)
             with workdir.writing(MEMBER):
-                LinearGroup(vectorizer, head.kernel, head.bias).save(workdir.path)
+                group = LinearGroup.of(vectorizer.ngrams_, vectorizer.idf_, head.kernel, head.bias)
+                group.save(workdir.path)
         return {"members": [MEMBER]}
 
     return lambda workdir: hosts.on_leader(run, workdir)
@@ -78,12 +102,14 @@ def _opens(folder: Path) -> bool:
 def load(folder: Path, entry: Entry, precision: str) -> LinearGroup:
     """Read the member."""
     arrays, notes = checkpoint.load(folder / MEMBER), checkpoint.notes(folder / MEMBER)
+    characters = notes.get("characters", MAX_CHARACTERS)
     try:
-        vectorizer = CharacterTfidf.of(notes["ngrams"], arrays["idf"])
+        idf, kernel, bias = arrays["idf"], arrays["kernel"], arrays["bias"]
+        if "hashes" not in arrays:  # Formats 1 and 2 list the n-grams.
+            return LinearGroup.of(notes["ngrams"], idf, kernel, bias, characters)
+        return LinearGroup(HashedTfidf(arrays["hashes"], idf), kernel, bias, characters)
     except (KeyError, ValueError) as error:
         raise WelError(f"{folder / MEMBER} is damaged. {checkpoint.REMEDY}") from error
-    characters = notes.get("characters", MAX_CHARACTERS)
-    return LinearGroup(vectorizer, arrays["kernel"], arrays["bias"], characters)
 
 
 def _features(train: Annotations, texts: Sequence[Text]) -> tuple[CharacterTfidf, Any]:

@@ -1,0 +1,89 @@
+"""New annotations to score saved runs on: in their classes, and without what they learned from."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wel_jax.annotations import Annotations
+from wel_jax.data.classes import in_classes
+from wel_jax.data.clusters import find_clusters
+from wel_jax.data.read import logged, read
+from wel_jax.ensemble.model import Ensemble
+from wel_jax.errors import WelError
+from wel_jax.storage.known_texts import KnownTexts
+
+log = logging.getLogger(__name__)
+
+LeftOut = dict[str, int]
+"""How many items were left out for a run, by the keys of `KnownTexts.overlap`."""
+
+
+def read_for(
+    model: Ensemble, files: Sequence[str], given: Mapping[str, Any], usual: Mapping[str, Any]
+) -> Annotations:
+    """Read annotations in a model's classes.
+
+    Args:
+        model: The model to be scored on them.
+        files: The annotation files.
+        given: The command's reading flags.
+        usual: The run's reading flags, which fill in as far as the files have what they name.
+    """
+    if given.get("multi_label") and not model.multi_label:
+        raise WelError("the run gives one label per text. Leave out --multi-label.")
+    data = logged(read(files, (), (), given, {"text": model.fields, **usual})).annotations
+    remedy = "Pass --merge OLD=NEW or --drop LABEL, as for training."
+    return in_classes(data, model.classes, model.values, "the annotations", "the run knows", remedy)
+
+
+def without_learned(
+    data: Annotations, models: Mapping[Path, Ensemble]
+) -> tuple[Annotations, dict[Path, LeftOut | None]]:
+    """Leave out the items that any of these runs learned from, and their near-duplicates.
+
+    Args:
+        data: The annotations to score on.
+        models: The runs, by their folders.
+
+    Returns:
+        The other items with their clusters, and what was left out for each run. That is None for
+        a shipped model, which has no record of its texts.
+    """
+    is_learned = np.zeros(len(data), bool)
+    left_out: dict[Path, LeftOut | None] = {}
+    for folder, model in models.items():
+        known = KnownTexts(folder, len(model.fields))
+        if not known.has_record:
+            log.warning(
+                "%s has no record of its texts, so none can be left out. Unless these are all new"
+                " to it, score the folder that it was trained in.",
+                folder,
+            )
+            left_out[folder] = None
+            continue
+        overlap = known.overlap(data.texts)
+        left_out[folder] = {kind: int(mask.sum()) for kind, mask in overlap.items()}
+        for mask in overlap.values():
+            is_learned |= mask
+    if is_learned.all():
+        raise WelError(
+            f"all {len(data):,} texts, or near-duplicates of them, trained or tuned the model, so"
+            " no fair score is left. Name annotations of other texts."
+        )
+    fresh = data.select(np.flatnonzero(~is_learned))
+    return dataclasses.replace(fresh, cluster=find_clusters(fresh).number), left_out
+
+
+def describe_left_out(name: str, left_out: LeftOut | None) -> list[str]:
+    """Say how many items were left out because the run of this name learned from them, if any."""
+    if not left_out or not any(left_out.values()):
+        return []
+    return [
+        f"Left out, as {name} learned from them: {left_out['train']:,} of its train texts,"
+        f" {left_out['dev']:,} of its dev texts and"
+        f" {left_out['near_duplicates']:,} near-duplicates."
+    ]

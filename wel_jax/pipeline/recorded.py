@@ -1,0 +1,67 @@
+"""What saved runs record of their settings, side by side."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wel_jax.config.keys import flatten
+from wel_jax.errors import WelError
+from wel_jax.pipeline.experiment import recorded_reading
+from wel_jax.report.publish import REPORT
+from wel_jax.runtime.files import read_json
+
+log = logging.getLogger(__name__)
+
+_RENAMING_FLAGS = ("merge", "drop")
+"""These make a file's labels into a run's classes, so any run's are needed."""
+_SELECTING_FLAGS = ("exclude", "repeats", "empty", "seed")
+"""These choose whose labels count, so they apply only if all runs have them."""
+
+
+def common_reading(folders: Sequence[Path]) -> dict[str, Any]:
+    """Return the reading flags for scoring these runs on one file, whatever their order."""
+    readings = sorted((recorded_reading(folder) for folder in folders), key=repr)
+    flags: dict[str, Any] = {}
+    for reading in readings:
+        flags = reading | flags
+    flags.pop("also", None)
+    for name in flags.keys() & _SELECTING_FLAGS:
+        if any(reading.get(name) != flags[name] for reading in readings):
+            del flags[name]
+    for name in flags.keys() & _RENAMING_FLAGS:
+        words = [word for reading in readings for word in _as_words(reading.get(name, []))]
+        flags[name] = list(dict.fromkeys(words))
+    return flags
+
+
+def _as_words(value: Any) -> list[str]:
+    """Return a flag's value, as Python's keyword may give it, as the command's words."""
+    if isinstance(value, dict):
+        return [f"{old}={new}" for old, new in value.items()]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def differing_settings(folders: Sequence[Path]) -> dict[str, list[Any]]:
+    """Return the config keys and split sizes that differ among the runs, with each run's value."""
+    settings = [_settings(folder) for folder in folders]
+    keys = dict.fromkeys(key for of_run in settings for key in of_run)
+    differing = {}
+    for key in keys:
+        # A run of an earlier release lacks the later keys, which is no difference.
+        is_optional = key.startswith(("groups.", "loss.", "terms."))
+        known = [of_run for of_run in settings if key in of_run or (of_run and is_optional)]
+        if any(of_run.get(key) != known[0].get(key) for of_run in known):
+            differing[key] = [of_run.get(key) for of_run in settings]
+    return differing
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    """Return a run's split sizes and config by dotted key, or nothing if it has no report."""
+    try:
+        report = read_json(folder / REPORT)
+        sizes = {f"{split} items": size for split, size in report["items"].items()}
+        return sizes | dict(flatten(report["config"]))
+    except (WelError, KeyError, TypeError, AttributeError):
+        log.warning("%s lacks its %s, so its settings are not known.", folder, REPORT)
+        return {}

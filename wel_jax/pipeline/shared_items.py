@@ -1,0 +1,226 @@
+"""Several saved runs' predictions for the same items, whichever order the runs are named in."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from wel_jax.annotations import Annotations, Text
+from wel_jax.data.clusters import text_key
+from wel_jax.data.labels import label_key
+from wel_jax.data.near_duplicates import connect
+from wel_jax.ensemble.manifest import MANIFEST, Manifest
+from wel_jax.ensemble.model import Ensemble
+from wel_jax.ensemble.readout import read_out
+from wel_jax.errors import WelError, listing
+from wel_jax.evaluation.scores import Prediction, readouts
+from wel_jax.losses import Targets
+from wel_jax.pipeline.stacking import STACK
+from wel_jax.questions import yes_no
+from wel_jax.stack import Split, Stack, targets_of
+from wel_jax.storage import migrate
+from wel_jax.storage.known_texts import KnownTexts
+
+log = logging.getLogger(__name__)
+
+
+class SharedItems(NamedTuple):
+    """Items to compare runs on, in one order of the classes."""
+
+    predictions: dict[Path, Prediction]
+    """By the runs' folders."""
+    targets: Targets
+    clusters: np.ndarray | None
+    """[items]: those with one number are resampled together."""
+
+
+class _SavedTest(NamedTuple):
+    """A run's test split, as its folder keeps it."""
+
+    folder: Path
+    model: Manifest
+    split: Split
+    known: KnownTexts
+
+    @property
+    def ids(self) -> list[str]:
+        return [] if self.split.ids is None else self.split.ids.tolist()
+
+    @property
+    def texts(self) -> list[Text] | None:
+        """The items' texts, or None if the folder lacks any."""
+        saved = self.known.texts.test
+        return [saved[key] for key in self.ids] if saved.keys() >= set(self.ids) else None
+
+
+def reference_of(models: Mapping[Path, Manifest]) -> Path:
+    """Return the run whose order of the classes all take. Its place in the command does not count.
+
+    A run with a scale goes first, since a scale's order means something.
+    """
+
+    def rank(folder: Path) -> tuple[object, ...]:
+        model = models[folder]
+        return model.values is None, model.classes, model.values or (), model.fields
+
+    return min(models, key=rank)
+
+
+def on_data(models: Mapping[Path, Ensemble], data: Annotations) -> SharedItems:
+    """Predict annotations that were read in the classes of the runs' `reference_of`."""
+    manifests = {folder: model._manifest for folder, model in models.items()}
+    orders = _class_orders(manifests)
+    predictions = {}
+    for folder, model in models.items():
+        probs = model._answer(data.texts, "ce", None, None).probs
+        predictions[folder] = _prediction(probs, manifests[folder], orders[folder])
+    return SharedItems(predictions, targets_of(data), data.cluster)
+
+
+def on_shared_tests(folders: Sequence[Path]) -> SharedItems:
+    """Return the runs' saved predictions for the test items that all of them have."""
+    tests = [_saved_test(folder) for folder in folders]
+    manifests = {test.folder: test.model for test in tests}
+    orders = _class_orders(manifests)
+    rows = _shared_rows(tests)
+    predictions = {}
+    splits = []
+    for test, test_rows in zip(tests, rows):
+        probs = read_out(test.split.probs, test.model.readout)[test_rows]
+        predictions[test.folder] = _prediction(probs, test.model, orders[test.folder])
+        splits.append(_labels_in_order(test.split, test_rows, orders[test.folder]))
+    values = manifests[reference_of(manifests)].values
+    return SharedItems(predictions, _fullest_labels(splits, values), _joint_clusters(splits))
+
+
+def _saved_test(folder: Path) -> _SavedTest:
+    """Read a run's test split, or refuse a folder that has none."""
+    if not (folder / MANIFEST).is_file():
+        raise WelError(f"{folder} holds no saved ensemble. Name the --workdir of a finished run.")
+    model = Manifest.read(folder / MANIFEST)
+    stack = Stack.load(folder / STACK) if (folder / STACK).is_file() else None
+    if not (stack and "test" in stack.splits and len(stack.members) == len(model.readout.weights)):
+        raise WelError(f"{folder} keeps no test items. Score the runs on a file, with --data FILE.")
+    split = stack.splits["test"]
+    if split.has_majority is None:
+        split = split._replace(has_majority=migrate.majorities(folder, split.soft, split.hard))
+    return _SavedTest(folder, model, split, KnownTexts(folder, len(model.fields)))
+
+
+def _shared_rows(tests: Sequence[_SavedTest]) -> np.ndarray:
+    """Return [runs, shared items]: where each item is in each run's test split.
+
+    Items are matched by their texts, since an id may be only a row's number. One that some of the
+    runs learned from and others did not would favour those, and is left out.
+    """
+    texts = [test.texts for test in tests]
+    names = [test.ids for test in tests]
+    if None in texts:
+        lacking = tests[texts.index(None)].folder
+        log.warning("%s lacks its texts, so items are matched by their ids.", lacking)
+    else:
+        names = [[text_key(text) for text in of_run or ()] for of_run in texts]
+    row_by_key = [_rows_by_key(of_run, test.ids) for of_run, test in zip(names, tests)]
+    keys = sorted(set.intersection(*(set(rows) for rows in row_by_key)))
+    rows = np.array([[of_run[key] for key in keys] for of_run in row_by_key], int)
+    if None not in texts and texts[0] and keys:
+        shared_texts = [texts[0][row] for row in rows[0]]
+        learned = np.stack([test.known.learned_like(shared_texts) for test in tests])
+        is_unfair = learned.any(0) & ~learned.all(0)
+        if is_unfair.any():
+            log.info("Left out, as only some runs learned from their like: %d.", is_unfair.sum())
+        rows = rows[:, ~is_unfair]
+    if rows.shape[1] < 2:
+        raise WelError("these runs share no test items. Score them on one file, with --data FILE.")
+    sizes = listing(dict.fromkeys(f"{len(test.ids):,}" for test in tests))
+    log.info("Test items: %s. They share %s.", sizes, f"{rows.shape[1]:,}")
+    return rows
+
+
+def _rows_by_key(names: Sequence[str], ids: Sequence[str]) -> dict[tuple[str, int], int]:
+    """Return each item's row, under its name and how many items with a lower id have that name."""
+    times_met: Counter[str] = Counter()
+    rows = {}
+    for row in sorted(range(len(ids)), key=lambda row: (len(ids[row]), ids[row])):
+        rows[names[row], times_met[names[row]]] = row
+        times_met[names[row]] += 1
+    return rows
+
+
+def _labels_in_order(split: Split, rows: np.ndarray, order: list[int]) -> Split:
+    """Return a split's labels for some of its rows, with its classes in another order."""
+    assert split.votes is not None and split.has_majority is not None
+    hard, has_majority = split.hard[rows], split.has_majority[rows]
+    if hard.ndim == 2:
+        hard, has_majority = hard[:, order], has_majority[:, order]
+    else:
+        hard = np.argsort(order)[hard]
+    soft, votes = split.soft[rows][:, order], split.votes[rows][:, order]
+    clusters = None if split.clusters is None else split.clusters[rows]
+    return Split(split.logits, soft, hard, None, votes, has_majority, clusters)
+
+
+def _fullest_labels(splits: Sequence[Split], values: Sequence[float] | None) -> Targets:
+    """Return each item's labels from the run that has the most votes on it.
+
+    Where several have as many, their shares are averaged, and a label stands if they agree on it.
+    """
+    vote_counts = np.stack([np.asarray(split.votes).sum(1) for split in splits])
+    is_fullest = vote_counts >= vote_counts.max(0) - 1e-6
+    weights = is_fullest / is_fullest.sum(0)
+    soft = (weights[..., None] * np.stack([split.soft for split in splits])).sum(0)
+
+    hards = np.stack([split.hard for split in splits])
+    majorities = np.stack([np.asarray(split.has_majority) for split in splits])
+    multi_label = hards.ndim == 3
+    if multi_label:
+        is_fullest = is_fullest[..., None]
+    hard = np.where(is_fullest, hards, -1).max(0)
+    has_majority = (~is_fullest | (majorities & (hards == hard))).all(0)
+    distributions = np.asarray(yes_no(soft) if multi_label else soft, np.float32)
+    scale = None if values is None else np.array(values, np.float32)
+    return Targets(distributions, hard.astype(np.int32), scale, has_majority)
+
+
+def _joint_clusters(splits: Sequence[Split]) -> np.ndarray:
+    """Return a number for each item, which it shares with all that any run has in its cluster."""
+    items = np.arange(len(splits[0].hard))
+    leaders = [items]
+    for split in splits:
+        if split.clusters is not None:
+            _, first, cluster = np.unique(split.clusters, return_index=True, return_inverse=True)
+            leaders.append(first[cluster])
+    return connect(len(items), np.tile(items, len(leaders)), np.concatenate(leaders))
+
+
+def _class_orders(models: Mapping[Path, Manifest]) -> dict[Path, list[int]]:
+    """Return, for each run, where each of the reference run's classes is among its own."""
+    reference_folder = reference_of(models)
+    reference = models[reference_folder]
+    wanted = [label_key(name) for name in reference.classes]
+    orders = {}
+    for folder, model in models.items():
+        places = {label_key(name): place for place, name in enumerate(model.classes)}
+        if places.keys() != set(wanted) or model.multi_label != reference.multi_label:
+            raise WelError(
+                f"{folder} predicts {_choice(model)}, and {reference_folder} {_choice(reference)}."
+                " Train them with the same classes, by --merge or --drop, or score each with"
+                " `wel evaluate`."
+            )
+        orders[folder] = [places[key] for key in wanted]
+    return orders
+
+
+def _choice(model: Manifest) -> str:
+    """Say what a model chooses from, as in `one of ok, rude`."""
+    return f"{'any' if model.multi_label else 'one'} of {listing(model.classes)}"
+
+
+def _prediction(probs: np.ndarray, model: Manifest, order: list[int]) -> Prediction:
+    """Return a model's prediction from its distributions, with its classes in another order."""
+    prediction = readouts(probs, model)["wel"]
+    ballots = np.asarray(prediction.ballots)
+    return prediction._replace(probs=probs[:, order], ballots=ballots[:, order])

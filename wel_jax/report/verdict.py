@@ -1,0 +1,91 @@
+"""How good a model is, in sentences. The page and the terminal both open with them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wel_jax.evaluation.comparison import BETTER, FEWEST_ITEMS, WORSE, judge
+
+
+def describe_scores(
+    scores: Mapping[str, Mapping[str, float]],
+    against_prior: Sequence[float],
+    items: int,
+    ties: int,
+    split: str,
+    multi_label: bool,
+) -> list[str]:
+    """Say how a model does beside the rivals that ignore the text, with the verdict first.
+
+    Args:
+        scores: By method and then by metric. The methods include `wel`, `prior` and `commonest`.
+        against_prior: The 95% interval of the model's CE less the prior's.
+        items: How many items were scored.
+        ties: How many of those have no majority.
+        split: What to call them, such as `test`.
+        multi_label: Whether a label is a set of classes.
+    """
+    model, prior, commonest = scores["wel"], scores["prior"], scores["commonest"]
+    verdicts = {BETTER: "is better than", WORSE: "is worse than"}
+    verdict = verdicts.get(judge(against_prior), "is not clearly better than")
+    opening = f"This model {verdict} ignoring the text"
+    if items < FEWEST_ITEMS:
+        opening = "There are too few items for a verdict"
+    sentences = [
+        f"{opening}: on {items:,} {split} items its cross-entropy is {model['ce']:.3f}, against"
+        f" {prior['ce']:.3f} for the same shares on every text."
+    ]
+    if multi_label:
+        sentences += [
+            f"Its F1 against the classes that most people ticked is {model['f1']:.2f}, and"
+            f" {commonest['f1']:.2f} for always giving the commonest answer.",
+            f"For an average class and item its share is off by {50 * model['md']:.1f} points,"
+            f" against {50 * commonest['md']:.1f} for that answer.",
+        ]
+    else:
+        sentences += [
+            f"It gives the majority's label {model['f1']:.0%} of the time, against"
+            f" {commonest['f1']:.0%} for always giving the commonest one.",
+            f"On an average item it puts {model['md'] / 2:.0%} of the people on the wrong label,"
+            f" against {commonest['md'] / 2:.0%} for always giving the commonest one.",
+        ]
+    if ties:
+        sentences.append(f"Ties have no majority, so no score of labels counts them: {ties:,}.")
+    return sentences
+
+
+def describe_run(report: Mapping[str, Any]) -> list[str]:
+    """Say how a run does on its last split, and what may flatter it, from its `report.json`."""
+    split = list(report["per_class"])[-1]
+    items = report["items"][split]
+    sentences = describe_scores(
+        {method: by_split[split] for method, by_split in report["results"].items()},
+        report["paired"]["prior"][split]["ce"],
+        items,
+        report["ties"][split],
+        split,
+        report["multi_label"],
+    )
+    for label, caught in report["caught"][split].items():
+        if caught["recall"] is not None:
+            sentences.append(f'A threshold catches {caught["recall"]:.0%} of "{label}".')
+    if split == "dev":
+        sentences.append(
+            "There is no test split, and these items also tuned the model, which flatters it."
+        )
+    return sentences + describe_leaks(report["leaks"][split], items, split)
+
+
+def describe_leaks(leaks: Mapping[str, int], items: int, split: str) -> list[str]:
+    """Say how much of a given split the model could know, if any, from the fields of `Leaks`."""
+    kinds = {
+        "train": "were trained on",
+        "dev": "are in dev too",
+        "related": "have a near-duplicate or a fellow of their group in what it learned from",
+    }
+    parts = [f"{leaks[kind]:,} {words}" for kind, words in kinds.items() if leaks[kind]]
+    if not parts:
+        return []
+    return [
+        f"The split leaks, which flatters the scores: of the {items:,} {split} texts,"
+        f" {' and '.join(parts)}."
+    ]

@@ -1,0 +1,61 @@
+"""Writing a text into a CSV cell so that it does nothing there, and reading the same text back."""
+
+import re
+
+CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+"""Characters that move a terminal's cursor or reorder what follows, less tab and new line."""
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_CODE = r"x(?:[0189][0-9a-f]|7f)|u(?:202[89a-e]|206[6-9]|d[89a-f][0-9a-f]{2})"
+"""What follows the backslash where one of those characters is spelled out."""
+# Looking behind makes a long run of backslashes cost one attempt, and not one for each.
+_TO_SPELL = re.compile(rf"(?<!\\)(?:(\\*)([{CONTROLS}])|(\\+)({_CODE}))")
+_SPELLED = re.compile(rf"(?<!\\)(\\+)({_CODE})")
+
+
+def protect(text: str) -> str:
+    r"""Return the cell for a text: no formula, and with control characters spelled out.
+
+    A text that a spreadsheet would run gets a leading apostrophe. Numbers stay as they are.
+
+    >>> protect("=1+1"), protect("-3"), protect("bell\x07")
+    ("'=1+1", '-3', 'bell\\x07')
+    """
+    if "\\" in text or not text.isprintable():
+        text = _TO_SPELL.sub(_spell, text)
+    return "'" + text if _needs_apostrophe(text) else text
+
+
+def restore(cell: str) -> str:
+    """Return the text that `protect` wrote as this cell.
+
+    >>> restore("'@shop"), restore("'tis"), restore(protect("'+"))
+    ('@shop', "'tis", "'+")
+    """
+    if cell.startswith("'") and _needs_apostrophe(cell[1:]):
+        cell = cell[1:]
+    return _SPELLED.sub(_unspell, cell) if "\\" in cell else cell
+
+
+def _needs_apostrophe(text: str) -> bool:
+    """Return whether a text could run as a formula, or could be taken for a protected one."""
+    bare = text.lstrip("'")
+    is_formula = bare.startswith("\t") or bare.lstrip().startswith(("=", "+", "-", "@"))
+    return is_formula and not _NUMBER.fullmatch(bare)
+
+
+def _spell(match: re.Match[str]) -> str:
+    """Spell out a control character. Backslashes that could be taken for part of it are doubled."""
+    backslashes, control, plain_backslashes, plain_code = match.groups()
+    if control is None:
+        return 2 * plain_backslashes + plain_code
+    point = ord(control)
+    code = f"x{point:02x}" if point < 256 else f"u{point:04x}"
+    return 2 * backslashes + "\\" + code
+
+
+def _unspell(match: re.Match[str]) -> str:
+    """Undo `_spell`. An odd number of backslashes ends in a character that was spelled out."""
+    backslashes, code = match.groups()
+    pairs, is_spelled = divmod(len(backslashes), 2)
+    return pairs * "\\" + (chr(int(code[1:], 16)) if is_spelled else code)
