@@ -1,152 +1,224 @@
-"""Multi-label data: judgements that are sets of classes, however a file spells them."""
+"""Read multi-label data, in which a judgement is a set of classes, however a file spells it.
+
+A class that is in a judgement's set is a "tick".
+"""
 
 import json
-import re
-from collections.abc import Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from wel_jax.data.cells import as_structure, codes_of, distinct, folded, number, recode, tidy
+from wel_jax.data.cells import codes_of, distinct, folded, number, recode
 from wel_jax.data.export import Export, ticked
-from wel_jax.data.labels import JOINER, label_key
+from wel_jax.data.set_cells import parse_sets
 from wel_jax.data.shapes import MARKS, count_classes
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError
 
-_SEPARATORS = "\n#|;,"
-_NOTHING = "[]"
-_WRAPPED = re.compile(r"(?s)set\(\)|[\[{(](.*)[\]})]")
-_QUOTED = re.compile(r"""^(["'])(.*)\1$""")
-_MARKS = MARKS | {"y": 1, "n": 0, "✓": 1, "✔": 1, "on": 1, "checked": 1, "unchecked": 0}
+_EMPTY_SET = "[]"
+_TICK_WORDS = MARKS | {"y": 1, "n": 0, "✓": 1, "✔": 1, "on": 1, "checked": 1, "unchecked": 0}
+
+
+class _MarkSpellings(NamedTuple):
+    """The distinct cells of one class's column, by what they mean."""
+
+    yes: list[str]
+    no: list[str]
+    neither: list[str]
 
 
 def are_marks(table: Table, columns: Sequence[str]) -> bool:
-    """Whether these columns say only yes or no, or repeat a name of their own for a yes."""
-    return all(None not in _marks(table, column) for column in columns)
+    """Tell whether these columns say only yes or no. A column's own name counts as a yes."""
+    return all(not _mark_spellings(table, column).neither for column in columns)
 
 
-def _marks(table: Table, column: str) -> dict[bool | None, list[str]]:
-    found: dict[bool | None, list[str]] = {}
+def _mark_spellings(table: Table, column: str) -> _MarkSpellings:
+    """Sort a column's distinct cells into those that mean yes, no, and neither.
+
+    A word that the column's name ends in means yes, as `rude` does in `tone.rude`.
+    """
+    spellings = _MarkSpellings(yes=[], no=[], neither=[])
     for cell in distinct(table[column]):
         word = folded(cell)
-        value = _MARKS.get(word, number(word))
-        value = 1 if value is None and folded(column).endswith(word) else value
-        found.setdefault(bool(value) if value in (0, 1) else None, []).append(cell)
-    return found
+        value = _TICK_WORDS.get(word, number(word))
+        repeats_column_name = value is None and folded(column).endswith(word)
+        if value == 1 or repeats_column_name:
+            spellings.yes.append(cell)
+        elif value == 0:
+            spellings.no.append(cell)
+        else:
+            spellings.neither.append(cell)
+    return spellings
 
 
 def from_marks(table: Table, columns: Sequence[str]) -> np.ndarray:
-    """Per row, the classes that a column per class marks. It is empty if all of the cells are."""
-    blank = {column: recode(table[column], str.strip) == "" for column in columns}
-    marks, filled = {}, ~np.all([*blank.values()], 0)
-    for name, column in zip(count_classes(columns), columns):
-        if odd := (found := _marks(table, column)).get(None):
-            remedy = "Totals and shares do not say what went together: give each judgement a row."
-            if number(folded(odd[0])) is None:
-                remedy = "Correct it, or if these columns hold labels, pass them to --label."
-            raise WelError(
-                f'{table.place(table[column] == odd[0])}, has "{odd[0][:40]}" in {column}. A column'
-                f" per class marks one person's ticks, with 1 or 0. {remedy}"
-            )
-        marks[name] = recode(table[column], set(found.get(True, ())).__contains__, bool)
-        if "".join(found.get(False, ())).strip() and (gaps := (blank[column] & filled).sum()):
+    """Combine a column of yes or no for each class into one column of sets.
+
+    Args:
+        table: The table. Empty cells among explicit noes are noted in its account.
+        columns: The column of each class.
+
+    Returns:
+        For each row, the JSON list of the classes that it ticks, or an empty string if all of its
+        cells are empty.
+
+    Raises:
+        WelError: If a cell means neither yes nor no.
+    """
+    is_blank = {column: recode(table[column], str.strip) == "" for column in columns}
+    is_answered = ~np.all(list(is_blank.values()), axis=0)
+    is_ticked = {}
+    for class_name, column in zip(count_classes(columns), columns):
+        spellings = _mark_spellings(table, column)
+        if spellings.neither:
+            raise _not_a_mark_error(table, column, spellings.neither[0])
+        is_ticked[class_name] = _is_among(table[column], set(spellings.yes))
+        spells_out_no = any(cell.strip() for cell in spellings.no)
+        gaps = (is_blank[column] & is_answered).sum()
+        if spells_out_no and gaps:
             table.account.notes.append(f"empty cells of {column}, read as not ticked: {gaps:,}")
-    return np.where(filled, np.array(ticked(marks), object), "")
+    return np.where(is_answered, np.array(ticked(is_ticked), object), "")
+
+
+def _is_among(column: np.ndarray, wanted: Collection[str]) -> np.ndarray:
+    """Return a mask of the column's cells that are among the wanted ones."""
+    return recode(column, lambda cell: cell in wanted, bool)
+
+
+def _not_a_mark_error(table: Table, column: str, cell: str) -> WelError:
+    """Build the error for a cell of a class's column that means neither yes nor no."""
+    if number(folded(cell)) is None:
+        remedy = "Correct it, or if these columns hold labels, pass them to --label."
+    else:
+        remedy = "Totals and shares do not say what went together: give each judgement a row."
+    return WelError(
+        f'{table.place(table[column] == cell)}, has "{cell[:40]}" in {column}. A column per class'
+        f" marks one person's ticks, with 1 or 0. {remedy}"
+    )
 
 
 def from_slots(table: Table, columns: Sequence[str]) -> list[str]:
-    """Per row, the labels that stand in these columns."""
-    rows = ([*filter(str.strip, row)] for row in zip(*(table[column] for column in columns)))
-    return [json.dumps(labels) if labels else "" for labels in rows]
+    """Combine columns such as `tag1` and `tag2`, which hold a label each, into one column of sets.
+
+    Returns:
+        For each row, the JSON list of its labels, or an empty string if it has none.
+    """
+    slots = [table[column] for column in columns]
+    label_sets = []
+    for row in zip(*slots):
+        labels = [cell for cell in row if cell.strip()]
+        label_sets.append(json.dumps(labels) if labels else "")
+    return label_sets
 
 
 def with_empty_read(part: Export, judged: Table, rule: str) -> Table:
-    """A file's judgements, with each empty answer read as a set of nothing or as missing.
+    """Decide for each empty answer whether it ticks nothing or is missing.
 
-    With no `rule`, that follows from whether it was submitted. With `unasked`, only `[]` counts.
+    Args:
+        part: The file that the judgements come from. The decisions are noted in its account.
+        judged: Its judgements, with the columns `label` and `annotator`.
+        rule: How to read an empty answer. With `nothing`, it ticks nothing. With `missing`, it is
+            missing, and so is `[]`. With `unasked`, it is missing, but `[]` ticks nothing. With no
+            rule, it ticks nothing if someone submitted it.
+
+    Returns:
+        The judgements, whose label is `[]` if they tick nothing, and blank if they are missing.
     """
-    labels, account, who = judged["label"], part.table.account, judged["annotator"]
+    labels = judged["label"]
+    is_empty_list = labels == _EMPTY_SET
+    is_empty = labels == ""
     # doccano writes an empty list for the texts that no one has seen, too.
-    empty = (labels == "") | ((labels == _NOTHING) & (part.tool == "doccano" or rule == "missing"))
-    named = recode(who, lambda name: bool(name and name.strip()), bool)
-    submitted = named & (part.shape != "wide")
-    if part.shape == "long" and not part.columns.annotator:
-        submitted[:] = part.tool not in ("", "doccano")
-    answers = named | (part.shape == "long") | (labels == _NOTHING)
-    nothing = empty & {"": submitted, "nothing": answers}.get(rule, False)
-    for rows, how, other in [
-        (nothing, "that ticked nothing", "missing"),
-        (empty & ~nothing & answers, "that are missing", "nothing"),
+    if part.tool == "doccano" or rule == "missing":
+        is_empty |= is_empty_list
+    has_annotator = recode(judged["annotator"], lambda name: bool(name and name.strip()), bool)
+    # The rest only stand in for rows that have no judgement.
+    is_answer = has_annotator | is_empty_list | (part.shape == "long")
+
+    if not rule:
+        ticks_nothing = is_empty & _was_submitted(part, has_annotator)
+    elif rule == "nothing":
+        ticks_nothing = is_empty & is_answer
+    else:
+        ticks_nothing = np.zeros(len(judged), bool)
+    is_missing = is_empty & is_answer & ~ticks_nothing
+
+    for mask, reading, other_rule in [
+        (ticks_nothing, "that ticked nothing", "missing"),
+        (is_missing, "that are missing", "nothing"),
     ]:
-        if rows.any():
-            hint = f" (see --empty {other})" * (not rule)
-            account.notes.append(f"empty cells, read as answers {how}: {rows.sum():,}{hint}")
-    return judged.assign({"label": np.where(nothing, _NOTHING, np.where(empty, "", labels))})
+        if mask.any():
+            note = f"empty cells, read as answers {reading}: {mask.sum():,}"
+            if not rule:
+                note += f" (see --empty {other_rule})"
+            part.table.account.notes.append(note)
+
+    labels = np.where(is_empty, "", labels)
+    return judged.assign({"label": np.where(ticks_nothing, _EMPTY_SET, labels)})
+
+
+def _was_submitted(part: Export, has_annotator: np.ndarray) -> np.ndarray:
+    """Return a mask of the judgements that someone is known to have handed in, even if empty.
+
+    `has_annotator` marks the judgements that name their annotator, which is usually the proof.
+    """
+    if part.shape == "wide":  # Every annotator has a cell in every row, seen or not.
+        return np.zeros_like(has_annotator)
+    if part.shape == "long" and not part.columns.annotator:
+        exports_only_submitted = part.tool not in ("", "doccano")
+        return np.full_like(has_annotator, exports_only_submitted)
+    return has_annotator
 
 
 def ticks(
     judged: Table, whole: Sequence[str], merge: bool, notes: list[str]
 ) -> tuple[np.ndarray, Table]:
-    """The first row of each judgement, and a row for each tick with the number of its `judgement`.
+    """Split each judgement's set of labels into a row per tick.
 
-    The labels in `whole` are not split. Where no row has two labels, an annotator's rows of one
-    item may `merge` into one set.
+    Args:
+        judged: The judgements, with the columns `item`, `label`, `count` and perhaps `annotator`.
+        whole: Labels that must not be split, even if they contain a separator.
+        merge: Whether an annotator's rows of one item become one judgement. That happens only if no
+            row has two labels.
+        notes: Gets lines on how the labels were split and merged.
+
+    Returns:
+        The index in `judged` of each judgement's first row, and a table with a row per tick. That
+        has the tick's `label`, its `count` and the number of its `judgement`.
+
+    Raises:
+        WelError: If the sets are vectors of zeros and ones.
     """
-    parsed = _parsed(distinct(judged["label"]), whole, notes)
-    sets, lengths = recode(judged["label"], parsed.__getitem__), {*map(len, parsed.values())}
-    if len(lengths) == 1 and min(lengths) > 2 and {*chain(*parsed.values())} <= {"0", "1"}:
+    labels_by_cell = parse_sets(distinct(judged["label"]), whole, notes)
+    if _are_binary_vectors(labels_by_cell.values()):
         raise WelError(
             f"{judged.place(0)}, has a list of zeros and ones, which names no class. Give each"
             " class a column, and pass those to --counts."
         )
-    sizes, own = np.fromiter(map(len, sets), int), np.arange(len(judged))
-    if merge and sizes.max() < 2 and "annotator" in judged.cells:
-        own = codes_of(judged["item"], judged["annotator"])
-    first = np.unique(own, return_index=True)[1]
-    if len(first) < len(judged):
+    label_sets = recode(judged["label"], lambda cell: labels_by_cell[cell])
+    set_sizes = np.fromiter(map(len, label_sets), int)
+
+    if merge and set_sizes.max() < 2 and "annotator" in judged.cells:
+        judgement_of_row = codes_of(judged["item"], judged["annotator"])
+    else:
+        judgement_of_row = np.arange(len(judged))
+    _, first_rows = np.unique(judgement_of_row, return_index=True)
+    if len(first_rows) < len(judged):
+        # The merged rows are no longer repeats, so this note replaces the one that counted them.
         notes[:] = [note for note in notes if "(see --repeats)" not in note]
         notes.append("an annotator's rows of one item are read as one set (see --repeats)")
-    rows = np.repeat(np.arange(len(judged)), sizes)
-    cells = {"label": [label for labels in sets for label in labels], "judgement": own[rows]}
-    return first, judged.only(["count"]).take(rows).assign(cells)
+
+    row_of_tick = np.repeat(np.arange(len(judged)), set_sizes)
+    tick_columns = {
+        "label": [label for labels in label_sets for label in labels],
+        "judgement": judgement_of_row[row_of_tick],
+    }
+    return first_rows, judged.only(["count"]).take(row_of_tick).assign(tick_columns)
 
 
-def _parsed(cells: Sequence[str], whole: Sequence[str], notes: list[str]) -> dict[str, list[str]]:
-    """Each cell's labels. Plain cells are split in the way that leaves the fewest classes."""
-    listed = {x: json.loads(x) for x in cells if isinstance(as_structure(x), list)}
-    plain = {cell: cell for cell in cells if cell not in listed}
-    if all(wrapped := [_WRAPPED.fullmatch(cell) for cell in plain]):
-        plain = {found[0]: found[1] or "" for found in wrapped if found}
-    known = {*map(label_key, chain(whole, *listed.values()))}
-    firsts = {label_key(JOINER.split(cell)[0]) for cell in plain.values()}
-
-    def continues(label: str, part: str) -> bool:
-        """As in `Rude (insults, swearing)` and `No, not at all`."""
-        qualifier = label.lstrip()[:1].isupper() and part[:2] == ", " and part[2:3].islower()
-        opened = label.count("(") > label.count(")")
-        return opened or (qualifier and label_key(part[2:]) not in firsts)
-
-    def split(cell: str, marks: str) -> list[str]:
-        first, *parts = re.split(f"(?=[{marks}])", cell) if marks else [cell]
-        labels = [first]
-        for n, part in enumerate(parts):
-            rests = ("".join(parts[n : n + more]) for more in (1, 2, 3))
-            if continues(labels[-1], part) or any(
-                label_key(labels[-1] + x) in known for x in rests
-            ):
-                labels[-1] += part
-            else:
-                labels.append(part[1:])
-        return [*filter(None, (_QUOTED.sub(r"\2", tidy(label)) for label in labels))]
-
-    def classes(marks: str) -> int:
-        sample = islice(plain.values(), 2000)
-        return len(known.union(label_key(x) for cell in sample for x in split(cell, marks)))
-
-    found = "".join(mark for mark in _SEPARATORS if any(mark in x for x in plain.values()))
-    # A tool that writes lists leaves only a lone label plain.
-    unsplit = [""] * any(labels[1:] for labels in listed.values())
-    if marks := min([*unsplit, *found, found], key=classes):
-        notes.append(f"labels are split at {' and '.join(map(json.dumps, marks))}")
-    return listed | {cell: split(inner, marks) for cell, inner in plain.items()}
+def _are_binary_vectors(label_sets: Collection[list[str]]) -> bool:
+    """Tell whether all the lists have one length of three or more, and hold only `0` and `1`."""
+    lengths = {len(labels) for labels in label_sets}
+    if len(lengths) != 1 or min(lengths) < 3:
+        return False
+    return all(label in ("0", "1") for labels in label_sets for label in labels)

@@ -1,9 +1,17 @@
-"""A table of any shape, as a flat list of judgements."""
+"""Turn a table of any shape into a flat list of judgements.
+
+There are four shapes:
+
+- `long` has a row per judgement.
+- `wide` has a row per item, and a column of labels for each annotator.
+- `lists` has a row per item, and all of its judgements in one cell.
+- `counts` has a column for each class, which holds the number of its votes.
+"""
 
 import functools
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,146 +23,279 @@ from wel_jax.data.table import Table
 from wel_jax.errors import WelError
 
 MARKS = {"": 0.0, "false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0, "x": 1.0}
-_BLANK = {"annotator": None, "label": "", "status": "", "count": 1.0}
+"""The words that may stand in a column of counts, and the number of votes that each means."""
 
-Reader = Callable[[Any], str]
-"""From an answer to its label."""
+_MAX_COUNT = 1e12
+# A number with a comma for its decimal point, such as 2,5.
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+# What follows the last dot, underscore, colon or space of a name, or all of it if it has none.
+_LAST_WORD = re.compile(r"[^._: ]*$")
+
+
+class _Judgements(NamedTuple):
+    """A table's judgements. A field has an entry per judgement, or one value that all share."""
+
+    rows: np.ndarray  # The table's row that each comes from.
+    labels: np.ndarray
+    annotators: np.ndarray | list[str] | None = None
+    statuses: np.ndarray | str = ""
+    counts: np.ndarray | float = 1.0
+
+
+class _Entry(NamedTuple):
+    """One judgement in a cell that lists several."""
+
+    annotator: str | None
+    label: str
+    status: str
 
 
 def judgements(part: Export) -> tuple[np.ndarray, dict[str, Any]]:
-    """Each judgement's row, in order, and its `annotator`, `label`, `status` and `count`.
+    """List the judgements of a table in the order of its rows.
 
-    An annotator is None where they are not named. A row with no judgement gets a blank one.
+    A row with no judgement gets one with a blank label, so that it can be accounted for.
+
+    Args:
+        part: A table whose columns and shape are resolved.
+
+    Returns:
+        The row that each judgement comes from, and the new columns `annotator`, `label`, `status`
+        and `count`. All have the shape `[judgements]`. An annotator who is not named is None.
     """
-    table, shape, columns = part.table, part.shape, part.columns
-    rows, found = _SHAPES[shape](table, columns, as_set if part.multi_label else as_label)
-    if shape != "lists":
-        found["status"] = _statuses(table, columns)[rows]
-        found |= {"annotator": table[columns.annotator][rows]} if columns.annotator else {}
-    every = np.concatenate([rows, np.flatnonzero(np.bincount(rows, minlength=len(table)) == 0)])
-    order, result = np.argsort(every, kind="stable"), {}
-    for name, blank in _BLANK.items():
-        column = np.full(len(every), blank, float if name == "count" else object)
-        column[: len(rows)] = found.get(name, blank)
-        result[name] = column[order]
-    return every[order], result
+    table = part.table
+    read_shape = _SHAPE_READERS[part.shape]
+    judged = read_shape(part)
+    if part.shape != "lists":  # The entries of a list have their own statuses and annotators.
+        judged = judged._replace(statuses=_statuses(table, part.columns)[judged.rows])
+        if part.columns.annotator:
+            judged = judged._replace(annotators=table[part.columns.annotator][judged.rows])
+
+    unjudged_rows = np.flatnonzero(np.bincount(judged.rows, minlength=len(table)) == 0)
+    rows = np.concatenate([judged.rows, unjudged_rows])
+    order = np.argsort(rows, kind="stable")
+
+    def in_row_order(values: Any, blank: Any, dtype: type) -> np.ndarray:
+        """Append `blank` for each row with no judgement, and sort by row."""
+        column: np.ndarray = np.full(len(rows), blank, dtype)
+        column[: len(judged.rows)] = values
+        return column[order]
+
+    new_columns = {
+        "annotator": in_row_order(judged.annotators, None, object),
+        "label": in_row_order(judged.labels, "", object),
+        "status": in_row_order(judged.statuses, "", object),
+        "count": in_row_order(judged.counts, 1.0, float),
+    }
+    return rows[order], new_columns
 
 
 def without_total(table: Table) -> Table:
-    """The table less a last row that adds up its numbers, as spreadsheets often have."""
-    first, *rest = [folded(x[-1]) for x in table.cells.values() if x[-1].strip()] or [""]
-    total = first.rstrip(":") in ("total", "totals", "sum") and None not in map(number, rest)
-    return table.without((np.arange(len(table)) == len(table) - 1) & total, "a total row")
-
-
-def _statuses(table: Table, columns: Columns) -> np.ndarray:
-    found = [column for column in table.matching(names.STATUS) if column not in columns.names()]
-    status = table[found[0]] if found else np.full(len(table), "", object)
-    if not found or column_key(found[0]) != "status":
-        return status
-    if cells.varies(status, codes_of(*(table[column] for column in columns.item or columns.text))):
-        return status
-    # Where all of an item's rows agree, "rejected" may be a verdict on the text itself.
-    if table.says(found[0], "rejected", "tainted", "cancelled").any():
-        note = f"{found[0]} never varies within an item; to obey it, name it answer_status"
-        table.account.notes.append(note)
-    return recode(status, lambda cell: cell if folded(cell) in ("draft", "discarded") else "")
-
-
-def _labels(table: Table, column: str, read: Reader) -> np.ndarray:
-    labels = recode(table[column], read)
-    return recode(labels, lambda cell: _decimal(table, cell)) if read is as_label else labels
-
-
-def _decimal(table: Table, cell: str) -> str:
-    comma = table.account.delimiter == ";" and re.fullmatch(r"-?\d+,\d+", cell)
-    return cell.replace(",", ".") if comma else cell
-
-
-def _long(table: Table, columns: Columns, read: Reader) -> tuple[np.ndarray, dict[str, Any]]:
-    return np.arange(len(table)), {"label": _labels(table, columns.label[0], read)}
-
-
-def _wide(table: Table, columns: Columns, read: Reader) -> tuple[np.ndarray, dict[str, Any]]:
-    labels = np.stack([_labels(table, column, read) for column in columns.label], 1)
-    rows, people = np.nonzero((labels != "") | (read is as_set))  # An empty set may count.
-    return rows, {
-        "label": labels[rows, people],
-        "annotator": np.array(columns.label, object)[people],
-    }
-
-
-def _lists(table: Table, columns: Columns, read: Reader) -> tuple[np.ndarray, dict[str, Any]]:
-    listed = recode(table[columns.label[0]], lambda cell: _entries(cell, read))
-    sizes, status = np.fromiter(map(len, listed), int), _statuses(table, columns)
-    rows = np.repeat(np.arange(len(table)), sizes)
-    who, labels, own = np.array([x for entries in listed for x in entries], object).reshape(-1, 3).T
-    if columns.annotator:
-        people = recode(table[columns.annotator], split_list)
-        for row in np.flatnonzero((sizes > 0) & (sizes != np.fromiter(map(len, people), int))):
-            raise WelError(
-                f"{table.place(row)}, lists {sizes[row]} labels and {len(people[row])}"
-                " annotators. Give each label its annotator, in the same order."
-            )
-        who = [as_cell(name) for some in people[sizes > 0] for name in some]
-    named = [name or "" for name in who] if any(name is not None for name in who) else None
-    return rows, {
-        "annotator": named,
-        "label": labels,
-        "status": np.where(own != "", own, status[rows]),
-    }
-
-
-def _entries(cell: str, read: Reader) -> list[tuple[str | None, str, str]]:
-    """Each entry's annotator, if it names one, its label and its status."""
-
-    def field(entry: dict[str, Any], usual: Sequence[str]) -> Any:
-        return next((value for key, value in entry.items() if column_key(str(key)) in usual), None)
-
-    def one(who: Any, entry: Any) -> tuple[str | None, str, str]:
-        status = None
-        if isinstance(entry, dict) and other_kind(entry) != "spans":
-            who = field(entry, names.ANNOTATOR + names.USER) if who is None else who
-            status, label = field(entry, names.STATUS), field(entry, names.LABEL)
-            entry = entry.get("value") if label is None else label
-        return None if who is None else as_cell(who), read(entry), as_cell(status)
-
-    parsed = split_list(cell)
-    pairs = parsed.items() if isinstance(parsed, dict) else ((None, entry) for entry in parsed)
-    return [one(who, entry) for who, entry in pairs]
-
-
-def _counts(table: Table, columns: Columns, read: Reader) -> tuple[np.ndarray, dict[str, Any]]:
-    if len(columns.counts) < 2:
-        raise WelError("--counts names one column per class. Repeat it for each class.")
-
-    def count(column: str, cell: str) -> float:
-        votes = MARKS.get(folded(cell), number(_decimal(table, folded(cell))))
-        if votes is None or not 0 <= votes < 1e12:
-            raise WelError(
-                f'{table.place(table[column] == cell)}, has "{cell[:40]}" in {column}. A count is'
-                " a number from 0 up, such as 3 or 0.25."
-            )
-        return votes
-
-    found = [
-        recode(table[column], functools.partial(count, column), float) for column in columns.counts
-    ]
-    votes, classes = np.stack(found, 1), count_classes(columns.counts)
-    rows, chosen = np.nonzero(votes)
-    labels = np.array(classes, object)[chosen]
-    if columns.annotator:  # One person's several marks are one answer.
-        several = ((votes >= 1).sum(1) > 1)[rows]
-        labels[several] = ticked(dict(zip(classes, votes[rows[several]].T > 0)))
-    return rows, {"label": labels, "count": votes[rows, chosen]}
+    """Drop a last row of the word "Total" and then only numbers, as spreadsheets often have."""
+    last_row = [folded(column[-1]) for column in table.cells.values() if column[-1].strip()]
+    if not last_row or last_row[0].rstrip(":") not in ("total", "totals", "sum"):
+        return table
+    if any(number(cell) is None for cell in last_row[1:]):
+        return table
+    is_last_row = np.arange(len(table)) == len(table) - 1
+    return table.without(is_last_row, "a total row")
 
 
 def count_classes(columns: Sequence[str]) -> list[str]:
-    """The columns' names, less the words that they share: `votes_ok` is `ok`."""
-    prefixes = (hints.shared_start([name[::step] for name in columns]) for step in (1, -1))
-    start, end = (len(re.sub(r"[^._: ]*$", "", prefix)) for prefix in prefixes)
-    short = [name[start : len(name) - end] for name in columns]
-    return short if all(short) else list(columns)
+    """Name the class of each column of counts, by dropping the words that all the columns share.
+
+    The columns keep their whole names if one of them would be left with nothing.
+
+    >>> count_classes(["votes_no_n", "votes_neutral_n"])
+    ['no', 'neutral']
+    """
+    prefix_length = _shared_words_length(columns)
+    suffix_length = _shared_words_length([name[::-1] for name in columns])
+    classes = [name[prefix_length : len(name) - suffix_length] for name in columns]
+    return classes if all(classes) else list(columns)
 
 
-_SHAPES = {"long": _long, "wide": _wide, "lists": _lists, "counts": _counts}
+def _shared_words_length(column_names: Sequence[str]) -> int:
+    """Count the characters of the whole words, with separators, that all these names start with."""
+    shared_prefix = hints.shared_start(column_names)
+    return len(_LAST_WORD.sub("", shared_prefix))
+
+
+def _statuses(table: Table, columns: Columns) -> np.ndarray:
+    """Return each row's status, such as `rejected`, or blanks if the table has no such column.
+
+    A column that is only called `status`, and never varies within an item, may hold a verdict on
+    the text itself. Then only `draft` and `discarded` are kept from it.
+    """
+    candidates = [name for name in table.matching(names.STATUS) if name not in columns.names()]
+    if not candidates:
+        return np.full(len(table), "", object)
+    column = candidates[0]
+    statuses = table[column]
+    if column_key(column) != "status":
+        return statuses
+    item_codes = codes_of(*(table[name] for name in columns.item or columns.text))
+    if cells.varies(statuses, item_codes):
+        return statuses
+    if table.says(column, "rejected", "tainted", "cancelled").any():
+        note = f"{column} never varies within an item; to obey it, name it answer_status"
+        table.account.notes.append(note)
+    return recode(statuses, lambda cell: cell if folded(cell) in ("draft", "discarded") else "")
+
+
+def _read_labels(table: Table, column: str, multi_label: bool) -> np.ndarray:
+    """Read each cell of a column as one label, or as a set of labels if `multi_label`."""
+    if multi_label:
+        return recode(table[column], as_set)
+    labels = recode(table[column], as_label)
+    return recode(labels, lambda label: _with_decimal_point(table, label))
+
+
+def _with_decimal_point(table: Table, cell: str) -> str:
+    """Turn a number such as `2,5` into `2.5`, if the table's file is separated by semicolons."""
+    if table.account.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
+        return cell.replace(",", ".")
+    return cell
+
+
+def _read_long(part: Export) -> _Judgements:
+    """Read a table in which each row is one judgement."""
+    labels = _read_labels(part.table, part.columns.label[0], part.multi_label)
+    return _Judgements(rows=np.arange(len(part.table)), labels=labels)
+
+
+def _read_wide(part: Export) -> _Judgements:
+    """Read a table with a column of labels per annotator, who is named after that column."""
+    label_columns = part.columns.label
+    labels = np.stack(
+        [_read_labels(part.table, column, part.multi_label) for column in label_columns], axis=1
+    )
+    is_judgement = labels != ""
+    if part.multi_label:  # An empty cell may count, as a set of nothing.
+        is_judgement[:] = True
+    rows, annotator_indices = np.nonzero(is_judgement)
+    annotators = np.array(label_columns, object)[annotator_indices]
+    return _Judgements(rows, labels[rows, annotator_indices], annotators)
+
+
+def _read_lists(part: Export) -> _Judgements:
+    """Read a table in which one cell lists all of a row's judgements.
+
+    The annotators come from a column of parallel lists if there is one, or else from the entries.
+    An entry with no status of its own has its row's.
+    """
+    table = part.table
+    label_cells = table[part.columns.label[0]]
+    entries_by_row = recode(label_cells, lambda cell: _parse_entries(cell, part.multi_label))
+    entry_counts = np.fromiter(map(len, entries_by_row), int)
+    rows = np.repeat(np.arange(len(table)), entry_counts)
+    entries = [entry for row_entries in entries_by_row for entry in row_entries]
+
+    labels = np.array([entry.label for entry in entries], object)
+    entry_statuses = np.array([entry.status for entry in entries], object)
+    row_statuses = _statuses(table, part.columns)
+    statuses = np.where(entry_statuses != "", entry_statuses, row_statuses[rows])
+
+    annotators = None
+    if part.columns.annotator:
+        annotators = _listed_annotators(table, part.columns.annotator, entry_counts)
+    elif any(entry.annotator is not None for entry in entries):
+        annotators = [entry.annotator or "" for entry in entries]
+    return _Judgements(rows, labels, annotators, statuses)
+
+
+def _listed_annotators(table: Table, column: str, label_counts: np.ndarray) -> list[str]:
+    """Flatten a column of lists of annotators into one name for each label.
+
+    `label_counts` has each row's number of labels. Rows with none are skipped, and a row that lists
+    another number of annotators is refused.
+    """
+    names_by_row = recode(table[column], split_list)
+    name_counts = np.fromiter(map(len, names_by_row), int)
+    has_labels = label_counts > 0
+    mismatched = has_labels & (label_counts != name_counts)
+    if mismatched.any():
+        row = mismatched.argmax()
+        raise WelError(
+            f"{table.place(row)}, lists {label_counts[row]} labels and {name_counts[row]}"
+            " annotators. Give each label its annotator, in the same order."
+        )
+    return [as_cell(name) for row_names in names_by_row[has_labels] for name in row_names]
+
+
+def _parse_entries(cell: str, multi_label: bool) -> list[_Entry]:
+    """Parse a cell that lists judgements, or maps each annotator to theirs."""
+    parsed = split_list(cell)
+    if isinstance(parsed, dict):
+        return [_parse_entry(answer, name, multi_label) for name, answer in parsed.items()]
+    return [_parse_entry(answer, None, multi_label) for answer in parsed]
+
+
+def _parse_entry(answer: Any, annotator: Any, multi_label: bool) -> _Entry:
+    """Parse one judgement: a bare answer, or a dict with fields such as `rater` and `label`.
+
+    `annotator` is the key that the judgement stood under, or None. It outranks the dict's field.
+    """
+    status = ""
+    if isinstance(answer, dict) and other_kind(answer) != "spans":
+        if annotator is None:
+            annotator = _field(answer, names.ANNOTATOR + names.USER)
+        status = as_cell(_field(answer, names.STATUS))
+        label_field = _field(answer, names.LABEL)
+        answer = answer.get("value") if label_field is None else label_field
+    if annotator is not None:
+        annotator = as_cell(annotator)
+    label = as_set(answer) if multi_label else as_label(answer)
+    return _Entry(annotator, label, status)
+
+
+def _field(record: dict[Any, Any], usual_names: Sequence[str]) -> Any:
+    """Return the value of the record's first key that has one of the usual names, or None."""
+    for key, value in record.items():
+        if column_key(str(key)) in usual_names:
+            return value
+    return None
+
+
+def _read_counts(part: Export) -> _Judgements:
+    """Read a table with a column of votes per class. Each count above zero is one judgement."""
+    table = part.table
+    count_columns = part.columns.counts
+    if len(count_columns) < 2:
+        raise WelError("--counts names one column per class. Repeat it for each class.")
+    votes_by_class = [
+        recode(table[column], functools.partial(_parse_count, table, column), float)
+        for column in count_columns
+    ]
+    votes = np.stack(votes_by_class, axis=1)  # [rows, classes]
+    classes = count_classes(count_columns)
+    rows, class_indices = np.nonzero(votes)
+    labels = np.array(classes, object)[class_indices]
+    if part.columns.annotator:
+        # One person's several marks are one answer, so each of them gets the whole set as a label.
+        row_has_several = (votes >= 1).sum(axis=1) > 1
+        is_one_of_several = row_has_several[rows]
+        is_marked = votes[rows[is_one_of_several]] > 0
+        labels[is_one_of_several] = ticked(dict(zip(classes, is_marked.T)))
+    return _Judgements(rows, labels, counts=votes[rows, class_indices])
+
+
+def _parse_count(table: Table, column: str, cell: str) -> float:
+    """Return the number of votes in a cell of this column, which has a number or a mark."""
+    word = folded(cell)
+    if word in MARKS:
+        return MARKS[word]
+    votes = number(_with_decimal_point(table, word))
+    if votes is None or not 0 <= votes < _MAX_COUNT:
+        raise WelError(
+            f'{table.place(table[column] == cell)}, has "{cell[:40]}" in {column}. A count is'
+            " a number from 0 up, such as 3 or 0.25."
+        )
+    return votes
+
+
+_SHAPE_READERS = {
+    "long": _read_long,
+    "wide": _read_wide,
+    "lists": _read_lists,
+    "counts": _read_counts,
+}
