@@ -6,96 +6,177 @@ import jax.numpy as jnp
 from jax import Array
 
 from wel_jax.models.families import families
-from wel_jax.models.layers import Architecture, Batch, Compute, Params, dropout
+from wel_jax.models.layers import (
+    DROPOUT_SITES_PER_LAYER,
+    Architecture,
+    Batch,
+    Compute,
+    Params,
+    dropout,
+)
 from wel_jax.models.precision import exact_if_float32
+
+_FIRST_TOKEN_POOLINGS = ("cls", "pooler")
 
 
 class Encoder(nn.Module):
     """Embeddings, layers and a head, whose parameters are `embeddings`, `layer_<i>` and `head`.
 
-    What all layers of a family use is under `shared`, and a trunk and its tops each have a copy.
+    Parameters that all layers of a family use are under `shared`. When the encoder is cut in two,
+    the trunk and its tops each have a copy of those.
     """
 
     architecture: Architecture
     classes: int = 0
-    """0 for no head."""
+    """The number of logits that the head gives, or 0 for no head."""
     pooling: str = "cls"
-    """Or `mean`, or `pooler`: `cls` and then a dense layer with tanh, as in transformers' BERT.
+    """How an item's token states become one vector.
 
-    Or `layers`: the means of up to four layers from the middle to the top, side by side.
+    `cls` takes the first token, and `mean` averages all tokens. `pooler` is `cls` followed by a
+    dense layer with tanh, as in transformers' BERT. `layers` concatenates the means of up to four
+    layers from the middle to the top.
     """
     compute: Compute = Compute()
     start: int | None = None
     """The first layer to run, on a trunk's states. None starts from tokens."""
     stop: int | None = None
+    """The first layer not to run. None runs to the end."""
     multi_label: bool = False
     """Whether each logit is the log-odds of a class of its own."""
     also: tuple[int, ...] = ()
-    """How many answers each further question has. Their logits, from `also`, follow in training."""
+    """The number of answers of each further question, which only training predicts."""
     windowed: bool = False
     """Whether an item may be several windows, which are encoded apart and pooled together."""
 
     @nn.compact
     def __call__(self, batch: Batch, seeds: Array | None = None) -> Array:
-        """Give [rows, slots, classes] logits, or with no head [rows, width, hidden] states.
+        """Encode a batch, pool each item, and apply the head if there is one.
 
-        With no head and the pooling `layers`, it gives [rows, slots, features].
+        Args:
+            batch: Rows of tokens, or of a trunk's states if `start` is set.
+            seeds: [rows] random uint32 values, which turn dropout on. None is for predicting.
 
-        `seeds`, a random word per row, turns dropout on.
+        Returns:
+            With a head, [rows, slots, classes] logits, followed in training by those of the `also`
+            questions. With no head, the [rows, width, hidden] token states, or for the pooling
+            `layers` the items' [rows, slots, features] vectors.
         """
-        family, depth = families()[self.architecture.family], self.architecture.layers
+        family = families()[self.architecture.family]
         if self.start is None:
-            x = family.Embeddings(self.architecture, name="embeddings")(batch)
-            x = dropout(x, seeds, 0, self.compute.dropout)
+            states = family.Embeddings(self.architecture, name="embeddings")(batch)
+            states = dropout(states, seeds, site=0, rate=self.compute.dropout)
         else:
-            x = batch.inputs.astype(jnp.float32)
-        layer = nn.remat(family.Layer) if self.compute.remat else family.Layer
-        shared = []
+            states = batch.inputs.astype(jnp.float32)
+
+        shared_inputs = []
         if hasattr(family, "Shared"):
-            shared = [family.Shared(self.architecture, name="shared")(x.shape[1])]
-        starting, by_first = batch.positions == 0, self.pooling in ("cls", "pooler")
-        tapped, means = {round(depth * k / 6) - 1 for k in range(3, 7)}, []
+            width = states.shape[1]
+            shared_inputs.append(family.Shared(self.architecture, name="shared")(width))
 
-        def mean(x: Array) -> Array:
-            pooled = jnp.where(starting, batch.slots, -1) if by_first else batch.slots
-            inside = jax.nn.one_hot(pooled, batch.starts.shape[1], axis=1)
-            with exact_if_float32(jnp.float32):
-                return inside @ x / jnp.maximum(inside.sum(-1, keepdims=True), 1)
+        starts_window = batch.positions == 0
+        attention_batch = batch
+        if self.windowed:
+            # Giving each window a slot of its own keeps attention inside the window.
+            attention_batch = batch._replace(slots=starts_window.cumsum(1))
 
-        apart = batch._replace(slots=starting.cumsum(1)) if self.windowed else batch
-        for i in range(depth)[self.start : self.stop]:
-            first_only = i == depth - 1 and self.classes > 0 and by_first and not self.windowed
-            module = layer(self.architecture, self.compute, i, first_only, name=f"layer_{i}")
+        # When only first tokens are pooled, the last layer skips the others, which pools them.
+        last_layer_pools = (
+            self.classes > 0 and self.pooling in _FIRST_TOKEN_POOLINGS and not self.windowed
+        )
+        layer_class = nn.remat(family.Layer) if self.compute.remat else family.Layer
+        depth = self.architecture.layers
+        layer_means = []
+        for index in range(depth)[self.start : self.stop]:
+            first_only = last_layer_pools and index == depth - 1
+            name = f"layer_{index}"
+            layer = layer_class(self.architecture, self.compute, index, first_only, name=name)
             with exact_if_float32(self.compute.dtype):
-                x = module(x, apart, seeds, *shared)
-            if self.pooling == "layers" and i in tapped:
-                means.append(mean(x))
-        if means:
-            x = jnp.concatenate(means, -1)
-        elif self.classes and (self.windowed or not by_first):
-            x = mean(x)
-        if not self.classes:
-            return x
+                states = layer(states, attention_batch, seeds, *shared_inputs)
+            if self.pooling == "layers" and index in _layers_to_pool(depth):
+                layer_means.append(self._average_per_item(states, batch, starts_window))
+
+        if layer_means:
+            states = jnp.concatenate(layer_means, axis=-1)
+        elif self.classes and not last_layer_pools:
+            states = self._average_per_item(states, batch, starts_window)
+        return self._apply_head(states, seeds) if self.classes else states
+
+    @nn.nowrap
+    def _average_per_item(self, states: Array, batch: Batch, starts_window: Array) -> Array:
+        """Average [rows, width, hidden] token states into [rows, slots, hidden] item vectors.
+
+        The poolings `cls` and `pooler` average only the first token of each of an item's windows,
+        which the [rows, width] mask `starts_window` marks. The others average all its tokens.
+        """
+        slots = batch.slots
+        if self.pooling in _FIRST_TOKEN_POOLINGS:
+            slots = jnp.where(starts_window, slots, -1)  # Like padding, -1 is in no item.
+        slot_count = batch.starts.shape[1]
+        membership = jax.nn.one_hot(slots, slot_count, axis=1)  # [rows, slots, width]
+        with exact_if_float32(jnp.float32):
+            totals = membership @ states
+            token_counts = membership.sum(-1, keepdims=True)
+            return totals / jnp.maximum(token_counts, 1)
+
+    @nn.nowrap
+    def _apply_head(self, vectors: Array, seeds: Array | None) -> Array:
+        """Turn [rows, slots, features] item vectors into logits.
+
+        In training, which is when there are dropout `seeds`, the logits of the further questions
+        (`also`) are appended to those of the classes.
+        """
         with exact_if_float32(jnp.float32):
             if self.pooling == "pooler":
-                x = jnp.tanh(nn.Dense(x.shape[-1], name="pooler")(x))
-            x = dropout(x, seeds, 3 * depth + 1, self.compute.dropout)
-            logits = nn.Dense(self.classes, name="head")(x)
+                vectors = jnp.tanh(nn.Dense(vectors.shape[-1], name="pooler")(vectors))
+            site_after_layers = DROPOUT_SITES_PER_LAYER * self.architecture.layers + 1
+            vectors = dropout(vectors, seeds, site_after_layers, self.compute.dropout)
+            logits = nn.Dense(self.classes, name="head")(vectors)
             if not self.also or seeds is None:
                 return logits
-            return jnp.concatenate([logits, nn.Dense(sum(self.also), name="also")(x)], -1)
+            further_logits = nn.Dense(sum(self.also), name="also")(vectors)
+            return jnp.concatenate([logits, further_logits], axis=-1)
+
+
+def _layers_to_pool(depth: int) -> set[int]:
+    """Return the indices of the layers at 3/6, 4/6, 5/6 and 6/6 of an encoder's depth.
+
+    >>> sorted(_layers_to_pool(12))
+    [5, 7, 9, 11]
+    """
+    return {round(depth * sixths / 6) - 1 for sixths in (3, 4, 5, 6)}
 
 
 def trunk_and_top(encoder: Encoder, layers: int) -> tuple[Encoder, Encoder]:
-    """Cut an encoder below its top `layers`. The top reads the trunk's states."""
-    cut = encoder.architecture.layers - layers
-    return encoder.clone(classes=0, stop=cut), encoder.clone(start=cut)
+    """Cut an encoder into a lower part, the trunk, and an upper part, the top.
+
+    Args:
+        encoder: A whole encoder.
+        layers: How many of its last layers go into the top.
+
+    Returns:
+        The trunk, which turns tokens into states, and the top, which turns those into logits.
+    """
+    first_top_layer = encoder.architecture.layers - layers
+    trunk = encoder.clone(classes=0, stop=first_top_layer)
+    top = encoder.clone(start=first_top_layer)
+    return trunk, top
 
 
 def own_params(part: Encoder, params: Params) -> Params:
-    """Those of a whole encoder's parameters that a trunk or a top uses."""
-    names = [f"layer_{i}" for i in range(part.architecture.layers)[part.start : part.stop]]
-    names += ["embeddings"] * (part.start is None) + ["head"] * (part.classes > 0)
-    names += ["also"] * bool(part.classes and part.also)
-    names += ["shared"] * ("shared" in params)
+    """Select the parameters that a trunk or a top uses.
+
+    Args:
+        part: A trunk or a top, from `trunk_and_top`.
+        params: The parameters of the whole encoder.
+    """
+    layer_indices = range(part.architecture.layers)[part.start : part.stop]
+    names = [f"layer_{index}" for index in layer_indices]
+    if part.start is None:
+        names.append("embeddings")
+    if part.classes > 0:
+        names.append("head")
+        if part.also:
+            names.append("also")
+    if "shared" in params:
+        names.append("shared")
     return {name: params[name] for name in names}

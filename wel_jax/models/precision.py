@@ -1,5 +1,6 @@
 """The number format that suits the device, and products that really are in that format."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -8,49 +9,94 @@ import jax.numpy as jnp
 from jax import Array
 from jax.experimental.layout import Layout, with_layout_constraint
 
+_AMPERE_COMPUTE_CAPABILITY = 8
+
 
 def compute_type(precision: str) -> Any:
-    """The dtype of a config's precision. `auto` is bfloat16 where that is native, else float32."""
+    """Return the dtype that a config's precision stands for.
+
+    Args:
+        precision: A dtype's name, or `auto`, which is bfloat16 on a device that computes in it
+            natively, and float32 on any other.
+    """
     if precision == "auto":
         precision = "bfloat16" if _has_bfloat16(jax.local_devices()[0]) else "float32"
     return jnp.dtype(precision)
 
 
 def _has_bfloat16(device: Any) -> bool:
-    """TPUs, GPUs from Ampere on, and CPUs with AVX-512 BF16, as Linux lists their features."""
+    """Tell whether a JAX device computes in bfloat16 natively.
+
+    TPUs do, and GPUs from Ampere on, and CPUs for which Linux lists the feature AVX-512 BF16.
+    """
+    if device.platform == "tpu":
+        return True
     if device.platform == "cpu":
-        features = Path("/proc/cpuinfo")
-        return features.exists() and "avx512_bf16" in features.read_text().split()
-    capability = str(getattr(device, "compute_capability", "0")).partition(".")[0]
-    return device.platform == "tpu" or (capability.isdigit() and int(capability) >= 8)
+        cpu_info = Path("/proc/cpuinfo")
+        return cpu_info.exists() and "avx512_bf16" in cpu_info.read_text().split()
+    capability = str(getattr(device, "compute_capability", "0"))  # Such as "8.6".
+    major_version = capability.partition(".")[0]
+    return major_version.isdigit() and int(major_version) >= _AMPERE_COMPUTE_CAPABILITY
 
 
-def exact_if_float32(dtype: Any) -> Any:
-    """A context for products. Without it, float32 means TF32 on a GPU and bfloat16 on a TPU."""
+def exact_if_float32(dtype: Any) -> AbstractContextManager[Any]:
+    """Return a context in which float32 matrix products are computed in full precision.
+
+    Without it, float32 means TF32 on a GPU and bfloat16 on a TPU.
+
+    Args:
+        dtype: The format that was asked for. Any but float32 gets the device's default precision.
+    """
     return jax.default_matmul_precision("highest" if dtype == jnp.float32 else "default")
 
 
 @jax.custom_vjp
 def half_product(x: Array, kernel: Array) -> Array:
-    """`x @ kernel` on a CPU, from and to float32, with it and its gradients made in bfloat16."""
-    return _forward(x, kernel)[0]
+    """Compute `x @ kernel` on a CPU, multiplying in bfloat16 for it and for its gradients.
+
+    Args:
+        x: [tokens, inputs], in float32.
+        kernel: [inputs, outputs], in float32.
+
+    Returns:
+        [tokens, outputs], in float32.
+    """
+    product, _ = _half_product_forward(x, kernel)
+    return product
 
 
-def _multiply(pattern: str, a: Array, b: Array) -> Array:
-    # XLA's CPU kernels for bfloat16 read rows and give float32. Left to itself, XLA folds a
-    # transpose into the product, which then runs in float32 or not at all.
-    a, b = (with_layout_constraint(x, Layout((0, 1))) for x in (a, b))
-    return jnp.einsum(pattern, a, b, preferred_element_type=jnp.float32)
+def _row_major_einsum(pattern: str, left: Array, right: Array) -> Array:
+    """Multiply two bfloat16 matrices into float32, with both laid out row by row in memory.
+
+    XLA's CPU kernels for bfloat16 read rows and give float32. Left to itself, XLA folds a
+    transpose into the product, which then runs in float32 or not at all.
+    """
+    row_major = Layout((0, 1))
+    left = with_layout_constraint(left, row_major)
+    right = with_layout_constraint(right, row_major)
+    return jnp.einsum(pattern, left, right, preferred_element_type=jnp.float32)
 
 
-def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    halves = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
-    return _multiply("ti,io->to", *halves), halves
+def _half_product_forward(inputs: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    """Return `inputs @ kernel` computed in bfloat16, and the rounded factors for the gradient."""
+    inputs = inputs.astype(jnp.bfloat16)
+    kernel = kernel.astype(jnp.bfloat16)
+    product = _row_major_einsum("ti,io->to", inputs, kernel)
+    return product, (inputs, kernel)
 
 
-def _backward(halves: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    (x, kernel), gradient = halves, gradient.astype(jnp.bfloat16)
-    return _multiply("to,io->ti", gradient, kernel), _multiply("it,to->io", x.T, gradient)
+def _half_product_backward(
+    factors: tuple[Array, Array], output_gradient: Array
+) -> tuple[Array, Array]:
+    """Return the gradients of `inputs @ kernel` for both factors, multiplying in bfloat16.
+
+    In the patterns, `t` is tokens, `i` is input features and `o` is output features.
+    """
+    inputs, kernel = factors
+    output_gradient = output_gradient.astype(jnp.bfloat16)
+    inputs_gradient = _row_major_einsum("to,io->ti", output_gradient, kernel)
+    kernel_gradient = _row_major_einsum("it,to->io", inputs.T, output_gradient)
+    return inputs_gradient, kernel_gradient
 
 
-half_product.defvjp(_forward, _backward)
+half_product.defvjp(_half_product_forward, _half_product_backward)

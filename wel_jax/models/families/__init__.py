@@ -1,4 +1,7 @@
-"""A file per family of encoders. `bert.py` shows what one defines, and a new one is found here."""
+"""One file per family of encoders. `bert.py` shows what a family defines.
+
+A new file in this package is found without being registered.
+"""
 
 import importlib
 import pkgutil
@@ -6,6 +9,6 @@ from types import ModuleType
 
 
 def families() -> dict[str, ModuleType]:
-    """Each family's module, by its file's name."""
-    names = (module.name for module in pkgutil.iter_modules(__path__))
+    """Import every module of this package, and return them by name, such as `bert`."""
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
     return {name: importlib.import_module(f"{__name__}.{name}") for name in names}

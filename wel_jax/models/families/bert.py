@@ -9,81 +9,172 @@ import numpy as np
 from jax import Array
 
 from wel_jax.models import naming
-from wel_jax.models.layers import Architecture, Batch, Block, Params, attend, dense, gelu
+from wel_jax.models.layers import (
+    AFTER_ATTENTION,
+    AFTER_FEED_FORWARD,
+    AFTER_VALUES,
+    Architecture,
+    Batch,
+    Block,
+    Params,
+    attend,
+    dense,
+    gelu,
+)
 
 MODEL_TYPES = ("bert", "roberta", "xlm-roberta", "camembert")
 
-LAYER = {name: f"attention.self.{name}" for name in ("query", "key", "value")}
-LAYER |= {"mix": "attention.output.dense", "mix_norm": "attention.output.LayerNorm"}
-LAYER |= {"up": "intermediate.dense", "down": "output.dense", "down_norm": "output.LayerNorm"}
-_TABLES = {"words": "word", "positions": "position", "types": "token_type"}
+LAYER_MODULES = {
+    "query": "attention.self.query",
+    "key": "attention.self.key",
+    "value": "attention.self.value",
+    "mix": "attention.output.dense",
+    "mix_norm": "attention.output.LayerNorm",
+    "up": "intermediate.dense",
+    "down": "output.dense",
+    "down_norm": "output.LayerNorm",
+}
+"""The name of each of a layer's modules here, mapped to its name in transformers."""
+
+_EMBEDDING_TABLES = {
+    "words": "embeddings.word_embeddings.weight",
+    "positions": "embeddings.position_embeddings.weight",
+    "types": "embeddings.token_type_embeddings.weight",
+}
 
 
-def rows(module: Any, name: str, index: Array) -> Array:
-    """Rows of a new table of the module's, whose length is its architecture's `name`."""
-    shape = getattr(module.architecture, name), module.architecture.hidden
-    table = module.param(name, nn.initializers.normal(0.02), shape)
+def embed(module: Any, table_name: str, ids: Array) -> Array:
+    """Add a table of embeddings to a Flax module's parameters, and look ids up in it.
+
+    Args:
+        module: The module that is being called. It has an `architecture`.
+        table_name: `words`, `positions` or `types`. It names the parameter, and the field of the
+            architecture that gives the table's number of rows.
+        ids: [rows, width] indices into the table.
+
+    Returns:
+        [rows, width, hidden]
+    """
+    table_rows = getattr(module.architecture, table_name)
+    shape = (table_rows, module.architecture.hidden)
+    table = module.param(table_name, nn.initializers.normal(0.02), shape)
     # Clipping sends a pair's second type to the only one that RoBERTa has.
-    return jnp.take(table, index, axis=0, mode="clip")
+    return jnp.take(table, ids, axis=0, mode="clip")
 
 
 class Embeddings(nn.Module):
-    """A batch's tokens as [rows, width, hidden] states."""
+    """BERT's input layer."""
 
     architecture: Architecture
 
     @nn.compact
     def __call__(self, batch: Batch) -> Array:
-        x = rows(self, "words", batch.inputs) + rows(self, "positions", batch.positions)
-        x = x + rows(self, "types", batch.types) if self.architecture.types else x
-        return nn.LayerNorm(self.architecture.epsilon, name="norm")(x)
+        """Sum and normalise each token's embeddings, into [rows, width, hidden] states."""
+        states = embed(self, "words", batch.inputs) + embed(self, "positions", batch.positions)
+        if self.architecture.types:
+            states = states + embed(self, "types", batch.types)
+        return nn.LayerNorm(self.architecture.epsilon, name="norm")(states)
 
 
 class Layer(Block):
-    """One transformer layer, from and to [rows, width, hidden] states."""
+    """One of BERT's transformer layers."""
 
     @nn.compact
-    def __call__(self, x: Array, batch: Batch, seeds: Array | None, bias: Any = None) -> Array:
-        sizes, (dtype, _, fused, _) = self.architecture, self.compute
+    def __call__(
+        self, states: Array, batch: Batch, seeds: Array | None, bias: Array | None = None
+    ) -> Array:
+        """Apply self-attention within each item, and then the feed-forward network.
 
-        def heads(name: str, x: Array) -> Array:
-            return dense(x, sizes.hidden, dtype, name).reshape(*x.shape[:2], sizes.heads, -1)
+        Args:
+            states: [rows, width, hidden] token states.
+            batch: The batch that they belong to, whose `slots` say which item each token is in.
+            seeds: [rows] seeds for dropout, or None for no dropout.
+            bias: None, or a [1, heads, width, width] bias on the attention scores.
 
-        key, value, asking = heads("key", x), heads("value", x), batch.slots
+        Returns:
+            [rows, width, hidden], or if `first_only` the first tokens: [rows, slots, hidden].
+        """
+        key = self._project_to_heads(states, "key")
+        value = self._project_to_heads(states, "value")
         # Dropping a key's value per head is attention dropout with one mask for all queries,
         # which fused kernels allow.
-        value = self.dropped(value, seeds, 1)
+        value = self.apply_dropout(value, seeds, AFTER_VALUES)
+
+        query_slots = batch.slots
         if self.first_only:
-            x, asking = self.asked(x, batch), jnp.take_along_axis(asking, batch.starts, axis=1)
-            bias = None if bias is None else jnp.moveaxis(bias[0][:, batch.starts], 0, 1)
-        mask = asking[:, :, None] == batch.slots[:, None, :]
-        mixed = attend(heads("query", x), key, value, mask, fused, bias)
-        return after_attention(self, x, mixed.reshape(x.shape), seeds)
+            # Only first tokens make queries. They still attend to all tokens of their items.
+            states = self.select_output_tokens(states, batch)
+            query_slots = jnp.take_along_axis(batch.slots, batch.starts, axis=1)
+            if bias is not None:
+                first_token_bias = bias[0][:, batch.starts]  # [heads, rows, slots, width]
+                bias = jnp.moveaxis(first_token_bias, 0, 1)
+        same_item = query_slots[:, :, None] == batch.slots[:, None, :]
+        query = self._project_to_heads(states, "query")
+        attended = attend(query, key, value, same_item, self.compute.fused, bias)
+        return finish_layer(self, states, attended.reshape(states.shape), seeds)
+
+    @nn.nowrap
+    def _project_to_heads(self, states: Array, name: str) -> Array:
+        """Apply the dense layer `name`, and split its output into [rows, tokens, heads, size]."""
+        rows, tokens, _ = states.shape
+        projected = dense(states, self.architecture.hidden, self.compute.dtype, name)
+        return projected.reshape(rows, tokens, self.architecture.heads, -1)
 
 
-def after_attention(layer: Block, x: Array, mixed: Array, seeds: Array | None) -> Array:
-    """The rest of a layer: two updates of its input `x`, each followed by a norm."""
-    sizes, dtype = layer.architecture, layer.compute.dtype
+def finish_layer(layer: Block, states: Array, attended: Array, seeds: Array | None) -> Array:
+    """Run the part of a BERT layer that follows attention.
 
-    def add(name: str, x: Array, update: Array, site: int) -> Array:
-        update = layer.dropped(dense(update, sizes.hidden, dtype, name), seeds, site)
-        return nn.LayerNorm(sizes.epsilon, name=f"{name}_norm")(x + update.astype(x.dtype))
+    First the attention's output is projected and added to the states, and then the feed-forward
+    network's output is. Each sum is normalised.
 
-    x = add("mix", x, mixed, 2)
-    return add("down", x, gelu(dense(x, sizes.intermediate, dtype, "up")), 3)
+    Args:
+        layer: The layer that is being called, which gets the parameters.
+        states: The layer's [rows, tokens, hidden] input.
+        attended: The attention's [rows, tokens, hidden] output, with its heads side by side.
+        seeds: [rows] seeds for dropout, or None for no dropout.
+
+    Returns:
+        The layer's [rows, tokens, hidden] output.
+    """
+    sizes = layer.architecture
+    dtype = layer.compute.dtype
+
+    update = dense(attended, sizes.hidden, dtype, "mix")
+    update = layer.apply_dropout(update, seeds, AFTER_ATTENTION)
+    states = nn.LayerNorm(sizes.epsilon, name="mix_norm")(states + update.astype(states.dtype))
+
+    expanded = gelu(dense(states, sizes.intermediate, dtype, "up"))
+    update = dense(expanded, sizes.hidden, dtype, "down")
+    update = layer.apply_dropout(update, seeds, AFTER_FEED_FORWARD)
+    return nn.LayerNorm(sizes.epsilon, name="down_norm")(states + update.astype(states.dtype))
 
 
 def architecture(config: Any) -> Architecture:
-    """The sizes in a transformers config. A variant that is not built here is a `ValueError`."""
-    positions = getattr(config, "position_embedding_type", "absolute")
-    if (config.hidden_act, positions) != ("gelu", "absolute"):
-        raise ValueError(f"{config.model_type} with {config.hidden_act} and {positions} positions")
-    usable = config.max_position_embeddings - _first_position(config)
-    return sizes(config, usable, config.type_vocab_size)
+    """Read the sizes of a BERT or RoBERTa model from its config.
+
+    Args:
+        config: The model's transformers config.
+
+    Raises:
+        ValueError: If the model is a variant that is not built here. The message describes it.
+    """
+    position_type = getattr(config, "position_embedding_type", "absolute")
+    if config.hidden_act != "gelu" or position_type != "absolute":
+        raise ValueError(
+            f"{config.model_type} with {config.hidden_act} and {position_type} positions"
+        )
+    usable_positions = config.max_position_embeddings - _first_position(config)
+    return read_sizes(config, usable_positions, config.type_vocab_size)
 
 
-def sizes(config: Any, positions: int, types: int) -> Architecture:
-    """The architecture of a config that has BERT's names for the other sizes."""
+def read_sizes(config: Any, positions: int, types: int) -> Architecture:
+    """Build an `Architecture` from a config that uses BERT's names for its sizes.
+
+    Args:
+        config: A transformers config.
+        positions: The number of positions that tokens can take.
+        types: The number of token types, or 0 if the model has none.
+    """
     return Architecture(
         layers=config.num_hidden_layers,
         heads=config.num_attention_heads,
@@ -97,33 +188,66 @@ def sizes(config: Any, positions: int, types: int) -> Architecture:
 
 
 def from_hugging_face(tensors: Mapping[str, np.ndarray], config: Any) -> Params:
-    """The encoder's parameters, from a checkpoint's tensors. A missing one is a `KeyError`."""
-    params = naming.gathered(tensors, _names(config), "bert|roberta")
-    return shifted(params, -_first_position(config))
+    """Convert a BERT or RoBERTa checkpoint to the encoder's parameters.
+
+    Args:
+        tensors: The checkpoint's tensors, by name.
+        config: The model's transformers config.
+
+    Raises:
+        KeyError: If a tensor is missing.
+    """
+    params = naming.gathered(tensors, _array_names(config), base="bert|roberta")
+    return shift_positions(params, -_first_position(config))
 
 
 def to_hugging_face(params: Params, config: Any) -> dict[str, np.ndarray]:
-    """The tensors of transformers' base model, less its pooler."""
-    return naming.scattered(shifted(params, _first_position(config)), _names(config))
+    """Convert the encoder's parameters to the tensors of transformers' base model, less its pooler.
+
+    Args:
+        params: The encoder's parameters.
+        config: The model's transformers config.
+    """
+    params = shift_positions(params, _first_position(config))
+    return naming.scattered(params, _array_names(config))
 
 
-def shifted(params: Params, by: int) -> Params:
-    """The parameters with so many unused rows put before the positions, or taken away."""
-    table = np.pad(params["embeddings"]["positions"], [(max(by, 0), 0), (0, 0)])[max(-by, 0) :]
-    return {**params, "embeddings": {**params["embeddings"], "positions": table}}
+def shift_positions(params: Params, rows: int) -> Params:
+    """Return a copy of the parameters with rows added to or removed from the position table.
+
+    Here positions count from 0, while some checkpoints leave the first rows of the table unused.
+
+    Args:
+        params: The encoder's parameters.
+        rows: How many rows of zeros to put at the start, or if negative, how many to remove there.
+    """
+    table = params["embeddings"]["positions"]
+    table = np.pad(table, [(rows, 0), (0, 0)]) if rows >= 0 else table[-rows:].copy()
+    embeddings = {**params["embeddings"], "positions": table}
+    return {**params, "embeddings": embeddings}
 
 
 def embedding_names(*tables: str) -> naming.Names:
-    """The names of these tables and of their norm."""
-    yield from ((f"embeddings/{x}", f"embeddings.{_TABLES[x]}_embeddings.weight") for x in tables)
+    """Yield the Flax path and the transformers name of each array in the embedding layer.
+
+    Args:
+        tables: Those of `words`, `positions` and `types` that the model has.
+    """
+    for table in tables:
+        yield f"embeddings/{table}", _EMBEDDING_TABLES[table]
     yield from naming.of_modules({"embeddings/norm": "embeddings.LayerNorm"})
 
 
-def _names(config: Any) -> naming.Names:
-    layers = naming.in_layers(config.num_hidden_layers, "encoder.layer", LAYER)
-    return [*embedding_names(*_TABLES), *naming.of_modules(layers)]
+def _array_names(config: Any) -> naming.Names:
+    """Yield the Flax path and the transformers name of each of BERT's arrays."""
+    yield from embedding_names("words", "positions", "types")
+    modules = naming.repeat_for_layers(config.num_hidden_layers, "encoder.layer", LAYER_MODULES)
+    yield from naming.of_modules(modules)
 
 
 def _first_position(config: Any) -> int:
-    """RoBERTa numbers its positions from the one after the padding index."""
+    """Return the row of a checkpoint's position table that a text's first token uses.
+
+    BERT starts at 0. RoBERTa numbers its positions from the one after the padding index.
+    """
     return 0 if config.model_type == "bert" else config.pad_token_id + 1
