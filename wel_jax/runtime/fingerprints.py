@@ -15,60 +15,102 @@ from jax.extend import core
 
 from wel_jax.errors import Fault, function_name
 
+_CHUNK_BYTES = 2**22
+_VALUES_KEPT = 32
+# As in "<function f at 0x7f3a>". It differs from one process to the next.
+_MEMORY_ADDRESS = re.compile(r" at 0x\w+")
+# In the text of a JAX program, neither an address nor a function's name affects the result.
+_MEMORY_ADDRESS_OR_NAME = re.compile(r" at 0x\w+|name=\S+")
+
 
 def of_files(paths: Iterable[Path]) -> int:
-    """A checksum of the files' content, in the order given."""
+    """Return one CRC-32 checksum of the content of some files.
+
+    Args:
+        paths: The files. Their order matters, and their names do not.
+    """
     checksum = 0
     for path in paths:
         with path.open("rb") as file:
-            while chunk := file.read(2**22):
+            chunk = file.read(_CHUNK_BYTES)
+            while chunk:
                 checksum = zlib.crc32(chunk, checksum)
+                chunk = file.read(_CHUNK_BYTES)
     return checksum
 
 
 def of_arrays(*arrays: np.ndarray) -> int:
-    """A checksum of arrays, to the precision on which machines agree."""
-    return zlib.crc32(b"".join(np.asarray(x, float).round(4).tobytes() for x in arrays))
+    """Return one CRC-32 checksum of arrays, rounded to the four decimals on which machines agree.
+
+    Args:
+        arrays: Arrays of numbers, of any shapes.
+
+    >>> of_arrays(np.array([0.5])) == of_arrays(np.array([0.500001]))
+    True
+    """
+    rounded_bytes = [np.asarray(array, float).round(4).tobytes() for array in arrays]
+    return zlib.crc32(b"".join(rounded_bytes))
 
 
 def of_function(
     function: Callable[..., Any], traced: Callable[..., Any], *sample: Any, finite: str = ""
-) -> Any:
-    """What a function computes, as JSON.
+) -> dict[str, Any]:
+    """Record what a user's function computes, so that `same_function` can recognise it later.
 
     Args:
         function: The user's function.
-        traced: A new function that calls it, and gives an array. JAX remembers what it traced
-            of any older one, with the constants of that time.
+        traced: A wrapper that calls it and returns an array. It must be newly made, because JAX
+            remembers what it traced of any older one, with the constants of that time.
         sample: Arguments for `traced`.
-        finite: If the result must be finite, the words for where it was not.
+        finite: If not empty, the result must be finite. The text describes the sample, and ends
+            the error message "gives nan ...".
+
+    Returns:
+        JSON values: the name and hash of the function's `source`, the version of `jax`, a hash of
+        the traced `program`, and the first `values` that it gives for the sample.
+
+    Raises:
+        Fault: If the result must be finite, and is not.
     """
     with jax.default_matmul_precision("highest"):
-        program, values = of_program(traced, *sample), np.asarray(jax.jit(traced)(*sample), float)
-    if (broken := ~np.isfinite(values)).any() and finite:
-        raise Fault(f"gives {values[broken][0]} {finite}")
-    first = np.nan_to_num(values.ravel()[:32]).tolist()
+        program = of_program(traced, *sample)
+        values = np.asarray(jax.jit(traced)(*sample), float).ravel()
+    non_finite_values = values[~np.isfinite(values)]
+    if finite and non_finite_values.size:
+        raise Fault(f"gives {non_finite_values[0]} {finite}")
     return {
-        "source": _source(function),
+        "source": _describe_source(function),
         "jax": jax.__version__,
         "program": program,
-        "values": first,
+        "values": np.nan_to_num(values[:_VALUES_KEPT]).tolist(),
     }
 
 
 def of_program(traced: Callable[..., Any], *sample: Any) -> str:
-    """A hash of the operations and the constants that a function traces to."""
+    """Return a hash of the operations and the constants that JAX traces a function to.
+
+    Args:
+        traced: The function. It must be newly made, since JAX remembers what it has traced.
+        sample: Arguments to trace it with.
+    """
     program = jax.make_jaxpr(traced)(*sample)
-    digest = hashlib.sha256(re.sub(r" at 0x\w+|name=\S+", "", str(program)).encode())
-    for constant in _constants(program):
-        if jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key):
+    program_text = _MEMORY_ADDRESS_OR_NAME.sub("", str(program))
+    digest = hashlib.sha256(program_text.encode())
+    for constant in _find_constants(program):
+        is_random_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+        if is_random_key:  # NumPy cannot read a key, only the numbers in it.
             constant = jax.random.key_data(constant)
         digest.update(np.asarray(constant).tobytes())
     return digest.hexdigest()[:16]
 
 
 def same_function(old: Mapping[str, Any] | str, new: Mapping[str, Any]) -> bool:
-    """Compare two results of `of_function`. The earliest folders recorded only the source."""
+    """Tell whether two fingerprints are of functions that compute the same thing.
+
+    Args:
+        old: A saved result of `of_function`. The earliest folders hold only its `source` string.
+        new: A result of `of_function` for the function as it is now.
+    """
     if isinstance(old, str):
         return old == new["source"]
     # Another JAX writes the same computation another way, and then only the values can tell.
@@ -77,27 +119,37 @@ def same_function(old: Mapping[str, Any] | str, new: Mapping[str, Any]) -> bool:
     return np.allclose(old["values"], new["values"], rtol=1e-3, atol=1e-5)
 
 
-def _constants(part: Any) -> Iterator[Any]:
-    """The arrays in a program and in those that it calls, which its text leaves out."""
-    if isinstance(part, tuple | list):
-        for inner in part:
-            yield from _constants(inner)
-    elif isinstance(part, core.Literal):
-        yield part.val
-    elif hasattr(part, "eqns"):
-        yield from getattr(part, "consts", ())
-        for equation in part.eqns:
-            yield from _constants([*equation.invars, *equation.params.values()])
+def _find_constants(node: Any) -> Iterator[Any]:
+    """Yield the constants in a JAX program (a jaxpr) and in the programs that it calls.
+
+    A program's text leaves its constant arrays out. `node` is a program or any part of one.
+    """
+    if isinstance(node, tuple | list):
+        for child in node:
+            yield from _find_constants(child)
+    elif isinstance(node, core.Literal):
+        yield node.val
+    elif hasattr(node, "eqns"):  # A program, whose equations may have further ones as params.
+        yield from getattr(node, "consts", ())
+        for equation in node.eqns:
+            yield from _find_constants([*equation.invars, *equation.params.values()])
 
 
-def _source(function: Any) -> str:
-    if type(function) is functools.partial and not (function.args or function.keywords):
+def _describe_source(function: Any) -> str:
+    """Return a function's name and a short hash of its source code, as `name#hash`.
+
+    One of optax's functions is described by its name alone. If there is no source code, as for a
+    `functools.partial` with arguments, the function's `repr` is hashed.
+    """
+    if type(function) is functools.partial and not function.args and not function.keywords:
         function = function.func
     name = "partial" if type(function) is functools.partial else function_name(function)
-    if (getattr(function, "__module__", "") or "").startswith("optax"):
+    module_name = getattr(function, "__module__", None) or ""
+    if module_name.startswith("optax"):
         return name
     try:
         source = inspect.getsource(function)
     except (OSError, TypeError):
-        source = re.sub(r" at 0x\w+", "", repr(function))
-    return f"{name}#{hashlib.sha256(source.encode()).hexdigest()[:8]}"
+        source = _MEMORY_ADDRESS.sub("", repr(function))
+    source_hash = hashlib.sha256(source.encode()).hexdigest()[:8]
+    return f"{name}#{source_hash}"

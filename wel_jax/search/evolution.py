@@ -1,11 +1,15 @@
-"""evosax strategies on a softmax-parameterised simplex, compiled for a block of problems."""
+"""Searching for the members' weights with evosax strategies, many problems at a time.
+
+A strategy proposes unconstrained vectors, called solutions. The softmax of a solution is a set of
+weights, so every candidate is non-negative and sums to 1.
+"""
 
 import functools
 import importlib
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,154 +23,310 @@ from wel_jax.losses import Loss
 from wel_jax.runtime import devices
 from wel_jax.search.objective import Problems, SplitArrays, joint_loss
 
-STRATEGIES = {"sep_cma_es": "Sep_CMA_ES", "cma_es": "CMA_ES", "snes": "SNES", "pso": "PSO"}
-STRATEGIES["de"] = "DifferentialEvolution"
+STRATEGIES = {
+    "sep_cma_es": "Sep_CMA_ES",
+    "cma_es": "CMA_ES",
+    "snes": "SNES",
+    "pso": "PSO",
+    "de": "DifferentialEvolution",
+}
+"""Each built-in strategy's name in a config, mapped to its class in `evosax.algorithms`."""
 
-_WANTED = (
+_REMEDY = (
     "It must map (population_size, solution) to an evosax algorithm, or to one and its params."
     " See docs/parts.md."
 )
+_STARTING_SPREAD = 2
+"""The standard deviation of a first population around its centre."""
+
+
+class _Strategy(NamedTuple):
+    """An evosax algorithm, and the params that each of its methods takes."""
+
+    algorithm: Any
+    params: Any
 
 
 def evolves(plan: SearchPlan) -> bool:
-    """Whether the plan's optimiser is an evosax strategy."""
+    """Tell whether a search uses an evosax strategy, either a built-in one or the user's own.
+
+    Args:
+        plan: The search's settings.
+    """
     return callable(plan.optimiser) or plan.optimiser in STRATEGIES
 
 
 def evolve(
     terms: tuple[Loss, ...], split: SplitArrays, problems: Problems, plan: SearchPlan
 ) -> np.ndarray:
-    """Solve all problems with the plan's evosax strategy, and give the [problems, members] weights.
+    """Find the best weights of the members for each problem, with the plan's evosax strategy.
 
     Problems go in blocks whose size depends on the stack alone. So there is one compilation,
     and memory does not grow with the grid.
+
+    Args:
+        terms: The losses whose weighted sum is minimised.
+        split: The members' probabilities and the targets to score them on.
+        problems: Each problem's coefficients of the terms, starting weights and seed.
+        plan: The strategy, its population size and the number of generations.
+
+    Returns:
+        [problems, members] weights.
     """
-    rehearse(plan.optimiser, plan.population, len(split.probs))
-    on_cpu, mesh = jax.default_backend() == "cpu", devices.mesh_for(1)
-    # On a CPU a block's probabilities should stay in the cache.
-    cells = (2**19 if on_cpu else 2**26) // (plan.population * split.probs[0].size)
-    block = int(np.clip(cells, 1, 16 if on_cpu else 256)) * mesh.size
-    program = _compile(plan.optimiser, terms, plan.population, len(split.probs), mesh)
-    placed = devices.place(split, mesh, PartitionSpec())
-    count = len(problems.seed)
+    members = len(split.probs)
+    rehearse(plan.optimiser, plan.population, members)
+    on_cpu = jax.default_backend() == "cpu"
+    mesh = devices.mesh_for(1)
+    block_size = _problems_per_device(split, plan.population, on_cpu) * mesh.size
+    search = _compile(plan.optimiser, terms, plan.population, members, mesh)
+    split_on_devices = devices.place(split, mesh, PartitionSpec())
+    problem_count = len(problems.seed)
 
-    def solve(first: int) -> np.ndarray:
-        rows = np.minimum(np.arange(first, first + block), count - 1)
-        chunk = devices.place(Problems(*(x[rows] for x in problems)), mesh, PartitionSpec("rows"))
-        return devices.fetch(program(placed, chunk, np.int32(plan.generations)))
+    def solve_block(first_row: int) -> np.ndarray:
+        """Solve the `block_size` problems from `first_row` on, repeating the last to fill up."""
+        rows = np.minimum(np.arange(first_row, first_row + block_size), problem_count - 1)
+        block = Problems(problems.coefs[rows], problems.start[rows], problems.seed[rows])
+        block = devices.place(block, mesh, PartitionSpec("rows"))
+        return devices.fetch(search(split_on_devices, block, np.int32(plan.generations)))
 
-    blocks = [solve(0)]  # The first compiles.
+    weights = [solve_block(0)]  # The first block runs alone, because it compiles the search.
     # XLA runs arrays this small on one core, so threads give the other cores a block each.
-    with ThreadPoolExecutor(devices.cores() if on_cpu and mesh.size == 1 else 1) as pool:
-        blocks += pool.map(solve, range(block, count, block))
-    return np.concatenate(blocks)[:count]
+    threads = devices.cores() if on_cpu and mesh.size == 1 else 1
+    with ThreadPoolExecutor(threads) as pool:
+        weights.extend(pool.map(solve_block, range(block_size, problem_count, block_size)))
+    return np.concatenate(weights)[:problem_count]
+
+
+def _problems_per_device(split: SplitArrays, population: int, on_cpu: bool) -> int:
+    """Choose how many problems one device solves at once, from the probabilities that each needs.
+
+    The limits are lower on a CPU, where a block's probabilities should stay in the cache.
+    """
+    most_probabilities = 2**19 if on_cpu else 2**26
+    most_problems = 16 if on_cpu else 256
+    probabilities_per_problem = population * split.probs[0].size
+    return int(np.clip(most_probabilities // probabilities_per_problem, 1, most_problems))
 
 
 def _weights_by_rank(population: Array, fitness: Array, state: Any, params: Any) -> Array:
-    """evosax's rank weights, by counting where it sorts, which compiles far faster.
+    """Give each candidate the weight of its rank, where the lowest `fitness` ranks first.
 
-    Tied candidates take distinct ranks, so the weights keep their sum where F1 is flat.
+    This is a `fitness_shaping_fn` for evosax. A rank is found by counting the candidates that are
+    ahead, which compiles far faster than evosax's own sorting. Of tied candidates the earlier one
+    is ahead, so the ranks are distinct and the weights keep their sum where F1 is flat.
     """
-    order = np.arange(len(fitness))
-    own = fitness[:, None]
-    ahead = jnp.where(order[:, None] > order, own >= fitness, own > fitness)
-    return params.weights[ahead.sum(1)]
+    indices = np.arange(len(fitness))
+    # Each matrix is [candidate, rival].
+    rival_is_earlier = indices[:, None] > indices
+    candidate_fitness = fitness[:, None]
+    rival_is_as_good = candidate_fitness >= fitness
+    rival_is_better = candidate_fitness > fitness
+    rival_is_ahead = jnp.where(rival_is_earlier, rival_is_as_good, rival_is_better)
+    ranks = rival_is_ahead.sum(1)
+    return params.weights[ranks]
 
 
 def built_in(name: str, population_size: int, solution: np.ndarray) -> Any:
-    """One of the `STRATEGIES`, with evosax's default parameters."""
+    """Create the evosax algorithm of a built-in strategy.
+
+    Args:
+        name: A key of `STRATEGIES`.
+        population_size: The number of candidates in each generation.
+        solution: [members]: an example, from which evosax takes the shape of a candidate.
+    """
     # Importing evosax starts the JAX backend, so it waits until the devices are configured.
     from evosax import algorithms
 
-    ranked = {} if name in ("pso", "de") else {"fitness_shaping_fn": _weights_by_rank}
-    return getattr(algorithms, STRATEGIES[name])(population_size, solution, **ranked)
+    algorithm_class = getattr(algorithms, STRATEGIES[name])
+    if name in ("pso", "de"):  # These two do not weight their candidates by rank.
+        return algorithm_class(population_size, solution)
+    return algorithm_class(population_size, solution, fitness_shaping_fn=_weights_by_rank)
 
 
-def _strategy(part: Any, population: int, members: int) -> tuple[Any, Any]:
-    """An evosax algorithm and its params."""
-    make = part if callable(part) else functools.partial(built_in, part)
-    # Some algorithms take other arguments between these two.
-    named = {"population_size", "solution"} <= {*inspect.signature(make).parameters}
-    given: dict[str, Any] = {
-        "population_size": population,
-        "solution": np.zeros(members, np.float32),
-    }
-    made = make(**given) if named else make(*given.values())
-    strategy, params = made if isinstance(made, tuple) else (made, None)
-    if not hasattr(strategy, "ask"):
-        raise Fault(f"returns a {type(strategy).__name__}")
-    return strategy, strategy.default_params if params is None else params
+def _make_strategy(optimiser: Any, population: int, members: int) -> _Strategy:
+    """Create the evosax algorithm and params for a config's `search.optimiser`.
+
+    That is a key of `STRATEGIES`, or the user's function, which returns an algorithm or a pair of
+    an algorithm and its params. Without params, the algorithm's defaults are used.
+    """
+    create = optimiser if callable(optimiser) else functools.partial(built_in, optimiser)
+    solution = np.zeros(members, np.float32)
+    argument_names = inspect.signature(create).parameters
+    # Some algorithms take other arguments between these two, so names are used where they fit.
+    if "population_size" in argument_names and "solution" in argument_names:
+        created = create(population_size=population, solution=solution)
+    else:
+        created = create(population, solution)
+
+    algorithm, params = created if isinstance(created, tuple) else (created, None)
+    if not hasattr(algorithm, "ask"):
+        raise Fault(f"returns a {type(algorithm).__name__}")
+    if params is None:
+        params = algorithm.default_params
+    return _Strategy(algorithm, params)
+
+
+def _random_key(seed: Array, counter: Array | int) -> Array:
+    """Make the random key number `counter` of a uint32 seed.
+
+    Any two 32-bit words make a key. Splitting one would be a fifth of the time to compile.
+    """
+    words = jnp.stack([seed, jnp.asarray(counter, jnp.uint32)])
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def _initial_state(
+    strategy: _Strategy, fitness: Callable[[Array], Array], centre: Array, seed: Array
+) -> Any:
+    """Create the evosax state from which a strategy starts to search around `centre`.
+
+    An algorithm that keeps a population gets random solutions near the centre, and their fitness.
+    One that keeps several distributions gets a random mean for each. Any other gets the centre as
+    its mean.
+    """
+    from evosax.algorithms.population_based.base import PopulationBasedAlgorithm
+
+    algorithm, params = strategy
+    key = _random_key(seed, 0)
+
+    def sample_near_centre(count: int) -> Array:
+        """Draw [count, members] solutions from a normal distribution around the centre."""
+        return centre[None] + _STARTING_SPREAD * jax.random.normal(key, (count, len(centre)))
+
+    if isinstance(algorithm, PopulationBasedAlgorithm):
+        population = sample_near_centre(algorithm.population_size)
+        return algorithm.init(key, population, fitness(population), params)
+    distributions = getattr(algorithm, "num_populations", 0)
+    if distributions:
+        return algorithm.init(key, sample_near_centre(distributions), params)
+    return algorithm.init(key, centre, params)
 
 
 def _minimise(
-    strategy: Any, params: Any, fitness: Any, centre: Array, seed: Array, generations: Any
+    strategy: _Strategy,
+    fitness: Callable[[Array], Array],
+    centre: Array,
+    seed: Array,
+    generations: Array | int,
 ) -> Any:
-    """A strategy's state after some generations, from a centre."""
-    from evosax.algorithms.population_based.base import PopulationBasedAlgorithm
+    """Run a strategy for some generations, and return its last evosax state.
 
-    def key(counter: Any) -> Array:
-        # Any two words make a key. Splitting one would be a fifth of the time to compile.
-        words = jnp.stack([seed, jnp.asarray(counter, jnp.uint32)])
-        return jax.random.wrap_key_data(words, impl="threefry2x32")
+    Args:
+        strategy: The algorithm and its params.
+        fitness: Maps [population, members] solutions to [population] losses.
+        centre: The [members] solution to start around.
+        seed: A uint32, from which all random keys are made.
+        generations: How many times to propose and score a population.
+    """
+    algorithm, params = strategy
 
-    def generation(index: Array, state: Any) -> Any:
-        solutions, state = strategy.ask(key(2 * index + 1), state, params)
-        return strategy.tell(key(2 * index + 2), solutions, fitness(solutions), state, params)[0]
+    def run_generation(index: Array, state: Any) -> Any:
+        """Ask the algorithm for solutions, tell it their losses, and return its new state."""
+        ask_key = _random_key(seed, 2 * index + 1)
+        solutions, state = algorithm.ask(ask_key, state, params)
+        tell_key = _random_key(seed, 2 * index + 2)
+        state, _metrics = algorithm.tell(tell_key, solutions, fitness(solutions), state, params)
+        return state
 
-    def around(count: int) -> Array:
-        return centre[None] + 2 * jax.random.normal(key(0), (count, len(centre)))
-
-    if isinstance(strategy, PopulationBasedAlgorithm):
-        first = around(strategy.population_size)
-        state = strategy.init(key(0), first, fitness(first), params)
-    else:
-        several = getattr(strategy, "num_populations", 0)
-        state = strategy.init(key(0), around(several) if several else centre, params)
-    return jax.lax.fori_loop(0, generations, generation, state)
+    state = _initial_state(strategy, fitness, centre, seed)
+    return jax.lax.fori_loop(0, generations, run_generation, state)
 
 
 @functools.lru_cache(maxsize=16)
 def rehearse(part: Any, population: int, members: int) -> None:
-    """Try a user's strategy on a bowl, and name it if it fails or asks for NaN."""
-    if callable(part) and members > 1:
-        with blaming("search.optimiser", part, _WANTED):
-            strategy, params = _strategy(part, population, members)
+    """Try a user's strategy on a simple problem, so that a faulty one is reported early.
 
-            def asked(start: Array, seed: Array) -> Array:
-                state = _minimise(strategy, params, lambda x: (x**2).sum(-1), start, seed, 3)
-                return strategy.ask(jax.random.key(0), state, params)[0]
+    Args:
+        part: The config's `search.optimiser`. Only a function is tried, and not a built-in name.
+        population: The number of candidates in each generation.
+        members: The number of weights to search for. With one there is no search, and no trial.
 
-            if not np.isfinite(jax.jit(asked)(np.ones(members, np.float32), np.uint32(0))).all():
-                raise Fault("gives NaN or infinity within three generations")
+    Raises:
+        WelError: If the strategy fails, or proposes NaN or infinity. The message names it.
+    """
+    if not callable(part) or members <= 1:
+        return
+    with blaming("search.optimiser", part, _REMEDY):
+        strategy = _make_strategy(part, population, members)
+
+        def propose_after_trial(centre: Array, seed: Array) -> Array:
+            """Minimise a sum of squares for three generations, and return the next proposals."""
+            state = _minimise(strategy, _sum_of_squares, centre, seed, generations=3)
+            solutions, _ = strategy.algorithm.ask(jax.random.key(0), state, strategy.params)
+            return solutions
+
+        solutions = jax.jit(propose_after_trial)(np.ones(members, np.float32), np.uint32(0))
+        if not np.isfinite(solutions).all():
+            raise Fault("gives NaN or infinity within three generations")
+
+
+def _sum_of_squares(solutions: Array) -> Array:
+    """Return the [population] squared lengths of [population, members] solutions."""
+    return (solutions**2).sum(-1)
+
+
+def _solve_problem(
+    strategy: _Strategy,
+    terms: tuple[Loss, ...],
+    split: SplitArrays,
+    problem: Problems,
+    generations: Array,
+) -> Array:
+    """Search for the [members] weights that minimise one problem's joint loss on a split.
+
+    `problem` is a single row of `Problems`. The search begins at its starting weights, and members
+    that start at 0 stay at 0. If the best weights have a NaN, the starting ones are returned.
+    """
+    is_included = problem.start > 0
+
+    def to_weights(solution: Array) -> Array:
+        """Turn a [members] solution into weights, by a softmax over the included members."""
+        return jax.nn.softmax(solution, where=is_included)
+
+    def solution_loss(solution: Array) -> Array:
+        """Return the joint loss of the ensemble that a [members] solution stands for."""
+        return joint_loss(terms, split, problem.coefs, to_weights(solution))
+
+    centre = jnp.log(jnp.where(is_included, problem.start, 1))
+    state = _minimise(strategy, jax.vmap(solution_loss), centre, problem.seed, generations)
+    # An algorithm with several populations has a best solution for each.
+    best_solutions = state.best_solution.reshape(-1, len(problem.start))
+    best_weights = to_weights(best_solutions[state.best_fitness.argmin()])
+    return jnp.where(jnp.isnan(best_weights).any(), problem.start, best_weights)
 
 
 @functools.lru_cache(maxsize=16)
 def _compile(
-    part: Any, terms: tuple[Loss, ...], population: int, members: int, mesh: Mesh
+    optimiser: Any, terms: tuple[Loss, ...], population: int, members: int, mesh: Mesh
 ) -> Callable[..., Array]:
-    # evosax works out its params with dozens of tiny programs, unless it is traced. A user's
-    # strategy may need its numbers there and then.
-    own = _strategy(part, population, members) if callable(part) else None
+    """Build the jitted function that solves a block of problems, shared out among the devices.
+
+    It maps a split, a block of `Problems` and a number of generations to [problems, members]
+    weights.
+    """
+    # evosax works out its params with dozens of tiny programs, unless it is traced. So a built-in
+    # strategy is made inside `search`. A user's is made here, as it may need concrete numbers.
+    user_strategy = _make_strategy(optimiser, population, members) if callable(optimiser) else None
     importlib.import_module("evosax.algorithms")  # Its constants must not be traced.
 
     @jax.default_matmul_precision("highest")
     def search(split: SplitArrays, problem: Problems, generations: Array) -> Array:
-        def weights(solution: Array) -> Array:
-            return jax.nn.softmax(solution, where=problem.start > 0)
+        """Solve one problem, with the user's strategy or else with a new built-in one."""
+        strategy = user_strategy or _make_strategy(optimiser, population, members)
+        return _solve_problem(strategy, terms, split, problem, generations)
 
-        @jax.vmap
-        def fitness(solution: Array) -> Array:
-            return joint_loss(terms, split, problem.coefs, weights(solution))
-
-        centre = jnp.log(jnp.where(problem.start > 0, problem.start, 1))
-        strategy = own or _strategy(part, population, members)
-        state = _minimise(*strategy, fitness, centre, problem.seed, generations)
-        best = weights(state.best_solution.reshape(-1, members)[state.best_fitness.argmin()])
-        return jnp.where(jnp.isnan(best).any(), problem.start, best)
-
-    whole, rows = PartitionSpec(), PartitionSpec("rows")
-    batched, specs = jax.vmap(search, (None, 0, None)), (whole, rows, whole)
-    sharded = jax.shard_map(batched, mesh=mesh, in_specs=specs, out_specs=rows, check_vma=False)
-    # On a CPU, LLVM's full optimiser costs seconds and gains nothing.
-    quick = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else {}
-    return jax.jit(sharded, compiler_options=quick)
+    search_block = jax.vmap(search, in_axes=(None, 0, None))
+    replicated = PartitionSpec()
+    by_rows = PartitionSpec("rows")
+    sharded_search = jax.shard_map(
+        search_block,
+        mesh=mesh,
+        in_specs=(replicated, by_rows, replicated),
+        out_specs=by_rows,
+        check_vma=False,
+    )
+    compiler_options = {}
+    if jax.default_backend() == "cpu":
+        # On a CPU, LLVM's full optimiser costs seconds and gains nothing.
+        compiler_options["xla_backend_optimization_level"] = 1
+    return jax.jit(sharded_search, compiler_options=compiler_options)
