@@ -4,13 +4,14 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
+from tokenizers import Tokenizer
 
 from wel_jax.annotations import Text
 from wel_jax.baselines.vectors import read_vectors
@@ -21,23 +22,40 @@ from wel_jax.models.text import clean, readable
 CHARACTERS = 20_000
 """How much of each of an item's fields the classical models read."""
 
+_LETTERS_BY_LANGUAGE = {"english": "ascii", "arabic": "arabic"}
+"""The letters that cleaning keeps. Any other language keeps the letters of every script."""
+
+_CACHED_STEMS = 2**17
+
 
 @functools.cache
 def stemmer(language: str) -> Callable[[str], str]:
-    """NLTK's rule-based stemmers, which need no data to be downloaded."""
+    """Return a function that stems one word, by NLTK's rules, which need no download.
+
+    Args:
+        language: A language of NLTK's Snowball stemmers, or `none` to leave words as they are.
+            `arabic` uses the ISRI stemmer.
+
+    Raises:
+        WelError: If there is no stemmer for the language.
+    """
     if language == "none":
-        return str
+        return str  # `str(word)` is the word itself.
     from nltk.stem import ISRIStemmer, SnowballStemmer
 
     if language not in SnowballStemmer.languages:
-        known = listing(["none", *SnowballStemmer.languages])
-        raise WelError(f'there is no stemmer for "{language}". Choose from {known}.')
+        choices = listing(["none", *SnowballStemmer.languages])
+        raise WelError(f'there is no stemmer for "{language}". Choose from {choices}.')
     rules = ISRIStemmer() if language == "arabic" else SnowballStemmer(language)
-    return functools.lru_cache(2**17)(rules.stem)
+    return functools.lru_cache(maxsize=_CACHED_STEMS)(rules.stem)
 
 
 class TextCleaner(TransformerMixin, BaseEstimator):
-    """Lower-cases, cleans as the papers do, and stems. It learns nothing.
+    """A transformer that cleans texts as the papers do, lower-cases them and stems their words.
+
+    Args:
+        language: The texts' language, which decides the stemmer and the letters that are kept.
+        stem: Whether to stem.
 
     >>> TextCleaner().transform(["Running dogs! #tag"])
     ['run dog']
@@ -48,38 +66,81 @@ class TextCleaner(TransformerMixin, BaseEstimator):
         self.stem = stem
 
     def fit(self, texts: Iterable[str], y: Any = None) -> Self:
-        """Do nothing."""
+        """Return the cleaner as it is, since it has nothing to learn.
+
+        Args:
+            texts: Ignored.
+            y: Ignored.
+        """
         return self
 
     def transform(self, texts: Iterable[str]) -> list[str]:
-        """Each text as its cleaned words, joined by spaces."""
-        keep = {"english": "ascii", "arabic": "arabic"}.get(self.language, "letters")
+        """Return each text as its cleaned, lower-case words or stems, joined by spaces.
+
+        Args:
+            texts: The texts to clean.
+        """
+        letters_to_keep = _LETTERS_BY_LANGUAGE.get(self.language, "letters")
         stem = stemmer(self.language if self.stem else "none")
-        return [" ".join(map(stem, clean(text, keep).lower().split())) for text in texts]
+        cleaned_texts = []
+        for text in texts:
+            words = clean(text, letters_to_keep).lower().split()
+            cleaned_texts.append(" ".join(map(stem, words)))
+        return cleaned_texts
 
     def __sklearn_is_fitted__(self) -> bool:
+        """Tell scikit-learn that the cleaner can be used without being fitted."""
         return True
 
 
 def word_tfidf(language: str) -> Pipeline:
-    """The paper's TF-IDF: the 3,000 commonest stemmed unigrams and bigrams, sublinear."""
-    words = TfidfVectorizer(ngram_range=(1, 2), max_features=3000, token_pattern=r"\S+")
-    return make_pipeline(TextCleaner(language), words.set_params(sublinear_tf=True))
+    """Build the paper's features: sublinear TF-IDF of the commonest stemmed words and word pairs.
+
+    Args:
+        language: The texts' language, for cleaning and stemming.
+    """
+    tfidf = TfidfVectorizer(
+        ngram_range=(1, 2), max_features=3000, token_pattern=r"\S+", sublinear_tf=True
+    )
+    return make_pipeline(TextCleaner(language), tfidf)
 
 
 def judged_text(text: Text, characters: int = CHARACTERS) -> str:
-    """One text or a pair as it is, and of a dialogue the last turn, which is the one judged."""
-    return " ".join(readable(field, characters) for field in (text[-1:] if len(text) > 2 else text))
+    """Return the part of an item that annotators judged, as one string.
+
+    That is all of a single text or a pair, and the last turn of a dialogue.
+
+    Args:
+        text: The item's fields. More than two are a dialogue.
+        characters: The most characters to keep of each field.
+
+    >>> judged_text(("Hi.", "Hello.")), judged_text(("Hi.", "Hello.", "Go away."))
+    ('Hi. Hello.', 'Go away.')
+    """
+    is_dialogue = len(text) > 2
+    fields = text[-1:] if is_dialogue else text
+    return " ".join(readable(field, characters) for field in fields)
+
+
+class _WordsAndVectors(NamedTuple):
+    """Texts split into words, and the vectors of those words. A word may also be a token's id."""
+
+    words_by_text: list[list[Any]]
+    vector_by_word: Mapping[Any, np.ndarray]
+    dimension: int
 
 
 class SifVectorizer(TransformerMixin, BaseEstimator):
-    """Smooth inverse frequency sentence vectors (Arora et al., 2017).
+    """A transformer that makes smooth inverse frequency sentence vectors (Arora et al., 2017).
 
     A text is the mean of its words' vectors, each weighted by `a / (a + p(word))`, less its
     projection on the training texts' first singular vector. One with no known word is zero.
 
-    Give either `vectors`, a file or a mapping from lower-case words, or `encoder`, a pretrained
-    model whose tokens and embedding table then stand in for words and their vectors.
+    Args:
+        vectors: A file of word vectors, or a mapping from lower-case words to their vectors.
+        encoder: A pretrained model, whose tokens and embedding table then stand in for words and
+            their vectors. Give either this or `vectors`.
+        a: The smoothing. A word whose share of all training words is `a` gets the weight 1/2.
     """
 
     def __init__(
@@ -93,54 +154,102 @@ class SifVectorizer(TransformerMixin, BaseEstimator):
         self.a = a
 
     def fit(self, texts: Iterable[str], y: Any = None) -> Self:
-        """Learn the words' frequencies, and the component to remove."""
+        """Learn the words' frequencies, and the common component to remove from every vector.
+
+        Args:
+            texts: The training texts.
+            y: Ignored.
+        """
         self.fit_transform(texts)
         return self
 
     def fit_transform(self, texts: Iterable[str], y: Any = None) -> np.ndarray:
-        """`fit` and `transform`, reading the vectors once."""
-        words, table, size = self._look_up(list(texts))
-        counts = Counter(word for text in words for word in text)
-        if not any(word in table for word in counts):
+        """Fit to the texts and return their [texts, dimension] vectors, reading any file once.
+
+        Args:
+            texts: The training texts.
+            y: Ignored.
+
+        Raises:
+            WelError: If none of their words has a vector.
+        """
+        corpus = self._split_and_look_up(list(texts))
+        counts = Counter(word for words in corpus.words_by_text for word in words)
+        if not any(word in corpus.vector_by_word for word in counts):
             raise WelError("no word of these texts has a vector. Use vectors of their language.")
-        self.frequencies_ = {word: count / counts.total() for word, count in counts.items()}
-        means = self._means(words, table, size)
-        self.component_ = np.linalg.eigh(means.T @ means)[1][:, -1]
-        return self._without_component(means)
+        total = counts.total()
+        self.frequencies_ = {word: count / total for word, count in counts.items()}
+        means = self._weighted_means(corpus)
+        # The first singular vector of `means` is the eigenvector with the largest eigenvalue.
+        _, eigenvectors = np.linalg.eigh(means.T @ means)
+        self.component_ = eigenvectors[:, -1]
+        return self._remove_common_component(means)
 
     def transform(self, texts: Iterable[str]) -> np.ndarray:
-        """[texts, dimension]"""
+        """Return the [texts, dimension] sentence vectors of some texts.
+
+        Args:
+            texts: Any texts. A word that training did not see gets the weight 1.
+        """
         check_is_fitted(self)
-        return self._without_component(self._means(*self._look_up(list(texts))))
+        corpus = self._split_and_look_up(list(texts))
+        return self._remove_common_component(self._weighted_means(corpus))
 
-    def _look_up(self, texts: list[str]) -> tuple[list[list[Any]], Mapping[Any, np.ndarray], int]:
-        if (self.vectors is None) == (self.encoder is None):
-            raise WelError("SifVectorizer needs one of vectors= and encoder=.")
-        if self.encoder is not None:
-            tokenizer, rows = _embeddings(self.encoder)
-            encodings = tokenizer.encode_batch(list(map(readable, texts)), add_special_tokens=False)
-            tokens = [e.ids for e in encodings]
-            return tokens, {token: rows[token] for text in tokens for token in text}, rows.shape[1]
-        words = [text.lower().split() for text in texts]
-        if isinstance(self.vectors, Mapping):
-            return words, self.vectors, len(next(iter(self.vectors.values()), ()))
-        assert self.vectors is not None
-        return words, *read_vectors(self.vectors, {word for text in words for word in text})
+    def _split_and_look_up(self, texts: list[str]) -> _WordsAndVectors:
+        """Split texts into words, or into an encoder's tokens, and find the vectors of those."""
+        if self.encoder is not None and self.vectors is None:
+            return _look_up_tokens(texts, self.encoder)
+        if self.vectors is not None and self.encoder is None:
+            return _look_up_words(texts, self.vectors)
+        raise WelError("SifVectorizer needs one of vectors= and encoder=.")
 
-    def _means(self, words: list[list[Any]], table: Mapping[Any, Any], size: int) -> np.ndarray:
-        means = np.zeros((len(words), size))
-        for row, text in zip(means, words):
-            if known := [word for word in text if word in table]:
-                weights = [self.a / (self.a + self.frequencies_.get(word, 0)) for word in known]
-                row[:] = np.array(weights) @ np.array([table[word] for word in known]) / len(known)
+    def _weighted_means(self, corpus: _WordsAndVectors) -> np.ndarray:
+        """Average each text's word vectors into [texts, dimension], weighting common words less.
+
+        Words without a vector are left out. A text with no other words is all zeros.
+        """
+        means = np.zeros((len(corpus.words_by_text), corpus.dimension))
+        for row, words in enumerate(corpus.words_by_text):
+            known_words = [word for word in words if word in corpus.vector_by_word]
+            if not known_words:
+                continue
+            weights = [self.a / (self.a + self.frequencies_.get(word, 0)) for word in known_words]
+            vectors = [corpus.vector_by_word[word] for word in known_words]
+            means[row] = np.array(weights) @ np.array(vectors) / len(known_words)
         return means
 
-    def _without_component(self, means: np.ndarray) -> np.ndarray:
-        return (means - np.outer(means @ self.component_, self.component_)).astype(np.float32)
+    def _remove_common_component(self, means: np.ndarray) -> np.ndarray:
+        """Subtract from [texts, dimension] vectors their projection on the fitted component."""
+        projections = np.outer(means @ self.component_, self.component_)
+        return (means - projections).astype(np.float32)
+
+
+def _look_up_words(
+    texts: list[str], vectors: str | Path | Mapping[str, np.ndarray]
+) -> _WordsAndVectors:
+    """Split texts into lower-case words, and take their vectors from a mapping or from a file."""
+    words_by_text = [text.lower().split() for text in texts]
+    if isinstance(vectors, Mapping):
+        first_vector = next(iter(vectors.values()), ())
+        return _WordsAndVectors(words_by_text, vectors, dimension=len(first_vector))
+    vocabulary = {word for words in words_by_text for word in words}
+    vector_by_word, dimension = read_vectors(vectors, vocabulary)
+    return _WordsAndVectors(words_by_text, vector_by_word, dimension)
+
+
+def _look_up_tokens(texts: list[str], encoder: str) -> _WordsAndVectors:
+    """Split texts into a pretrained model's token ids, and take its embeddings as their vectors."""
+    tokenizer, embeddings = _load_embeddings(encoder)
+    readable_texts = [readable(text) for text in texts]
+    encodings = tokenizer.encode_batch(readable_texts, add_special_tokens=False)
+    ids_by_text = [encoding.ids for encoding in encodings]
+    vector_by_id = {token_id: embeddings[token_id] for ids in ids_by_text for token_id in ids}
+    return _WordsAndVectors(ids_by_text, vector_by_id, dimension=embeddings.shape[1])
 
 
 @functools.lru_cache(maxsize=1)
-def _embeddings(encoder: str) -> tuple[Any, np.ndarray]:
+def _load_embeddings(encoder: str) -> tuple[Tokenizer, np.ndarray]:
+    """Load a model's tokenizer, set not to pad or cut, and its [tokens, hidden] embeddings."""
     pretrained = load_pretrained(encoder)
     pretrained.tokenizer.no_padding()
     pretrained.tokenizer.no_truncation()
