@@ -14,11 +14,34 @@ from wel_jax.data.cells import Inherited
 from wel_jax.errors import WelError, closest, first_line
 
 MAX_BYTES = 2 * 2**30
-"""On disk, and again when unpacked."""
+"""The limit on one file's size, on disk and again when it is unpacked."""
+
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_MAX_GZIP_RATIO = 1100
+"""Deflate cannot shrink anything by as large a factor as this."""
+_OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # As in .xls and .doc.
+_PDF_SIGNATURE = b"%PDF"
+
+_REPLACEMENT_CHARACTER = "\ufffd"
+"""What a lenient decoder puts in the place of bytes that it cannot decode."""
+_UTF8_NAME = re.compile("(?i)^utf.?8$")
+"""Any spelling of the name UTF-8."""
+_NON_ASCII_RUN = re.compile(rb"[\x80-\xff]+")
+"""Consecutive bytes that are not ASCII."""
+_NON_ASCII_WORD = re.compile(rb"(?<![@-\xff])[@-~]*+[\x80-\xff][@-\xff]*")
+"""A whole word with a byte that is not ASCII."""
+_LEGACY_ENCODINGS = ["cp1252", "cp1251", "cp1256", "gb18030", "cp932"]
+"""The encodings of Windows for Western languages, Cyrillic, Arabic, Chinese and Japanese."""
 
 
 def check_size(path: Path | str, size: int, state: str = "when unpacked") -> None:
-    """Refuse a size over the limit."""
+    """Refuse a file whose size is over `MAX_BYTES`.
+
+    Args:
+        path: The file, for the message.
+        size: Its size in bytes.
+        state: In what state it has that size, for the message.
+    """
     if size > MAX_BYTES:
         raise WelError(
             f"{path} is over {MAX_BYTES / 2**30:g} GB {state}, the limit for one file. Split it,"
@@ -27,84 +50,176 @@ def check_size(path: Path | str, size: int, state: str = "when unpacked") -> Non
 
 
 @contextlib.contextmanager
-def damage(path: Path, *kinds: type[BaseException]) -> Iterator[None]:
-    """Report these errors of a library as damage to the file."""
+def reporting_damage(path: Path, *error_types: type[BaseException]) -> Iterator[None]:
+    """Turn a library's errors within the block into a `WelError` that calls the file damaged.
+
+    Args:
+        path: The file that is being read.
+        *error_types: The errors that mean damage. A `WelError` always passes unchanged.
+    """
     try:
         yield
     except WelError:
         raise
-    except kinds as error:
+    except error_types as error:
         raise WelError(f"{path} is damaged ({first_line(error)}). Export it again.") from error
 
 
 @contextlib.contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
-    """The file's content, unpacked if it is gzipped."""
-    if path.is_dir():
-        raise WelError(f"{path} is a folder. Name the files in it, as in {path / '*.csv'}.")
-    if not path.is_file():
-        near = closest(path.name, [other.name for other in path.parent.glob("*")])
-        raise WelError(f"{path} is not a file.{near or ' Check the path.'}")
-    check_size(path, size := path.stat().st_size, "on disk")
+    """Open a file to read its bytes, which are unpacked if it is gzipped.
+
+    Args:
+        path: The file.
+
+    Yields:
+        A `BufferedReader` or a `GzipFile`. Both can `peek` and `seek`.
+
+    Raises:
+        WelError: If the file is missing, unreadable, too large or damaged.
+    """
+    _check_is_file(path)
+    size_on_disk = path.stat().st_size
+    check_size(path, size_on_disk, "on disk")
     try:
         file = path.open("rb")
     except PermissionError as error:
         raise WelError(f"cannot read {path}: {error.strerror}. Check its permissions.") from error
-    with file, damage(path, EOFError, zlib.error, gzip.BadGzipFile), gzip.open(file) as unpacked:
-        if gzipped := file.peek(2).startswith(b"\x1f\x8b"):
-            # The trailer has the size modulo 4 GB, or garbage if it is past deflate's best ratio.
-            file.seek(max(size - 4, 0))
-            claimed = int.from_bytes(file.read(), "little")
-            file.seek(0)
-            check_size(path, claimed * (claimed < 1100 * size), "when unpacked, or else cut short")
-            while unpacked.read(2**22):
-                check_size(path, unpacked.tell())
-            unpacked.seek(0)
-        yield unpacked if gzipped else file
+    with file, reporting_damage(path, EOFError, zlib.error, gzip.BadGzipFile):
+        if file.peek(2).startswith(_GZIP_SIGNATURE):
+            _check_declared_gzip_size(path, file, size_on_disk)
+            with gzip.open(file) as unpacked:
+                _check_real_gzip_size(path, unpacked)
+                yield unpacked
+        else:
+            yield file
+
+
+def _check_is_file(path: Path) -> None:
+    """Refuse a folder, or a path with no file. Suggest a file with a similar name, if any."""
+    if path.is_dir():
+        raise WelError(f"{path} is a folder. Name the files in it, as in {path / '*.csv'}.")
+    if not path.is_file():
+        suggestion = closest(path.name, [other.name for other in path.parent.glob("*")])
+        raise WelError(f"{path} is not a file.{suggestion or ' Check the path.'}")
+
+
+def _check_declared_gzip_size(path: Path, file: IO[bytes], size_on_disk: int) -> None:
+    """Refuse a gzip file that says it is too large, without unpacking it. Then rewind it.
+
+    Its last four bytes hold the unpacked size modulo 4 GB. A size past deflate's best ratio is
+    garbage, and is ignored.
+    """
+    file.seek(max(size_on_disk - 4, 0))
+    declared_size = int.from_bytes(file.read(), "little")
+    file.seek(0)
+    if declared_size < _MAX_GZIP_RATIO * size_on_disk:
+        check_size(path, declared_size, "when unpacked, or else cut short")
+
+
+def _check_real_gzip_size(path: Path, unpacked: gzip.GzipFile) -> None:
+    """Unpack a gzip file 4 MB at a time, and refuse it once it is too large. Then rewind it."""
+    while unpacked.read(4 * 2**20):
+        check_size(path, unpacked.tell())
+    unpacked.seek(0)
 
 
 @contextlib.contextmanager
-def decoded(path: Path, file: IO[bytes], encoding: str, notes: list[str]) -> Iterator[TextIO]:
-    """The file as text. Unless it is told the encoding, it notes any other than UTF-8."""
-    chosen = encoding if encoding and not isinstance(encoding, Inherited) else _encoding(path, file)
-    chosen = chosen if chosen.startswith("utf") else encoding or chosen
-    if not encoding and not chosen.startswith("utf-8"):
-        notes.append(f"decoded as {chosen}; if letters look wrong, pass --encoding")
+def open_text(path: Path, file: IO[bytes], encoding: str, notes: list[str]) -> Iterator[TextIO]:
+    """Decode an open file as text, with its line ends left as they are.
+
+    Args:
+        path: The file's path, for messages.
+        file: Its bytes.
+        encoding: The encoding that the user named. It is detected if this is blank.
+        notes: Receives a note if the detected encoding is not UTF-8.
+
+    Raises:
+        WelError: If the encoding is unknown, or if the block reads bytes that are not valid in it.
+    """
+    chosen_encoding = _choose_encoding(path, file, encoding)
+    if not encoding and not chosen_encoding.startswith("utf-8"):
+        notes.append(f"decoded as {chosen_encoding}; if letters look wrong, pass --encoding")
+    codec = _UTF8_NAME.sub("utf-8-sig", chosen_encoding)  # This one skips a byte order mark.
     file.seek(0)
     try:
-        text = io.TextIOWrapper(file, re.sub("(?i)^utf.?8$", "utf-8-sig", chosen), newline="")
+        text = io.TextIOWrapper(file, codec, newline="")
     except LookupError as error:
         raise WelError(f'there is no encoding "{encoding}". Check its name.') from error
     try:
         yield text
     except UnicodeError as error:
-        line = 1
-        with contextlib.suppress(UnicodeError):
-            text.seek(0)
-            text.reconfigure(errors="replace")
-            line = next((n for n, row in enumerate(text, 1) if "\ufffd" in row), 1)
         raise WelError(
-            f"{path}, line {line}, is not valid {chosen}. Save the file as UTF-8, or name the"
-            " encoding that it was saved in with --encoding."
+            f"{path}, line {_first_undecodable_line(text)}, is not valid {chosen_encoding}. Save"
+            " the file as UTF-8, or name the encoding that it was saved in with --encoding."
         ) from error
 
 
-def _encoding(path: Path, file: IO[bytes]) -> str:
-    if (marked := json.detect_encoding(block := file.read(4096))) != "utf-8":
-        return marked
-    if block.count(0) > len(block) / 100 or block.startswith((b"\xd0\xcf\x11\xe0", b"%PDF")):
+def _first_undecodable_line(text: io.TextIOWrapper) -> int:
+    """Read a file again to find the number of its first line that cannot be decoded, or else 1."""
+    with contextlib.suppress(UnicodeError):
+        text.seek(0)
+        text.reconfigure(errors="replace")
+        for number, line in enumerate(text, 1):
+            if _REPLACEMENT_CHARACTER in line:
+                return number
+    return 1
+
+
+def _choose_encoding(path: Path, file: IO[bytes], given_encoding: str) -> str:
+    """Return the encoding that the user gave, or else the detected one.
+
+    An encoding that is only inherited from a saved run is used unless the file looks like UTF.
+    """
+    if given_encoding and not isinstance(given_encoding, Inherited):
+        return given_encoding
+    detected_encoding = _detect_encoding(path, file)
+    if detected_encoding.startswith("utf"):
+        return detected_encoding
+    return given_encoding or detected_encoding
+
+
+def _detect_encoding(path: Path, file: IO[bytes]) -> str:
+    """Guess a file's encoding from its bytes, and refuse a file that is not text."""
+    start = file.read(4096)
+    # This knows byte order marks, and the zero bytes of UTF-16 and UTF-32, in any text.
+    unicode_encoding = json.detect_encoding(start)
+    if unicode_encoding != "utf-8":
+        return unicode_encoding
+    has_many_zero_bytes = start.count(0) > len(start) / 100
+    if has_many_zero_bytes or start.startswith((_OLD_OFFICE_SIGNATURE, _PDF_SIGNATURE)):
         raise WelError(f"{path} is not a table. Save it as CSV, TSV, JSON, JSONL, Parquet or xlsx.")
-    while (more := file.read(2**18)) and block.isascii():
-        block = more
-    runs = re.findall(rb"[\x80-\xff]+", block + more)[:500]
-    # On a few stray bytes the detector errs: it takes a Windows apostrophe for Chinese, and
-    # damaged UTF-8 for Windows-1252. So it is asked only about whole words of another script.
-    if 2 * sum("\ufffd" in run.decode(errors="replace") for run in runs) <= len(runs):
+    return _guess_encoding(_non_ascii_sample(start, file))
+
+
+def _non_ascii_sample(block: bytes, file: IO[bytes]) -> bytes:
+    """Return the first block of a file that is not all ASCII, joined with the block after it.
+
+    `block` is the one that was read last. If the file is all ASCII, its last block is returned.
+    """
+    while True:
+        next_block = file.read(256 * 2**10)
+        if not next_block or not block.isascii():
+            return block + next_block
+        block = next_block
+
+
+def _guess_encoding(sample: bytes) -> str:
+    """Choose between UTF-8 and the encodings of Windows, by the bytes that are not ASCII.
+
+    On a few stray bytes charset_normalizer errs: it takes a Windows apostrophe for Chinese, and
+    damaged UTF-8 for Windows-1252. So it is asked only about whole words of another script.
+    """
+    runs = _NON_ASCII_RUN.findall(sample)[:500]
+    invalid_runs = sum(_REPLACEMENT_CHARACTER in run.decode(errors="replace") for run in runs)
+    if invalid_runs <= len(runs) / 2:
         return "utf-8"
-    if sum(map(len, runs)) <= 2.5 * len(runs):
+    mean_run_length = sum(len(run) for run in runs) / len(runs)
+    if mean_run_length <= 2.5:  # Single accents and quotation marks, among ASCII letters.
         return "cp1252"
+
     from charset_normalizer import from_bytes
 
-    words = b" ".join(re.findall(rb"(?<![@-\xff])[@-~]*+[\x80-\xff][@-\xff]*", block + more)[:300])
-    best = from_bytes(words, cp_isolation=["cp1252", "cp1251", "cp1256", "gb18030", "cp932"]).best()
-    return best.encoding if best else "utf-8"
+    words = b" ".join(_NON_ASCII_WORD.findall(sample)[:300])
+    best_match = from_bytes(words, cp_isolation=_LEGACY_ENCODINGS).best()
+    return best_match.encoding if best_match else "utf-8"
