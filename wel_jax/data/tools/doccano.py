@@ -6,20 +6,39 @@ from wel_jax.data.cells import recode
 from wel_jax.data.export import Columns, Export
 from wel_jax.data.table import Table
 
-_TEXTS, _ANSWERS = {"text", "data"}, {"label", "cats", "entities", "relations"}
+_TEXT_COLUMNS = {"text", "data"}
+_ANSWER_COLUMNS = {"label", "cats", "entities", "relations"}
+_ALL_COLUMNS = _TEXT_COLUMNS | _ANSWER_COLUMNS | {"id", "Comments"}
 
 
 def convert(table: Table) -> Export | None:
-    """Known by `Comments` or a text named `data`. With metadata too, it reads as a plain table."""
-    own = set(table.cells)
-    texts, asked = sorted(own & _TEXTS), sorted(own & _ANSWERS)[:1]
-    metadata = own - _TEXTS - _ANSWERS - {"id", "Comments"}
-    if metadata or not (texts and asked and own & {"Comments", "data"}):
+    """Read a table as doccano's export, or return None if it does not look like one.
+
+    It is known by a column `Comments`, or by texts in a column `data`. An export that has columns
+    of metadata too is left to be read as a plain table.
+
+    Args:
+        table: One file's rows, as they were read.
+    """
+    columns = set(table.cells)
+    texts = sorted(columns & _TEXT_COLUMNS)
+    answers = sorted(columns & _ANSWER_COLUMNS)
+    has_telltale_column = "Comments" in columns or "data" in columns
+    has_metadata = bool(columns - _ALL_COLUMNS)
+    if has_metadata or not (texts and answers and has_telltale_column):
         return None
-    table = table.assign({asked[0]: recode(table[asked[0]], _listed)})
-    return Export(table, "doccano", Columns(texts, label=asked), shape="")
+    question = answers[0]
+    table = table.assign({question: recode(table[question], _split_labels)})
+    return Export(table, "doccano", Columns(text=texts, label=[question]), shape="")
 
 
-def _listed(cell: str) -> str:
+def _split_labels(cell: str) -> str:
+    """Rewrite several labels that doccano joined with `#` as a JSON list. Keep any other cell.
+
+    >>> _split_labels("joy#fear"), _split_labels("C#")
+    ('["joy", "fear"]', 'C#')
+    """
     labels = cell.split("#")
-    return json.dumps(labels) if labels[1:] and all(labels) and cell[0] != "[" else cell
+    if len(labels) > 1 and all(labels) and not cell.startswith("["):
+        return json.dumps(labels)
+    return cell

@@ -1,7 +1,7 @@
 """Label Studio's JSON, and its flat CSV, TSV and JSON-MIN."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,98 +14,216 @@ from wel_jax.data.table import Table, plain_name
 
 LABEL_STUDIO = "Label Studio"
 
+_BOOKKEEPING = ("agreement", "created_at", "updated_at", "lead_time")
+"""The columns of a flat export, beside its ids, that are neither a task's field nor an answer."""
+
+_TextKey = tuple[str, ...]
+"""An item's text fields, each `folded` so that spellings compare equal."""
+
 
 def convert(table: Table) -> Export | None:
-    """Known by `annotations` beside `data`, or by `annotation_id` beside `lead_time`."""
+    """Read a table as Label Studio's export, or return None if it does not look like one.
+
+    A flat export is known by `annotation_id` beside `lead_time`, and the nested JSON by
+    `annotations` beside `data`.
+
+    Args:
+        table: One file's rows, as they were read.
+    """
     if table.has("annotation_id", "annotator", "id", "lead_time"):
-        return _flat(table)
-    return _nested(table) if table.has("annotations") and table.starting("data.") else None
+        return _convert_flat(table)
+    if table.has("annotations") and table.starting("data."):
+        return _convert_nested(table)
+    return None
 
 
-def _flat(table: Table) -> Export:
-    # JSON-MIN has one choice as it is, and several in an object.
-    for column in [c for c in table.cells if c.endswith(".choices")]:
-        name, rest = column.removesuffix(".choices"), [c for c in table.cells if c != column]
-        cells = np.where(table[column] != "", table[column], table[name])
-        table = table.only(rest).assign({name: cells})
-    record, annotator = table.column("annotation_id"), table.column("annotator")
+def _convert_flat(table: Table) -> Export:
+    """Read a CSV, TSV or JSON-MIN export, which has a row per annotation."""
+    table = _merge_choice_columns(table)
+    annotation_id = table.column("annotation_id")
+    annotator = table.column("annotator")
     item = table.column("id")
-    own = {record, annotator, item, "agreement", "created_at", "updated_at", "lead_time"}
-    others = [column for column in table.cells if column not in own]
+    tool_columns = {annotation_id, annotator, item, *_BOOKKEEPING}
+    project_columns = [column for column in table.cells if column not in tool_columns]
+
     # A task's fields are the same on all of its rows. Answers are not, unless everyone agrees.
-    varying = [column for column in others if varies(table[column], table[item])]
-    fields = [column for column in others if column not in varying]
-    keys = map(column_key, varying)
-    answered = not all(names.REMARK.search(x) or names.DOUBT.search(x) for x in keys)
-    questions = varying if answered else [c for c in others if c not in table.matching(["text"])]
-    return Export(
-        table,
-        LABEL_STUDIO,
-        Columns(fields, [item], annotator, questions),
-        [item, record, annotator],
-    )
+    varying = [column for column in project_columns if varies(table[column], table[item])]
+    fields = [column for column in project_columns if column not in varying]
+    everyone_agrees = all(_is_remark_or_confidence(column) for column in varying)
+    if everyone_agrees:
+        text_columns = table.matching(["text"])
+        questions = [column for column in project_columns if column not in text_columns]
+    else:
+        questions = varying
+    columns = Columns(text=fields, item=[item], annotator=annotator, label=questions)
+    return Export(table, LABEL_STUDIO, columns, record=[item, annotation_id, annotator])
 
 
-def _nested(table: Table) -> Export:
-    column, item = table.column("annotations"), ["id"] * ("id" in table.cells)
+def _merge_choice_columns(table: Table) -> Table:
+    """Merge each column `QUESTION.choices` into the column `QUESTION`.
+
+    JSON-MIN writes one choice as it is, and several in an object, so they are read as two columns.
+    """
+    choice_columns = [column for column in table.cells if column.endswith(".choices")]
+    for column in choice_columns:
+        question = column.removesuffix(".choices")
+        merged = np.where(table[column] != "", table[column], table[question])
+        other_columns = [other for other in table.cells if other != column]
+        table = table.only(other_columns).assign({question: merged})
+    return table
+
+
+def _is_remark_or_confidence(column: str) -> bool:
+    """Return whether a column's name suggests an annotator's comment, or how sure they were."""
+    key = column_key(column)
+    return bool(names.REMARK.search(key) or names.DOUBT.search(key))
+
+
+def _convert_nested(table: Table) -> Export:
+    """Read a full JSON export, which has a row per task with a list of its annotations."""
+    annotations = table.column("annotations")
+    item = ["id"] if "id" in table.cells else []
     fields = table.starting("data.")
-    table = expand(table.only([*item, *fields, column]), column, _rows)
+    table = expand(table.only([*item, *fields, annotations]), annotations, _annotation_rows)
     table = table.without(table["cancelled"] == "", "tasks with no annotation")
     table = table.without(table["cancelled"] == "True", "cancelled annotations")
-    # Spans and free text are no question beside classes, nor numbers beside choices.
-    answers = {c: as_structure(max(table[c], default="")) for c in table.starting("answer.")}
-    usable = [column for column, value in answers.items() if value and not other_kind(value)]
-    main = [column for column in usable if {"choices", "rating"} & set(answers[column])]
-    table = table.assign({plain_name(column): table[column] for column in main})
-    questions = [*map(plain_name, main)] or usable or [*answers]
+
+    # Spans and free text are no question beside classes, nor are numbers beside choices.
+    answers = table.starting("answer.")
+    examples = {column: as_structure(max(table[column], default="")) for column in answers}
+    usable = [column for column, example in examples.items() if example and not other_kind(example)]
+    choices = [column for column in usable if {"choices", "rating"} & set(examples[column])]
+    choice_cells = {plain_name(column): table[column] for column in choices}
+    questions = [plain_name(column) for column in choices] or usable or answers
+    other_answers = [column for column in answers if column not in choices]
+
     record = [*item, "annotation_id", "completed_by"]
-    table = table.only([*record, *fields, *questions, *(c for c in answers if c not in main)])
-    return Export(table, LABEL_STUDIO, Columns(fields, item, "completed_by", questions), record)
+    table = table.assign(choice_cells).only([*record, *fields, *questions, *other_answers])
+    columns = Columns(text=fields, item=item, annotator="completed_by", label=questions)
+    return Export(table, LABEL_STUDIO, columns, record=record)
 
 
-def _rows(annotations: list[Any]) -> Iterator[dict[str, Any]]:
+def _annotation_rows(annotations: list[Any]) -> Iterator[dict[str, Any]]:
+    """Yield a row for each annotation of one task: who made it, its id, and its answers."""
     for annotation in annotations:
-        who = annotation.get("completed_by")
-        who = who.get("email") or who.get("id") if isinstance(who, dict) else who
-        cancelled = bool(annotation.get("was_cancelled"))
-        results = [] if cancelled else annotation.get("result") or []
-        row: dict[str, Any] = {}
-        for result in (x for x in results if "value" in x):
-            name, value = f"answer.{result['from_name']}", {**result["value"]}
-            several = row.get(name, value) != value and not other_kind(value)
-            row[name] = by_key([row[name], value]) if several else value
-        identity = annotation.get("id", json.dumps(annotation))
-        yield {"completed_by": who, "annotation_id": identity, "cancelled": cancelled, **row}
+        annotator = annotation.get("completed_by")
+        if isinstance(annotator, dict):
+            annotator = annotator.get("email") or annotator.get("id")
+        is_cancelled = bool(annotation.get("was_cancelled"))
+        answers = {} if is_cancelled else _answers_by_question(annotation.get("result") or [])
+        yield {
+            "completed_by": annotator,
+            "annotation_id": annotation.get("id", json.dumps(annotation)),
+            "cancelled": is_cancelled,
+            **answers,
+        }
+
+
+def _answers_by_question(results: list[Any]) -> dict[str, Any]:
+    """Return the values of one annotation's results, each under the name `answer.QUESTION`.
+
+    Differing classes for one question are merged key by key. Of spans or free text, the last stays.
+    """
+    answers: dict[str, Any] = {}
+    for result in results:
+        if "value" not in result:
+            continue
+        name = f"answer.{result['from_name']}"
+        value = {**result["value"]}
+        if name in answers and answers[name] != value and not other_kind(value):
+            value = by_key([answers[name], value])
+        answers[name] = value
+    return answers
 
 
 def with_tasks_matched(parts: Sequence[tuple[Export, Table]]) -> list[tuple[Export, Table]]:
-    """Files and their items, where a task has the id that the other files give its text.
+    """Give each Label Studio task the id that the other files give its text.
 
     Label Studio numbers tasks itself, so its numbers mean nothing in another file. A new text gets
     the id that was imported with it, or else its number, unless another text has that.
+
+    Args:
+        parts: Each file's export, and its items in the columns `id`, `text0`, `text1` and so on.
+
+    Returns:
+        The same parts in the same order, with new ids for the items of Label Studio's files.
     """
-    found, text_of, id_of = list(parts), dict[str, Any](), dict[Any, str]()
-    numbered = [x.tool == LABEL_STUDIO and [*x.columns.item] == ["id"] for x, _ in parts]
-    for n in np.argsort(numbered, kind="stable") if any(numbered) else ():
-        part, items = parts[n]
-        texts = [*zip(*(map(folded, items[f"text{i}"]) for i in range(len(part.columns.text))))]
+    matched_parts = list(parts)
+    has_task_numbers = [
+        export.tool == LABEL_STUDIO and list(export.columns.item) == ["id"] for export, _ in parts
+    ]
+    if not any(has_task_numbers):
+        return matched_parts
+
+    text_by_id: dict[str, _TextKey] = {}
+    id_by_text: dict[_TextKey, str] = {}
+    # The other files go first, since their ids stay.
+    for index in sorted(range(len(parts)), key=lambda index: has_task_numbers[index]):
+        export, items = parts[index]
+        texts = _text_keys(items, len(export.columns.text))
         ids = items["id"].tolist()
-        if numbered[n] and text_of:
-            imported = part.table["data.id"]
-            here, matched = {*zip(ids, texts)}, dict[str, str]()
-            for row, (own, text) in enumerate(zip(items["id"], texts)):
-                if text_of.get(own) != text:
-                    # Two tasks of one file stay two items, even with one text.
-                    known = id_of.get(text) if (id_of.get(text), text) not in here else None
-                    choices = known, tidy_id(imported[row]), own
-                    free = (x for x in choices if x and text_of.get(x, text) == text)
-                    ids[row] = matched.setdefault(own, next(free, f"{own} of file {n + 1}"))
-                    text_of[ids[row]] = text
-            if joined := len({*matched.values()} & {*id_of.values()}):
-                part.table.account.notes.append(
-                    f"tasks joined to earlier items by text: {joined:,}"
-                )
-            found[n] = part, items.assign({"id": ids})
-        text_of = dict(zip(ids, texts)) | text_of
-        id_of = dict(zip(texts, ids)) | id_of
-    return found
+        if has_task_numbers[index] and text_by_id:
+            ids = _match_tasks(export.table, index + 1, ids, texts, text_by_id, id_by_text)
+            matched_parts[index] = (export, items.assign({"id": ids}))
+        # Where files disagree, the earlier one holds.
+        text_by_id = dict(zip(ids, texts)) | text_by_id
+        id_by_text = dict(zip(texts, ids)) | id_by_text
+    return matched_parts
+
+
+def _text_keys(items: Table, field_count: int) -> list[_TextKey]:
+    """Return a tuple per row of its columns `text0`, `text1` and so on, each `folded`."""
+    folded_columns = [map(folded, items[f"text{field}"]) for field in range(field_count)]
+    return list(zip(*folded_columns))
+
+
+def _match_tasks(
+    table: Table,
+    file_number: int,
+    task_ids: list[str],
+    texts: list[_TextKey],
+    text_by_id: dict[str, _TextKey],
+    id_by_text: Mapping[_TextKey, str],
+) -> list[str]:
+    """Return a new id for each row of a Label Studio file, to agree with the earlier files.
+
+    Args:
+        table: The file's rows. Its account is told how many tasks joined earlier items.
+        file_number: Its place among the files, to make an id where all candidates are taken.
+        task_ids: Per row, Label Studio's number for the task.
+        texts: Per row, the task's text.
+        text_by_id: The text of each id that is taken. The new ids are added to it.
+        id_by_text: The id of each text in the earlier files.
+    """
+    imported_ids = table["data.id"]
+    tasks_in_file = set(zip(task_ids, texts))
+    new_id_by_task: dict[str, str] = {}
+    new_ids = list(task_ids)
+    for row, (task_id, text) in enumerate(zip(task_ids, texts)):
+        if text_by_id.get(task_id) == text:
+            continue
+        earlier_id = id_by_text.get(text, "")
+        if (earlier_id, text) in tasks_in_file:
+            earlier_id = ""  # Two tasks of one file stay two items, even with one text.
+        if task_id not in new_id_by_task:
+            candidates = [earlier_id, tidy_id(imported_ids[row]), task_id]
+            free_id = _first_free_id(candidates, text, text_by_id)
+            new_id_by_task[task_id] = free_id or f"{task_id} of file {file_number}"
+        new_ids[row] = new_id_by_task[task_id]
+        text_by_id[new_ids[row]] = text
+
+    joined_ids = set(new_id_by_task.values()) & set(id_by_text.values())
+    if joined_ids:
+        table.account.notes.append(f"tasks joined to earlier items by text: {len(joined_ids):,}")
+    return new_ids
+
+
+def _first_free_id(
+    candidates: Sequence[str], text: _TextKey, text_by_id: Mapping[str, _TextKey]
+) -> str:
+    """Return the first candidate id that is neither blank nor another text's, or else a blank."""
+    for candidate in candidates:
+        is_taken = candidate in text_by_id and text_by_id[candidate] != text
+        if candidate and not is_taken:
+            return candidate
+    return ""

@@ -1,5 +1,7 @@
 """Mechanical Turk's batch CSV, from plain forms and from crowd forms."""
 
+from typing import Any
+
 from wel_jax.data.cells import by_key
 from wel_jax.data.export import Columns, Export, expand, ticked
 from wel_jax.data.formats.records import flatten
@@ -7,31 +9,69 @@ from wel_jax.data.table import Table
 
 
 def convert(table: Table) -> Export | None:
-    """Known by `HITId` and `WorkerId`. A crowd form's boolean per option becomes one answer."""
+    """Read a table as Mechanical Turk's batch, or return None if it lacks `HITId` or `WorkerId`.
+
+    Rejected assignments are left out. A crowd form's boolean per option becomes one answer.
+
+    Args:
+        table: One file's rows, as they were read.
+    """
     if not table.has("hitid", "workerid"):
         return None
     table = table.without(table.says("assignmentstatus", "rejected"), "rejected assignments")
-    for packed in (nested := table.matching(["taskanswers"])):
-        table = expand(table, packed, lambda forms: [_fields(forms)])
-    answers = [column for column in table.starting("answer.") if column not in nested]
-    groups: dict[str, dict[str, str]] = {}
+    packed_columns = table.matching(["taskanswers"])
+    for column in packed_columns:
+        table = expand(table, column, _unpack_answers)
+    answers = [column for column in table.starting("answer.") if column not in packed_columns]
+    table, answers = _merge_options(table, answers)
+    columns = Columns(
+        text=table.starting("input."),
+        item=[table.column("hitid")],
+        annotator=table.column("workerid"),
+        label=answers,
+    )
+    return Export(table, "Mechanical Turk", columns, record=table.matching(["assignmentid"]))
+
+
+def _unpack_answers(forms: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """Turn the JSON of a crowd form's `taskAnswers` into one row, with a column per field.
+
+    The columns are named as in a batch CSV that does not pack them, less any final `.label`.
+
+    >>> _unpack_answers([{"tone": {"label": "rude"}}])
+    [{'Answer.tone': 'rude'}]
+    """
+    columns = flatten(by_key(forms), "taskAnswers", prefix="Answer.")
+    return [{name.removesuffix(".label"): "".join(cells) for name, cells in columns.items()}]
+
+
+def _merge_options(table: Table, answers: list[str]) -> tuple[Table, list[str]]:
+    """Give each question that has a boolean column per option one column of the ticked options.
+
+    Returns:
+        The table with the new columns, and `answers` with those in place of the booleans.
+    """
+    options_by_question = _boolean_options(table, answers)
+    # Buttons that each have a name of their own are the options of one question, called "choice".
+    lone_buttons = {}
+    for question, options in options_by_question.items():
+        if len(options) == 1:
+            lone_buttons[question] = next(iter(options.values()))
+
+    for question, options in [*options_by_question.items(), ("choice", lone_buttons)]:
+        if len(options) > 1:
+            is_ticked = {option: table.says(column, "true") for option, column in options.items()}
+            table = table.assign({f"Answer.{question}": ticked(is_ticked)})
+            answers = [column for column in answers if column not in options.values()]
+            answers.append(f"Answer.{question}")
+    return table, answers
+
+
+def _boolean_options(table: Table, answers: list[str]) -> dict[str, dict[str, str]]:
+    """Find the true-or-false columns named `Answer.QUESTION.OPTION`, by question and by option."""
+    options_by_question: dict[str, dict[str, str]] = {}
     for column in answers:
         question, _, option = column[len("answer.") :].partition(".")
         if option and table.says(column, "true", "false", "").all():
-            groups.setdefault(question, {})[option] = column
-    # Buttons that each have a name of their own are the options of one question.
-    alone = {name: column for name, x in groups.items() for column in x.values() if len(x) == 1}
-    for name, options in [*groups.items(), ("choice", alone)]:
-        if len(options) > 1:
-            marks = {option: table.says(column, "true") for option, column in options.items()}
-            table = table.assign({f"Answer.{name}": ticked(marks)})
-            answers = [*(c for c in answers if c not in options.values()), f"Answer.{name}"]
-    item, worker, texts = table.column("hitid"), table.column("workerid"), table.starting("input.")
-    record = table.matching(["assignmentid"])
-    return Export(table, "Mechanical Turk", Columns(texts, [item], worker, answers), record)
-
-
-def _fields(forms: list[dict[str, object]]) -> dict[str, str]:
-    """As the batch CSV names them when it does not pack them, but `x.label` is just `x`."""
-    columns = flatten(by_key(forms), "taskAnswers", "Answer.")
-    return {name.removesuffix(".label"): "".join(cells) for name, cells in columns.items()}
+            options_by_question.setdefault(question, {})[option] = column
+    return options_by_question

@@ -1,5 +1,7 @@
 """Toloka's TSV of assignments."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from wel_jax.data.cells import column_key, recode
@@ -9,19 +11,51 @@ from wel_jax.data.table import Table
 
 
 def convert(table: Table) -> Export | None:
-    """Known by `INPUT:` beside `OUTPUT:`. Any of the other columns may be left out of it."""
-    inputs, outputs = table.starting("input:"), table.starting("output:")
+    """Read a table as Toloka's export, or return None if it does not look like one.
+
+    It is known by `INPUT:` beside `OUTPUT:` columns, or by the ids of the task and the worker. Any
+    other column may be missing. Rejected assignments are left out. So are control tasks, once their
+    answers are checked.
+
+    Args:
+        table: One file's rows, as they were read.
+    """
+    inputs = table.starting("input:")
+    outputs = table.starting("output:")
     if not ((inputs and outputs) or table.has("assignment:task_id", "assignment:worker_id")):
         return None
     table = table.without(table.says("assignment:status", "rejected"), "rejected assignments")
-    task, worker = (table.matching([f"assignment:{x}_id"]) for x in ("task", "worker"))
-    checks, is_control, who = {}, np.zeros(len(table), bool), "".join(worker)
-    for golden in table.starting("golden:"):
-        truth = recode(table[golden], label_key)
-        is_control |= (checked := truth != "")
-        for output in table.matching([column_key(golden).partition(":")[2]], outputs):
-            right = recode(table[output], label_key) == truth
-            checks[output] = list(zip(table[who][checked], right[checked]))
-    record = worker and [*(task or inputs), *worker, *table.matching(["assignment:assignment_id"])]
-    table, columns = table.without(is_control, "control tasks"), Columns(inputs, task, who, outputs)
-    return Export(table, "Toloka", columns, record, checks=checks)
+    task_columns = table.matching(["assignment:task_id"])
+    worker_columns = table.matching(["assignment:worker_id"])
+    worker = "".join(worker_columns)  # Blank if the export has no such column.
+    record = []
+    if worker_columns:
+        assignment_columns = table.matching(["assignment:assignment_id"])
+        record = [*(task_columns or inputs), *worker_columns, *assignment_columns]
+
+    is_control, checks = _check_control_tasks(table, outputs, worker)
+    table = table.without(is_control, "control tasks")
+    columns = Columns(text=inputs, item=task_columns, annotator=worker, label=outputs)
+    return Export(table, "Toloka", columns, record=record, checks=checks)
+
+
+def _check_control_tasks(
+    table: Table, outputs: Sequence[str], worker_column: str
+) -> tuple[np.ndarray, dict[str, list[tuple[str, bool]]]]:
+    """Compare the answers in each column `OUTPUT:NAME` with the right ones in `GOLDEN:NAME`.
+
+    Returns:
+        Per row, whether it is a control task, which is one with any right answer. And per output
+        column, the worker of each of its control rows, with whether they were right.
+    """
+    is_control = np.zeros(len(table), bool)
+    checks = {}
+    for golden_column in table.starting("golden:"):
+        right_answers = recode(table[golden_column], label_key)
+        is_checked = right_answers != ""
+        is_control |= is_checked
+        question = column_key(golden_column).partition(":")[2]
+        for output in table.matching([question], outputs):
+            is_right = recode(table[output], label_key) == right_answers
+            checks[output] = list(zip(table[worker_column][is_checked], is_right[is_checked]))
+    return is_control, checks
