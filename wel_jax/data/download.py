@@ -8,13 +8,17 @@ from pathlib import Path
 
 from wel_jax.errors import WelError, first_line
 
-SOURCE = (
-    "https://raw.githubusercontent.com/Le-Wi-Di/le-wi-di.github.io/"
-    "45d7b06e4c36b59472d6bdf9281f7f1e395eb0e0"
+_COMMIT = "45d7b06e4c36b59472d6bdf9281f7f1e395eb0e0"
+SOURCE = f"https://raw.githubusercontent.com/Le-Wi-Di/le-wi-di.github.io/{_COMMIT}"
+_MIRROR_REMEDY = (
+    "Set WEL_LEWIDI to a folder or base URL that mirrors"
+    f" github.com/Le-Wi-Di/le-wi-di.github.io at commit {_COMMIT[:7]}."
 )
-_OF_2023 = "ArMIS", "ConvAbuse", "HS-Brexit", "MD-Agreement"
-OF_2025 = "CSC", "MP", "Paraphrase", "VariErrNLI"
+
+_OF_2023 = ("ArMIS", "ConvAbuse", "HS-Brexit", "MD-Agreement")
+OF_2025 = ("CSC", "MP", "Paraphrase", "VariErrNLI")
 TITLES = {title.lower().replace("-", ""): title for title in _OF_2023 + OF_2025}
+"""Each dataset's title, such as `HS-Brexit`, by its name here, such as `hsbrexit`."""
 SHA256 = {
     "ArMIS_dev": "482112222496c64a704ea22f710bf184196beee848f5109406e3ca6196502526",
     "ArMIS_test": "95498bb854fe476ee33a88cfecb3b05f26e0e1baef6c1083072a56b61586c06a",
@@ -44,30 +48,49 @@ SHA256 = {
 
 
 def path_of(dataset: str, split: str) -> str:
-    """Where a split's file lies in the organisers' repository."""
+    """Return the path of a split's file within the organisers' repository.
+
+    Args:
+        dataset: A key of `TITLES`.
+        split: `train`, `dev` or `test`.
+
+    >>> path_of("csc", "dev")
+    'LeWiDi_3-2025/CSC/CSC_dev.json'
+    """
     title = TITLES[dataset]
     folder = f"LeWiDi_2-2023/{title}_dataset" if title in _OF_2023 else f"LeWiDi_3-2025/{title}"
     return f"{folder}/{title}_{split}.json"
 
 
 def fetch(dataset: str, split: str) -> bytes:
-    """One split's file, verified, from the pinned commit or from `WEL_LEWIDI`."""
-    base, title = os.environ.get("WEL_LEWIDI") or SOURCE, TITLES[dataset]
-    where = f"{base.rstrip('/')}/{path_of(dataset, split)}"
-    remedy = (
-        "Set WEL_LEWIDI to a folder or base URL that mirrors"
-        f" github.com/Le-Wi-Di/le-wi-di.github.io at commit {SOURCE[-40:-33]}."
-    )
+    """Download one split's file, and verify its checksum.
+
+    It comes from a pinned commit of the organisers' repository, or from the folder or base URL in
+    the environment variable `WEL_LEWIDI`.
+
+    Args:
+        dataset: A key of `TITLES`.
+        split: `train`, `dev` or `test`.
+
+    Raises:
+        WelError: If the file cannot be fetched, or is not the expected one.
+    """
+    base = os.environ.get("WEL_LEWIDI") or SOURCE
+    location = f"{base.rstrip('/')}/{path_of(dataset, split)}"
     try:
-        url = where if "://" in base else Path(where).expanduser().absolute().as_uri()
+        url = location if "://" in base else Path(location).expanduser().absolute().as_uri()
         with urllib.request.urlopen(url, timeout=30) as response:
             content = response.read()
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise WelError(f"cannot fetch {where} ({first_line(error)}). {remedy}") from error
-    found, expected = hashlib.sha256(content).hexdigest(), SHA256[f"{title}_{split}"]
-    if found != expected:
         raise WelError(
-            f"{where} has the SHA-256 checksum {found[:12]}, not {expected[:12]}, so it is"
-            f" damaged or another version. {remedy}"
+            f"cannot fetch {location} ({first_line(error)}). {_MIRROR_REMEDY}"
+        ) from error
+
+    checksum = hashlib.sha256(content).hexdigest()
+    expected_checksum = SHA256[f"{TITLES[dataset]}_{split}"]
+    if checksum != expected_checksum:
+        raise WelError(
+            f"{location} has the SHA-256 checksum {checksum[:12]}, not {expected_checksum[:12]},"
+            f" so it is damaged or another version. {_MIRROR_REMEDY}"
         )
     return content

@@ -19,7 +19,11 @@ from wel_jax.errors import WelError, listing
 
 log = logging.getLogger(__name__)
 
-_IDS = (*names.ITEM, "hitid", "assignment:task_id", "_input_hash")
+_USUAL_IDS = (*names.ITEM, "hitid", "assignment:task_id", "_input_hash")
+"""The usual names of an item's id, and those of Mechanical Turk, Toloka and Prodigy."""
+_ID_SUFFIX = re.compile(r"[ _-](id|ID)$|[a-z]I[dD]$")
+"""The end of a column's name such as `case_id` or `pairID`."""
+_FILE_PIECES_AT_ONCE = 8
 
 
 class Inputs(NamedTuple):
@@ -32,6 +36,15 @@ class Inputs(NamedTuple):
     """Per row, the annotators that it names."""
 
 
+class _InputColumns(NamedTuple):
+    """The columns that `Inputs` are taken from."""
+
+    texts: list[str]
+    ids: list[str]
+    people: str
+    """Blank if the rows name no annotators."""
+
+
 def read_inputs(
     path: Path,
     fields: Sequence[str],
@@ -40,65 +53,139 @@ def read_inputs(
     encoding: str = "",
     annotator: str = "",
 ) -> Iterator[Inputs]:
-    """Read the columns that `text` names, or else the `fields` that the model was trained on.
+    """Yield the texts to predict on, with their ids and annotators, some rows at a time.
 
-    A dialogue that comes as its last turn alone has that one field. The rows' people are those
-    in the column `annotator`, or else those that a Le-Wi-Di file names. The path `-` is
-    standard input.
+    Args:
+        path: The file, or `-` for standard input.
+        fields: The text fields that the model was trained on. A dialogue that comes as its last
+            turn alone gives texts of that one field.
+        text: The columns of texts. By default, those named like the `fields`, or usual ones.
+        item: The columns of ids. By default, the first that is named like an id.
+        encoding: The text encoding. If blank, a file's is detected and a pipe's is UTF-8.
+        annotator: The column of each row's annotators. By default, only a Le-Wi-Di file has one.
     """
-    account = Account("standard input" if (piped := str(path) == "-") else str(path))
-    wanted = [*(text or fields), *item, *filter(None, [annotator])]
-    columns, rows, pieces = list[str](), 0, formats.pieces(path, wanted, encoding, account)
-    if piped:
-        named = bool(text or item or annotator)
-        pieces = stream.pieces(sys.stdin.buffer, fields, named, encoding, account)
-    for piece in pieces:
-        # A file gives enough to fill batches, and a pipe is not kept waiting.
-        table = formats.as_table([piece, *islice(pieces, 0 if piped else 7)], account)
-        if not columns:
+    is_piped = str(path) == "-"
+    account = Account("standard input" if is_piped else str(path))
+    if is_piped:
+        columns_named = bool(text or item or annotator)
+        pieces = stream.pieces(sys.stdin.buffer, fields, columns_named, encoding, account)
+    else:
+        pieces = formats.pieces(path, [*(text or fields), *item, annotator], encoding, account)
+    # A file gives enough rows to fill batches, and a pipe is not kept waiting.
+    pieces_at_once = 1 if is_piped else _FILE_PIECES_AT_ONCE
+
+    columns = None
+    row_count = 0
+    for first_piece in pieces:
+        table = formats.as_table([first_piece, *islice(pieces, pieces_at_once - 1)], account)
+        if columns is None:
             table = table.without(header_rows(table), "further header rows")
-            columns = _text_columns(table, fields, text)
-            ids = [table.column(name, "--item") for name in item] or _id_columns(table)[:1]
-            who = table.column(annotator, "--annotator") if annotator else ""
-            if PANEL in table.cells and who in ("", "annotators"):
-                who = PANEL
-            log.info("%s: text: %s; id: %s", account.name, listing(columns), listing(ids) or "none")
-        rows += len(table)
-        texts = list(zip(*(as_texts(table[column]) for column in columns)))
-        people = list(map(named_in, table[who])) if who else None
-        yield Inputs({name: [cell.strip() for cell in table[name]] for name in ids}, texts, people)
-    if not columns:
+            columns = _choose_columns(table, fields, text, item, annotator)
+        row_count += len(table)
+        yield _take_inputs(table, columns)
+
+    if columns is None:
         raise WelError(f"{account.name} has no rows. Check the command that writes them.")
-    if reasons := account.lines()[1:]:
-        log.info("  %s rows kept; %s", f"{rows:,}", "; ".join(reasons))
+    losses_and_notes = account.lines()[1:]  # The first line is the total.
+    if losses_and_notes:
+        log.info("  %s rows kept; %s", f"{row_count:,}", "; ".join(losses_and_notes))
+
+
+def _choose_columns(
+    table: Table, fields: Sequence[str], text: Sequence[str], item: Sequence[str], annotator: str
+) -> _InputColumns:
+    """Choose the columns of texts, ids and annotators, and log the choice.
+
+    `fields` are the model's text fields. `text`, `item` and `annotator` are the columns that the
+    user named, and may be empty.
+    """
+    texts = _text_columns(table, fields, text)
+    ids = [table.column(name, "--item") for name in item] or _id_columns(table)[:1]
+    people = table.column(annotator, "--annotator") if annotator else ""
+    # A Le-Wi-Di test file has no votes, so only its panel says who was asked.
+    if PANEL in table.cells and people in ("", "annotators"):
+        people = PANEL
+    log.info("%s: text: %s; id: %s", table.account.name, listing(texts), listing(ids) or "none")
+    return _InputColumns(texts, ids, people)
+
+
+def _take_inputs(table: Table, columns: _InputColumns) -> Inputs:
+    """Return the ids, the texts and the annotators that a table has in these columns."""
+    ids = {name: [cell.strip() for cell in table[name]] for name in columns.ids}
+    people = [named_in(cell) for cell in table[columns.people]] if columns.people else None
+    return Inputs(ids, _row_texts(table, columns.texts), people)
+
+
+def _row_texts(table: Table, columns: Sequence[str]) -> list[Text]:
+    """Return a tuple per row, with its tidied text from each of these columns."""
+    text_columns = [as_texts(table[column]) for column in columns]
+    return list(zip(*text_columns))
 
 
 def named_in(cell: Any) -> list[str]:
-    """The one annotator in a cell, or the several in a list. An empty cell is a stranger."""
-    listed = as_structure(cell := as_cell(cell))
-    return list(map(as_cell, listed)) if listed and isinstance(listed, list) else [cell]
+    """Return the annotators that a cell names.
+
+    Args:
+        cell: One name, or a list of names, which may be spelled out as a string. An empty cell
+            gives one blank name, which stands for an unknown annotator.
+
+    >>> named_in("ann"), named_in('["ann", 7]'), named_in(None)
+    (['ann'], ['ann', '7'], [''])
+    """
+    text = as_cell(cell)
+    structure = as_structure(text)
+    if structure and isinstance(structure, list):
+        return [as_cell(name) for name in structure]
+    return [text]
 
 
 def table_texts(source: Any, fields: Sequence[str]) -> list[Text]:
-    """The texts of a DataFrame or a dict of columns."""
+    """Return the text of each row of a table in memory.
+
+    Args:
+        source: A DataFrame or a dict of columns.
+        fields: The text fields that the model was trained on, by which the columns are chosen.
+    """
     table = formats.read_table(source)
-    return list(zip(*(as_texts(table[column]) for column in _text_columns(table, fields, ()))))
+    return _row_texts(table, _text_columns(table, fields, ()))
 
 
 def _id_columns(table: Table) -> list[str]:
-    """The usual names first, then others such as `case_id` and `pairID`."""
+    """Return the columns that may be an item's id: usual names first, then such as `case_id`."""
+    usual_ids = [column for name in _USUAL_IDS for column in table.matching([name])]
     people = table.matching(names.ANNOTATOR + names.USER)
-    others = [c for c in table.cells if re.search(r"[ _-](id|ID)$|[a-z]I[dD]$", c)]
-    usual = [found for name in _IDS for found in table.matching([name])]
-    return usual + [column for column in others if column not in people]
+    other_ids = [
+        column for column in table.cells if _ID_SUFFIX.search(column) and column not in people
+    ]
+    return usual_ids + other_ids
 
 
-def _text_columns(table: Table, fields: Sequence[str], given: Sequence[str]) -> list[str]:
-    single = [["text"], fields[-1:], *([name] for name in names.TEXT)]
-    choices = (x for x in [fields, *(names.PAIRS if len(fields) == 2 else single)] if table.has(*x))
-    wanted = given or next(choices, fields if len(fields) > 1 else ["text"])
-    if len(wanted) != len(fields) and not (len(wanted) == 1 and len(fields) > 2):
+def _text_columns(table: Table, fields: Sequence[str], given_names: Sequence[str]) -> list[str]:
+    """Return the table's columns for the model's text `fields`: the user's, or else the usual.
+
+    There must be one for each field, but a dialogue may come as its last turn alone.
+    """
+    wanted = given_names or _usual_text_names(table, fields)
+    is_last_turn_alone = len(wanted) == 1 and len(fields) > 2
+    if len(wanted) != len(fields) and not is_last_turn_alone:
         raise WelError(
             f"this run reads {len(fields)} text fields ({listing(fields)}). Pass --text for each."
         )
     return [table.column(name, "--text") for name in wanted]
+
+
+def _usual_text_names(table: Table, fields: Sequence[str]) -> Sequence[str]:
+    """Return the model's `fields` if the table has them, or else usual names of texts that it has.
+
+    If it has neither, the result is the names that an error should report as missing.
+    """
+    choices: list[Sequence[str]] = [fields]
+    if len(fields) == 2:
+        choices += names.PAIRS
+    else:
+        choices += [["text"], fields[-1:]]
+        choices += [[name] for name in names.TEXT]
+    for choice in choices:
+        if table.has(*choice):
+            return choice
+    return fields if len(fields) > 1 else ["text"]
