@@ -50,10 +50,14 @@ def write_encoder(folder, model_type="bert", scale=0.05, prefix="", norm=("weigh
 def judgements(items=150, seed=0):
     """Rows of a long table. Annotators judge different numbers of items, with some noise."""
     rng, classes, rows = np.random.default_rng(seed), list(CUES), []
+    texts = set()
     for item in range(items):
         truth = classes[item % 3]
         words = [*rng.choice(FILLER, rng.integers(2, 9)), *rng.choice(CUES[truth], 2)]
         text = " ".join(rng.permutation(words))
+        while text in texts:
+            text += " here"
+        texts.add(text)
         split = "train" if item < items - 60 else "dev" if item < items - 30 else "test"
         for person, share in enumerate([1, 1, 0.7, 0.4]):
             if rng.random() < share:

@@ -72,6 +72,7 @@ def test_the_order_of_the_runs_changes_only_the_sign(runs, tmp_path):
 def test_a_copy_is_no_different_even_without_its_texts(runs, tmp_path):
     copy = shutil.copytree(runs[1], tmp_path / "copy")
     (copy / "texts.json").unlink()
+    (copy / "items.csv").unlink()
     done = wel("compare", runs[1], copy)
     assert "no clear difference" in done.out and "matched by their ids" in done.err
 

@@ -13,7 +13,7 @@ def test_the_files_are_the_functions_tables_and_can_be_trained_on(table, tmp_pat
     again = read_annotations(tmp_path / "labels.csv")
     assert [again.classes[c] for c in again.hard] == consensus(table).labels["label"].tolist()
     assert "is no error" in (tmp_path / "consensus.html").read_text()
-    assert "holds a consensus" in refused("inspect", table, "--workdir", tmp_path)
+    assert "belongs to a consensus" in refused("inspect", table, "--workdir", tmp_path)
     (tmp_path / "labels.csv").write_text("id,label\ni0,corrected by hand\n")
     assert "was changed" in refused("consensus", table, "--workdir", tmp_path)
 

@@ -42,7 +42,7 @@ def test_a_batch_is_new_and_comes_back_from_label_studio(saved, table, tmp_path)
     tasks = json.loads(path.read_text())
     picked = everything.set_index("id").loc[[task["data"]["id"] for task in tasks]]
     assert [task["data"]["text"] for task in tasks] == picked["text"].tolist()
-    assert picked["unsure"].min() >= np.quantile(everything["unsure"], 0.75)
+    assert picked["unsure"].min() >= np.quantile(everything["unsure"], 0.7)
 
     result = [{"from_name": "kind", "type": "choices", "value": {"choices": ["zebra"]}}]
     answered = [

@@ -74,13 +74,14 @@ def test_an_id_of_another_name_is_kept_but_not_an_annotators(saved, tmp_path):
 
 
 def test_mistakes_lose_nothing(saved, table, tmp_path):
-    (tmp_path / "out.csv").write_text("earlier")
+    wel("predict", saved, table, "--out", tmp_path / "out.csv")
+    earlier = (tmp_path / "out.csv").read_text()
     (tmp_path / "bad.csv").write_text("words,id\na,1\n")
     assert "words, id" in refused(
         "predict", saved, tmp_path / "bad.csv", "--out", tmp_path / "out.csv"
     )
-    assert (tmp_path / "out.csv").read_text() == "earlier"
-    assert "overwrite the input" in refused("predict", saved, table, "--out", table)
+    assert (tmp_path / "out.csv").read_text() == earlier
+    assert "is an input" in refused("predict", saved, table, "--out", table)
     assert "ending in" in refused("predict", saved, table, "--out", tmp_path / "a.doc")
     assert "classes 0 and 1" in refused(
         "predict", saved, table, "--out", tmp_path / "A_results.tsv"
@@ -90,7 +91,7 @@ def test_mistakes_lose_nothing(saved, table, tmp_path):
 
 def test_a_threshold_is_chosen_on_dev_saved_and_used(folder, training, tmp_path):
     wel(*training(threshold__recall=1, threshold__label="mango"), "--workdir", folder)
-    dev = pd.read_csv(folder / "items.csv").query("split == 'dev'")
+    dev = pd.read_csv(folder / "items.csv").query("split == 'dev'").dropna(subset="majority")
     dev[["text"]].to_csv(tmp_path / "dev.csv", index=False)
     said, true = predicted(folder, tmp_path / "dev.csv"), dev["majority"].to_numpy() == "mango"
     assert ((said["label"] == "mango") == (said["p_mango"] >= said["p_mango"][true].min())).all()

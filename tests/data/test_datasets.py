@@ -38,7 +38,8 @@ def test_a_dataset_is_downloaded_whole_and_in_order(name, server, shared):
         assert part.hard.tolist() == [int(item["hard_label"]) for item in items.values()]
         soft = [[item["soft_label"][c] for c in "01"] for item in items.values()]
         np.testing.assert_allclose(part.soft, soft, atol=1e-6)
-        np.testing.assert_allclose(part.votes / part.votes.sum(1, keepdims=True), soft, atol=0.025)
+        share = np.bincount(part.item, part.label) / np.bincount(part.item)
+        np.testing.assert_allclose(share, np.array(soft)[:, 1], atol=0.025)
     as_users_file = read_annotations(path)
     np.testing.assert_array_equal(as_users_file.votes, part.votes)
     np.testing.assert_array_equal(as_users_file.hard, part.hard)

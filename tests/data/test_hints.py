@@ -139,7 +139,7 @@ def test_a_second_text_of_one_word_is_asked_for(tmp_path, column):
 @pytest.mark.parametrize(("column", "said"), [("round", ["first", "second"]), ("n", [1, 2])])
 def test_a_round_is_no_second_text(column, said):
     data = read_annotations({"text": "a", "rater": "x", column: said, "label": [0, 1]})
-    assert data.votes.tolist() == [[1, 1]]
+    assert data.votes.tolist() == [[0.5, 0.5]]
 
 
 @pytest.mark.parametrize(("slot", "label"), [("annotator_", "label_"), ("rater", "tone_")])

@@ -24,7 +24,7 @@ def test_overlapping_exports_count_once_and_true_repeats_twice(tmp_path):
         table(tmp_path, head + "1,a,x,0\n1,a,x,0\n", "a.csv"),
         table(tmp_path, head + "1,a,x,0\n2,b,x,1\n", "b.csv"),
     )
-    assert inspected(first, second)[2] == 3
+    assert inspected(first, second)[2] == 2
     stamped = table(tmp_path, "text,rater,label,timestamp\na,x,0,1\na,x,0,1\na,x,0,2\nb,x,1,3\n")
     assert inspected(stamped)[2] == 3
 

@@ -43,12 +43,14 @@ def test_a_given_split_is_kept_and_its_leaks_are_counted(run):
 
 
 def test_evaluate_leaves_out_what_was_learned(run, rows):
-    scored = json.loads(wel("evaluate", run, run.parent / "all.csv", "--json").out)
+    retweet = rows[:1].assign(id="new", text="RT @bo: " + rows["text"][:1] + " !!")
+    pd.concat([rows, retweet]).to_csv(run.parent / "more.csv", index=False)
+    scored = json.loads(wel("evaluate", run, run.parent / "more.csv", "--json").out)
     assert scored["leaks"] == {"train": 92, "dev": 31, "near_duplicates": 1}
-    fresh = rows[rows["id"].isin([f"i{n}" for n in range(120, 146)])]
+    fresh = rows[rows["id"].isin([f"i{n}" for n in range(120, 147)])]
     soft = pd.crosstab(fresh["text"], fresh["label"], normalize="index")
     ce = -(soft * np.log(Ensemble.load(run).predict_proba([*soft.index]))).sum(axis=1).mean()
-    assert scored["items"] == 26
+    assert scored["items"] == 27
     assert scored["results"]["wel"]["ce"] == pytest.approx(ce, abs=1e-5)
     assert "92 of its train texts" in wel("evaluate", run, run.parent / "all.csv").out
 
@@ -63,4 +65,4 @@ def test_compare_leaves_out_what_any_run_learned(run, rows, tmp_path):
     rows.assign(split=rows["split"].mask(moved, "train")).to_csv(tmp_path / "b.csv", index=False)
     wel("--data", tmp_path / "b.csv", *LINEAR, "--workdir", tmp_path / "other")
     data = ["--data", run.parent / "all.csv"]
-    assert json.loads(wel("compare", run, tmp_path / "other", *data, "--json").out)["items"] == 16
+    assert json.loads(wel("compare", run, tmp_path / "other", *data, "--json").out)["items"] == 17

@@ -24,7 +24,9 @@ from wel_jax.models.hub import load_pretrained
 from wel_jax.models.layers import Compute
 from wel_jax.runtime import devices
 
-GROUP = load_plan("base", {"train.epochs": 2, "train.precision": "float32"}).groups[0]
+GROUP = load_plan(
+    "base", {"train.epochs": 2, "train.precision": "float32", "train.dropout": 0.1}
+).groups[0]
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,9 @@ from wel_jax.models.hub import load_pretrained
 from wel_jax.runtime import checkpoint
 from wel_jax.runtime.workdir import Workdir
 
-GROUP = load_plan("base", {"train.epochs": 1, "train.precision": "float32"}).groups[0]
+GROUP = load_plan(
+    "base", {"train.epochs": 1, "train.precision": "float32", "train.dropout": 0.1}
+).groups[0]
 
 
 @pytest.fixture(scope="module")

@@ -79,4 +79,4 @@ def test_a_damaged_record_of_the_settings_is_named(folder, training, table, chan
     record = json.loads((folder / "run.json").read_text())
     (folder / "run.json").write_text(json.dumps(record | change))
     assert "run.json is damaged" in refused(*training(), "--workdir", folder)
-    assert "150 items" in wel("evaluate", folder, table).out
+    assert "90 of its train texts" in wel("evaluate", folder, table).out

@@ -17,6 +17,7 @@ from wel_jax.members import folds, forward, regression
 from wel_jax.models.encoder import Encoder
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.text import tokenize
+from wel_jax.storage.known_texts import KnownTexts
 
 CONFIG = """
 from wel_jax import load_config
@@ -83,7 +84,7 @@ def test_it_resumes_ships_and_knows_that_dev_was_trained_on(run, command, table,
     (model := Ensemble.load(run.folder)).save(tmp_path / "shipped")
     before = model.predict_proba(texts)
     np.testing.assert_allclose(Ensemble.load(tmp_path / "shipped").predict_proba(texts), before)
-    assert model._seen.overlap(texts) == {"train": 30, "dev": 0}
+    assert KnownTexts(run.folder, 1).learned_like(texts).all()
     assert "CE 0" not in wel(*command, "--workdir", run.folder).err
     for path in run.folder.glob("members/*/out_of_fold.npz"):
         path.write_text("damaged")

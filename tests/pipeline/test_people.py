@@ -153,7 +153,7 @@ def test_profiles_predict_newcomers_and_groups_and_stay_in_one_folder(run, comma
         model.predict(TEXTS, panel={"camp": "sternfolks"})
     page = (run / "report.html").read_text()
     assert "sternfolk" in page and "mildfolk" in page and "lonefolk" not in page
-    model.save(tmp_path / "shipped")
+    model.save(tmp_path / "shipped", annotators=True)
     assert Ensemble.load(tmp_path / "shipped").predict(TEXTS, annotator="newrater") == [*"345"]
 
     shutil.rmtree(run / "annotators")

@@ -17,6 +17,7 @@ from sklearn import metrics
 
 from wel_jax import Ensemble, Stack, WelError, load_config, read_annotations, search_weights
 from wel_jax.annotators.agreement import kappas, krippendorff_alpha
+from wel_jax.evaluation.resampling import Resamples
 from wel_jax.evaluation.scores import Prediction, bootstrap, score
 from wel_jax.losses import Targets, metrics_for
 from wel_jax.members.step import item_losses
@@ -66,7 +67,9 @@ def test_the_metrics_equal_scikit_learns():
         abs=1e-6,
     )
     first = np.random.default_rng(0).integers(80, size=80, dtype=np.int32)
-    drawn = bootstrap(prediction, targets, metrics_for(False))["f1"][0]
+    drawn = bootstrap(prediction, targets, metrics_for(False), Resamples.of(len(targets.hard)))[
+        "f1"
+    ][0]
     assert drawn == pytest.approx(metrics.f1_score(hard[first], said[first] > 0.5, average="micro"))
 
 
@@ -225,7 +228,7 @@ def test_also_shapes_the_training_and_not_the_columns(ticks, encoder, tmp_path):
         assert Ensemble.load(folder).predict_proba(TEXTS).shape == (4, 2)
         logits.append(Stack.load(folder / "stack.npz").splits["dev"].logits)
     assert abs(logits[0] - logits[1]).max() > 1e-3
-    assert json.loads((folder / "ensemble.json").read_text())["format"] == 1
+    assert json.loads((folder / "ensemble.json").read_text())["format"] == 3
     weight = "--config.train.also_weight"
     assert "also_weight was" in refused(*command, *more, f"{weight}=2", "--workdir", folder)
     assert "2 numbers" in refused(*command, *more, f"{weight}=1,2", "--workdir", tmp_path / "new")

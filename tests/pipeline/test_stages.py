@@ -25,14 +25,16 @@ def test_the_report_follows_from_the_stack(saved):
     assert stack["test_logits"].shape == (3, 30, 3)
     assert found["config"]["train"]["loss"] == "softmax_cross_entropy"
     assert set(found["results"]) == {
-        *("wel", "wel_md", "single", "averaging", "voting", "prior", "blind", "panel", "usual")
+        *("wel", "wel_md", "single", "averaging", "voting", "prior", "blind", "panel", "usual"),
+        "commonest",
     }
     for split in ("dev", "test"):
         probs = np.einsum("m,mnc->nc", found["weights"], softmax(stack[f"{split}_logits"], -1))
         soft, hard = stack[f"{split}_soft"], stack[f"{split}_hard"]
+        untied = (soft == soft.max(1, keepdims=True)).sum(1) == 1
         expected = {
-            "f1": f1_score(hard, probs.argmax(1), average="micro"),
-            "macro_f1": f1_score(hard, probs.argmax(1), average="macro"),
+            "f1": f1_score(hard[untied], probs[untied].argmax(1), average="micro"),
+            "macro_f1": f1_score(hard[untied], probs[untied].argmax(1), average="macro"),
             "ce": -(soft * np.log(probs)).sum(1).mean(),
             "md": abs(probs - soft).sum(1).mean(),
         }

@@ -13,9 +13,10 @@ def test_the_headline_scores_the_label_that_predict_writes(folder, training, tmp
     wel(*training(threshold__recall=1, threshold__label="mango"), "--workdir", folder)
     results = json.loads((folder / "report.json").read_text())["results"]
     test = read_annotations(rows)
-    right = np.mean(Ensemble.load(folder).predict(test.texts) == np.array(test.classes)[test.hard])
+    is_right = Ensemble.load(folder).predict(test.texts) == np.array(test.classes)[test.hard]
+    right = is_right[~test.tied].mean()
     assert results["wel"]["test"]["f1"] == pytest.approx(right)
     assert results["likeliest"]["test"]["f1"] > right + 0.01
-    assert f"majority's label <b>{right:.0%}</b>" in (folder / "report.html").read_text()
+    assert f"label {right:.0%} of the time" in (folder / "report.html").read_text()
     scored = wel("evaluate", folder, toy.write_csv(tmp_path / "a.csv", rows), "--json").out
     assert json.loads(scored)["results"]["wel"]["f1"] == pytest.approx(right)

@@ -26,7 +26,7 @@ def test_no_command_overwrites_its_input(table, folder, training, tmp_path):
     assert "is an input" in refused("inspect", own, "--workdir", tmp_path)
     assert "is an input" in refused(*training(), "--data", own, "--workdir", tmp_path)
     os.link(own, tmp_path / "alias.csv")
-    assert "the input" in refused("predict", folder, own, "--out", tmp_path / "alias.csv")
+    assert "is an input" in refused("predict", folder, own, "--out", tmp_path / "alias.csv")
     assert own.read_bytes() == table.read_bytes()
     assert not (tmp_path / "members").exists()
 

@@ -50,7 +50,10 @@ def _identifies_its_rows(part: Export, table: Table) -> np.ndarray:
     if part.record or is_whole_item or _has_record_column(table, part.columns):
         return np.ones(len(table), bool)
     if part.columns.annotator and not part.by_row:
-        return recode(table[part.columns.annotator], lambda name: bool(name.strip()), bool)
+        names_item = np.any(
+            [table[name] != "" for name in part.columns.item or part.columns.text], 0
+        )
+        return names_item & (recode(table[part.columns.annotator], str.strip) != "")
     return np.zeros(len(table), bool)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.data.classes import in_classes
+from wel_jax.data.clusters import text_key
 from wel_jax.data.formats import read_table
 from wel_jax.data.read import Reading, read
-from wel_jax.data.clusters import text_key
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError, listing
 

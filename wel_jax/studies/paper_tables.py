@@ -89,11 +89,13 @@ def _comparison(found: Sequence[Findings], plan: Plan) -> tuple[Table, Table]:
     targets, metrics, first = found[0].targets, metrics_of(plan), found[0].methods
     resamples = Resamples.of(len(targets.hard), found[0].clusters)
     # A t-test takes every item for independent, and for having a majority.
-    suits_t_test = resamples.clusters == resamples.items and targets.has_majority is None
+    t_tested = set(METRICS) if resamples.clusters == resamples.items else set()
+    if targets.has_majority is not None:
+        t_tested.discard("f1")
     each = {x: scored([f.methods[x] for f in found], targets, metrics, resamples) for x in first}
 
     def p(method: str, metric: str) -> float:
-        if len(found) > 1 or metric not in METRICS or not suits_t_test:
+        if len(found) > 1 or metric not in t_tested:
             return estimate(each[method][metric], each[_BASELINE][metric]).p
         ours, theirs = (per_item(first[x], targets)[metric] for x in (method, _BASELINE))
         with warnings.catch_warnings(action="ignore"):
