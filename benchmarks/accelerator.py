@@ -20,6 +20,8 @@ import measure
 import numpy as np
 from measure import SCRATCH, show
 
+from wel_jax.questions import OneLabel
+
 BASE = {"layers": 12, "heads": 12, "hidden": 768, "intermediate": 3072}
 SMALL = {"layers": 2, "heads": 2, "hidden": 128, "intermediate": 512}
 WORDS, TOPS, BATCH = 30522, 10, 16
@@ -55,7 +57,9 @@ def setting(sizes: dict, items: int, precision: str, tops: bool) -> tuple:
         np.random.default_rng(1),
     )
     architecture = Architecture(**sizes, epsilon=1e-12, words=WORDS, positions=512, types=2)
-    encoder = Encoder(architecture, 2, "mean", Compute(compute_type(precision)))
+    encoder = Encoder(
+        architecture, 2, "mean", Compute(compute_type(precision)), task=OneLabel(("0", "1"))
+    )
     shapes = jax.eval_shape(
         encoder.init, jax.random.key(0), batches.gather(corpus, np.zeros((1, 1), int), 128)
     )
@@ -66,7 +70,7 @@ def setting(sizes: dict, items: int, precision: str, tops: bool) -> tuple:
     labels = np.eye(2, dtype=np.float32)[rng.integers(2, size=(TOPS, items))]
     few = Corpus(ids, ids * 0, lengths[:32], corpus.offsets[:32])
     vocabulary = inputs.Vocabulary(params["embeddings"]["words"], np.arange(WORDS))
-    task = inputs.TrainInputs(encoder, params, corpus, few, labels[0, :32], vocabulary)
+    task = inputs.TrainInputs(encoder, params, corpus, few, labels[0, :32, None], vocabulary)
     drawn = [views.View(f"m{m}", (1, m), np.arange(items), labels[m]) for m in range(TOPS)]
     members = [loop.Member(view, 0, 2e-5, 0.01) for view in drawn[: TOPS if tops else 1]]
     plan = dataclasses.replace(
@@ -77,9 +81,9 @@ def setting(sizes: dict, items: int, precision: str, tops: bool) -> tuple:
 
 def predicted(task) -> np.ndarray:
     from wel_jax.members import forward, parallel
-    from wel_jax.runtime import devices
+    from wel_jax.runtime import sharding
 
-    mesh = devices.mesh_for(1)
+    mesh = sharding.mesh_for(1)
     bound = forward.bind(task.encoder, parallel.stacked([task.params]), mesh)
     return forward.logits(bound, task.train, mesh)
 
@@ -108,9 +112,9 @@ def ours(sizes: dict, items: int, work: str) -> dict:
     import jax
 
     from wel_jax.members import loop
-    from wel_jax.runtime import devices
+    from wel_jax.runtime import process
 
-    devices.tune_process()
+    process.tune_process()
     precision, ticks = "float32" if work == "prediction" else "auto", []
     task, members, plan = setting(sizes, items, precision, work == "tops")
     if work == "prediction":

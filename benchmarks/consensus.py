@@ -67,7 +67,7 @@ def crowdlab(votes):
 
     data = read_annotations(votes)
     scores = out_of_fold(ngrams(data.texts), folds_of(data.texts), data.soft)
-    tried = (softmax(np.log(data.prior) + x * scores, 1) for x in np.arange(0, 12, 0.5))
+    tried = (softmax(np.log(data.prior[0]) + x * scores, 1) for x in np.arange(0, 12, 0.5))
     probs = max(tried, key=lambda p: (data.soft * np.log(p)).sum())
     matrix = np.full((len(data), len(data.annotators)), np.nan)
     matrix[data.item, data.annotator] = data.label

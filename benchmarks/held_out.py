@@ -6,6 +6,7 @@ It is five-fold cross-validation within the dev split, repeated, or within train
 dataset's run whose members have folds. Test is not read.
 """
 
+import dataclasses
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,11 +19,12 @@ from wel_jax import Run, Stack, load_config, search_weights
 from wel_jax.config.load import load_plan
 from wel_jax.data.sources import load
 from wel_jax.ensemble.calibration import averaged, calibrated, sharpened
-from wel_jax.ensemble.manifest import MANIFEST, Manifest
+from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import Readout, read_out
-from wel_jax.pipeline.stacking import to_weight_on
-from wel_jax.runtime import devices
+from wel_jax.runtime import process
 from wel_jax.stack import Split
+from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.storage.names import MANIFEST
 
 FOLDS, REPEATS, BAGS = 5, 3, 5
 CONFIG = load_config()
@@ -33,14 +35,19 @@ def stack_at(path: Path) -> Stack:
     if path.is_file():
         return Stack.load(path)
     run, groups = Run(path), Manifest.read(path / MANIFEST).groups
+    out_of_fold = [GroupFolder(path / x.folder).saved_out_of_fold(x.members) for x in groups]
+    if any(logits is None for logits in out_of_fold):
+        return run.stack
     data = load(load_plan(run.report["config"]["data"]["name"]).data).annotations
-    return to_weight_on(path, groups, run.stack, data)
+    items = data.part("train", "dev")
+    as_dev = dataclasses.replace(items, split=np.full(len(items), "dev"))
+    return Stack.of(np.concatenate(out_of_fold), run.stack.members, as_dev)
 
 
 def part(stack: Stack, items: np.ndarray) -> Stack:
     dev = stack.splits["dev"]
-    held = Split(dev.logits[:, items], dev.soft[items], dev.hard[items])
-    return Stack({"dev": held}, stack.members, stack.classes)
+    held = Split(dev.logits[:, items], dev.soft[items], dev.hard[items], dev.task)
+    return Stack({"dev": held}, stack.members)
 
 
 def ways(stack: Stack, rng: np.random.Generator) -> Iterator[tuple[str, Readout]]:
@@ -84,7 +91,7 @@ def cross_validated(stack: Stack) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    devices.tune_process()
+    process.tune_process()
     for path in sys.argv[1:]:
         table = cross_validated(stack_at(Path(path))).round(4)
         print(

@@ -13,7 +13,7 @@ from wel_jax import Run, load_config, train
 from wel_jax.config.load import load_plan
 from wel_jax.data import sources
 from wel_jax.members.item_weights import WEIGHTS
-from wel_jax.runtime import devices
+from wel_jax.runtime import process
 
 DATASETS = {"convabuse": (3, {"text.join": "last"}), "mdagreement": (1, {"train.epochs": 1})}
 """Each one's number of seeds, and its keys."""
@@ -27,7 +27,7 @@ def dev_scores(data, keys):
 
 
 if __name__ == "__main__":
-    devices.tune_process()
+    process.tune_process()
     for name, (seeds, keys) in DATASETS.items():
         data = sources.load(load_plan(name).data).annotations
         data = data.select(np.flatnonzero(data.split != "test"))

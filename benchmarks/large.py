@@ -20,9 +20,11 @@ from wel_jax.config.load import load_plan
 from wel_jax.data.sources import load
 from wel_jax.evaluation import scores
 from wel_jax.evaluation.resampling import Resamples
-from wel_jax.losses import Targets, metrics_for
+from wel_jax.losses import TaskTargets, metrics_for
+from wel_jax.members.kinds import GroupData
 from wel_jax.members.kinds import linear as kind
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.questions import OneLabel
+from wel_jax.storage.group_folder import GroupFolder
 
 ITEMS, METHODS = 50_000, 10
 TWEETS = load(load_plan("mdagreement").data).annotations
@@ -46,9 +48,9 @@ def spliced(items: int, source: Annotations) -> Annotations:
 def our_member(items: int) -> tuple[float, float, Annotations, Annotations]:
     train, dev = spliced(items, TWEETS.part("train")), spliced(items // 5, TWEETS.part("dev"))
     (folder := SCRATCH / str(time.time_ns())).mkdir()
-    fit = kind.prepare(load_plan().groups[-1], train, dev, None)
-    seconds, _ = timed(lambda: fit(Workdir(folder)))
-    logits = kind.load(folder, {}, "").logits(dev.texts)[0]
+    fit = kind.prepare(load_plan().groups[-1], GroupData(train, dev, (), None), None)
+    seconds, fitted = timed(lambda: fit(GroupFolder(folder)))
+    logits = kind.load(folder, fitted.entry, "float32").logits(dev.texts)[0]
     logs = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
     return seconds, -(dev.soft * logs).sum(1).mean(), train, dev
 
@@ -79,8 +81,9 @@ def linear() -> None:
 def our_intervals(items: int, classes: int) -> tuple[float, np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     soft, *methods = rng.dirichlet([1] * classes, (1 + METHODS, items)).astype(np.float32)
-    targets, metrics = Targets(soft, soft.argmax(1)), metrics_for(False, {})
-    said = [scores.Prediction(probs, np.ones(1)) for probs in methods]
+    task, metrics = OneLabel(tuple(map(str, range(classes)))), metrics_for(False, {})
+    targets = TaskTargets.of(task, soft[:, None], soft.argmax(1)[:, None])
+    said = [scores.Prediction(probs[:, None], np.ones(1)) for probs in methods]
     resamples = Resamples.of(len(soft))
     return (
         timed(lambda: [scores.bootstrap(x, targets, metrics, resamples) for x in said])[0],

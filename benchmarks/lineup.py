@@ -26,7 +26,7 @@ from wel_jax.ensemble.weighting import fit_readout
 from wel_jax.evaluation.people import with_people
 from wel_jax.evaluation.scores import readouts
 from wel_jax.pipeline.people import fit_people
-from wel_jax.runtime import devices
+from wel_jax.runtime import process
 
 DATASETS = ("armis", "convabuse", "hsbrexit", "mdagreement", "paraphrase", "csc")
 ITEMS, FOLDS = 600, 3
@@ -53,21 +53,24 @@ def joined(*stacks):
 
 
 def scored(data, folder, join):
-    seconds = {}
+    seconds, stacks = {}, {}
     for count in (0, 10):  # The tops are added to the same trunk.
         started, keys = time.process_time(), {"members.count": count, "text.join": join}
         train(data, workdir=folder, config=load_config("base", keys | {"annotators.model": False}))
         seconds[count] = time.process_time() - started
-    stack, trunk = Stack.load(folder / "stack.npz"), Stack.load(folder / "members/single.npz")
+        stacks[count] = Stack.load(folder / "stack.npz")
+    stack, trunk = stacks[10], stacks[0].select([0])
     tops, linear, test = stack.select(slice(10)), stack.select([10]), data.part("test")
 
     def ce(probs):
-        return -(test.soft * np.log(probs)).sum(1).mean()
+        return -(test.distributions * np.log(probs)).sum(-1).mean()
 
-    found = {"the trunk, or `single`": ce(trunk.splits["test"].probs[0])}
+    found = {"the trunk, or `single`": ce(trunk.splits["test"].distributions[0])}
     dev = trunk.splits["dev"]
-    alone = calibrated(averaged(np.zeros(1, int), len(data.classes)), dev.probs, dev.soft, 3)
-    found["the trunk, calibrated"] = ce(read_out(trunk.splits["test"].probs, alone))
+    alone = calibrated(
+        averaged(np.zeros(1, int), data.task.shape), dev.distributions, dev.targets.soft, 3
+    )
+    found["the trunk, calibrated"] = ce(read_out(trunk.splits["test"].distributions, alone))
     lineups = {"ten tops": [tops], "ten tops and the linear member": [tops, linear]}
     lineups |= {
         "all of them": [trunk, tops, linear],
@@ -75,10 +78,10 @@ def scored(data, folder, join):
     }
     for name, parts in lineups.items():
         groups = np.repeat(np.arange(len(parts)), [len(x.members) for x in parts])
-        readout = fit_readout(both := joined(*parts), groups, "calibrated", PLAN)
-        probs = {split: read_out(x.probs, readout) for split, x in both.splits.items()}
+        readout = fit_readout(both := joined(*parts), groups, PLAN.readout, None)
+        probs = {split: read_out(x.distributions, readout) for split, x in both.splits.items()}
         found[name] = ce(probs["test"])
-    model = Manifest(data.classes, data.values, data.fields, (), readout, data.part("train").prior)
+    model = Manifest(data.task, data.fields, (), readout, data.part("train").prior)
     people, _ = fit_people(PLAN.annotators, data, Roster.of(data.annotators), probs["dev"])
     methods = with_people(readouts(probs["test"], model), test, model, people)
     found["annotator error, blind"] = methods["blind"].errors.mean()
@@ -87,7 +90,7 @@ def scored(data, folder, join):
 
 
 if __name__ == "__main__":
-    devices.tune_process()
+    process.tune_process()
     table = {}
     for name in sys.argv[1:] or DATASETS:
         join = "last" if name == "convabuse" else "auto"

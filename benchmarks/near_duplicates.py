@@ -14,8 +14,8 @@ import pandas as pd
 from measure import SCRATCH, SHARED, show
 
 from wel_jax import read_annotations
-from wel_jax.data.builders import load_dataset
 from wel_jax.data.splits import with_splits
+from wel_jax.lewidi.builders import load_dataset
 
 _JOIN = """
 import json, sys, time

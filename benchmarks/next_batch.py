@@ -20,7 +20,7 @@ from wel_jax.config.load import load_plan
 from wel_jax.data import sources
 from wel_jax.ensemble.model import mix
 from wel_jax.ensemble.next_batch import shortlist, unsure, varied
-from wel_jax.runtime import devices
+from wel_jax.runtime import process
 from wel_jax.storage.known_texts import KnownTexts
 
 START, BATCH, POOL, SEEDS = 200, 200, 2000, 5
@@ -55,12 +55,12 @@ def one_seed(name, data, seed):
     found = {"start": ce(start)} | {kind: ce(fitted(kind, x)) for kind, x in batches.items()}
     probs, spread = mix(start, test.texts)
     scores = {"unsure": unsure(start, test.texts), "spread": spread}
-    error = abs(probs - test.soft).sum(1)
+    error = abs(probs - test.distributions).sum(-1).mean(1)
     return found | {f"{k} with the error": stats.spearmanr(x, error)[0] for k, x in scores.items()}
 
 
 if __name__ == "__main__":
-    devices.tune_process()
+    process.tune_process()
     for name in sys.argv[1:] or ("convabuse", "mdagreement"):
         data = sources.load(load_plan(name).data).annotations
         table = pd.DataFrame([one_seed(name, data, seed) for seed in range(SEEDS)])

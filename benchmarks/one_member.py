@@ -15,7 +15,7 @@ from wel_jax.data.sources import load
 from wel_jax.members import inputs, loop, views
 from wel_jax.members.recipes import with_recipe
 from wel_jax.models.hub import load_pretrained
-from wel_jax.runtime import devices
+from wel_jax.runtime import process
 
 STEPS = 25
 """Every step has the same shape, so some of them give an epoch's time."""
@@ -39,7 +39,7 @@ def matmul_rate(dtype: object) -> float:
 
 
 def main() -> None:
-    devices.tune_process()
+    process.tune_process()
     plan = load_plan(sys.argv[1])
     data, group = load(plan.data).annotations, plan.groups[0]
     seen, pretrained = data.part("train"), load_pretrained(group.encoder.name)

@@ -11,7 +11,7 @@ import measure
 import numpy as np
 import pandas as pd
 
-from wel_jax.data.builders import load_dataset
+from wel_jax.lewidi.builders import load_dataset
 
 CLASSES = 30
 

@@ -149,11 +149,11 @@ def optimisers() -> None:
     """Each at the default budget, against the best that any of them found."""
     from wel_jax import Stack
     from wel_jax.config.load import load_plan
-    from wel_jax.runtime import devices
+    from wel_jax.runtime import process
     from wel_jax.search import classic, evolution
     from wel_jax.search.sweep import settings_from, sweep
 
-    devices.tune_process()
+    process.tune_process()
     plan, stack, losses = load_plan(), Stack.load(STACK), {}
     grid = settings_from(plan.sweep.grid, plan.loss)
     coefs = np.random.default_rng(0).permutation(grid.coefs)[:256]

@@ -19,7 +19,7 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "best":
         # Fine-tuning XLM-R learns no more from 800 tweets than the small encoder does.
         config.encoder.name = "auto"
-        config.groups.small.members = ConfigDict({"count": 0})
+        del config.groups.small
         config.members.folds = 4
     elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

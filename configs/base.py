@@ -23,8 +23,6 @@ def automatic() -> FieldReference:
 def get_config(variant: str = "") -> ConfigDict:
     config = ConfigDict()
     config.variants = ("paper", "fast", "best", "full")  # What may follow a colon in --config.
-    config.origin = "base"  # Set on loading: the shipped config that this one started from,
-    config.overridden = ()  # and the keys that were overridden.
     config.seed = 0  # Seeds the views, the training and the search.
     config.require_accelerator = False  # Fail rather than fall back to the CPU.
     config.cpu_minutes = 0.0  # Minutes per member and epoch on two cores, to warn of a long run.
@@ -71,8 +69,7 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.members = members = ConfigDict()
     members.kind = "encoder"  # Fine-tuned. Or `frozen`, with only a head fitted, or `linear`.
-    # 0 leaves it to the run: the trunk alone, or ten members if another key of `members` is set.
-    members.count = 0
+    members.count = 0  # With 0, one encoder learns the soft labels. The paper has 10 members.
     members.view = part("random")  # The labels that each member learns from. Or `topann`, `soft`.
     # With 2 or more, each is trained so many times on train and dev, less one fold each time.
     members.folds = 0
@@ -118,12 +115,10 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.readout = readout = ConfigDict()
     # How the weights are chosen. `search` minimises the joint loss, `calibrated` fits each group's
-    # weight for CE, and `average` gives every member the same. `auto` is `calibrated`, unless a
-    # key of `loss` or `search` is changed, `readout.search` is on or `readout.calibrate` is off.
-    readout.method = "auto"
+    # weight for CE, and `average` gives every member the same.
+    readout.method = "calibrated"
     readout.calibrate = True  # After a search, also fit a temperature and a class bias for CE.
     readout.shrink = 3.0  # How firmly calibration is held to equal weights and no change.
-    readout.search = False  # Make `auto` search.
 
     config.annotators = annotators = ConfigDict()
     annotators.model = True  # Learn how each named annotator differs. The crowd stays as it is.
@@ -182,7 +177,9 @@ def get_config(variant: str = "") -> ConfigDict:
 
     if variant in ("paper", "fast", "full"):
         members.count = 10
-        config.linear = readout.calibrate = False
+        config.linear = False
+        readout.method = "search"
+        readout.calibrate = False
     if variant == "paper":
         text.clean = "ascii"
         encoder.name = "google-bert/bert-base-uncased"
@@ -196,5 +193,7 @@ def get_config(variant: str = "") -> ConfigDict:
         }
         config.groups.frozen = {"members": {"kind": "frozen"}}
         encoder.name = "auto-large"
-        members.count, members.view, members.trunk = 1, "soft", "independent"
+        members.count = 1
+        members.view = "soft"
+        members.trunk = "independent"
     return config

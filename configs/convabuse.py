@@ -17,7 +17,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "convabuse"
     if variant == "best":
-        config.text.join, config.members.folds = "last", 4
+        config.text.join = "last"
+        config.members.folds = 4
     elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
         config.text.join = "last"

@@ -17,7 +17,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "hsbrexit"
     if variant == "best":
-        config.train.epochs, config.members.folds = 4, 4
+        config.train.epochs = 4
+        config.members.folds = 4
     elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
     else:

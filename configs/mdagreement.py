@@ -17,7 +17,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config(f"base:{variant or 'paper'}")
     config.data.name = "mdagreement"
     if variant == "best":
-        config.train.epochs, config.groups.small.train.epochs = 2, 1
+        config.train.epochs = 2
+        config.groups.small.train.epochs = 1
     elif variant in ("fast", "full"):
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
         config.train.epochs = 1  # Eight times the items of HS-Brexit.

@@ -17,13 +17,15 @@ def get_config(variant: str = "") -> ConfigDict:
     config = load_config("base" if variant in ("fast", "full") else f"base:{variant or 'paper'}")
     config.baselines.full = variant == "full"
     config.data.name = "mp"
-    config.text.clean, config.text.max_length = "none", 64
+    config.text.clean = "none"
+    config.text.max_length = 64
     if variant == "best":
         del config.groups.frozen
         config.encoder.name = "FacebookAI/xlm-roberta-base"
         config.train.epochs = config.groups.small.train.epochs = 1
         # The large encoder reads the reply alone, in half the time. The small one reads both.
-        config.text.join, config.groups.small.text = "last", ConfigDict({"join": "auto"})
+        config.text.join = "last"
+        config.groups.small.text = ConfigDict({"join": "auto"})
     elif variant in ("", "paper"):
         config.encoder.name = "google-bert/bert-base-multilingual-cased"
         config.cpu_minutes = 45.0

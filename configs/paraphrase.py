@@ -24,7 +24,8 @@ def get_config(variant: str = "") -> ConfigDict:
         return config
     # 400 pairs are too few to learn what alike means, so start from encoders that know it.
     config.encoder.name = "cross-encoder/stsb-distilroberta-base"
-    config.train.learning_rate, config.train.loss = 5e-5, ordinal_cross_entropy
+    config.train.learning_rate = 5e-5
+    config.train.loss = ordinal_cross_entropy
     if variant == "best":
         del config.groups.frozen
         config.groups.small.encoder.name = config.encoder.name

@@ -29,5 +29,6 @@ def get_config(variant: str = "") -> ConfigDict:
         config.groups.small.encoder.name = config.encoder.name
         config.groups.small.train.learning_rate = 5e-5
         config.encoder.name = "FacebookAI/roberta-large-mnli"
-        config.train.learning_rate, config.train.epochs = 1e-5, 2
+        config.train.learning_rate = 1e-5
+        config.train.epochs = 2
     return config

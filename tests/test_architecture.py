@@ -21,23 +21,34 @@ MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
 
 def test_imports_point_up_the_manuals_table():
-    order = re.findall(r"(\w+)[/.]", " ".join(re.findall(r"^\| (`.*?) \|", MANUAL, re.MULTILINE)))
-    for path in MODULES:
+    rows = [re.findall(r"(\w+)[/.]", row) for row in re.findall(r"^\| (`.*?) \|", MANUAL, re.M)]
+    row_of = {name: number for number, row in enumerate(rows) for name in row}
+    for path in set(MODULES) - {PACKAGE / "storage/migrate.py"}:  # It builds any stored value.
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         source = path.read_text().replace("from wel_jax.storage import migrate", "")
         lines = re.findall(r"^ *from wel_jax(?:\.(\w+)| import (.*))", source, re.M)
         used = {name for module, names in lines for name in re.findall(r"\w+", module or names)}
-        assert used <= set(order[: order.index(own) + 1]), path
+        assert all(row_of[name] <= row_of[own] for name in used), path
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / (name or page.name)
             assert target.exists(), (page.name, name)
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
             anchors = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
             assert anchor in anchors, (page.name, name, anchor)
+
+
+def test_few_lines_between_the_reader_and_the_output_ask_whether_data_is_multi_label():
+    edges = ("data", "lewidi", "report", "export", "cli", "storage", "stack", "questions.py")
+    inner = [path for path in MODULES if path.relative_to(PACKAGE).parts[0] not in edges]
+    asking = re.compile(r"\b(if|and|or|not|for) .*multi_label|multi_label.* (if|and|or|for) ")
+    lines = [
+        line for path in inner for line in path.read_text().splitlines() if asking.search(line)
+    ]
+    assert len(lines) <= 7, lines
 
 
 def test_only_loading_reads_a_config_dict():
@@ -53,15 +64,15 @@ def test_all_that_is_not_private_has_a_docstring():
                     assert one.name[0] == "_" or ast.get_docstring(one), (path, one.name)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("annotations", "losses", "stack", "config.load", "data.read", "ensemble.model", "api"),
-        *("annotators.ranking", "baselines.features", "baselines.weighted", "pipeline.consensus"),
-        *("api.run", "api.estimator"),
-    ],
-)
-def test_the_public_examples_run(name, saved, table, encoder, tmp_path, monkeypatch):
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__")
+    for path in MODULES
+    if ">>> " in path.read_text()
+]
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_the_examples_run(name, saved, table, encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(saved, "model"), shutil.copytree(encoder, "encoder")
     shutil.copy(table, "export.csv")
@@ -72,7 +83,9 @@ def test_the_public_examples_run(name, saved, table, encoder, tmp_path, monkeypa
 
 PRIOR = """
 import numpy as np
-from wel_jax.runtime import checkpoint
+from wel_jax.members.kinds import Fitted
+from wel_jax.storage import checkpoint
+from wel_jax.storage.group_entry import GroupEntry
 
 class Prior(dict):
     def logits(self, texts):
@@ -80,15 +93,14 @@ class Prior(dict):
     def save(self, folder):
         checkpoint.save(folder / "prior", dict(self), {})
 
-def settings(plan, train):
+def settings(group, data):
     return {}
 
-def prepare(plan, train, dev, folder):
-    def run(workdir):
-        with workdir.writing("prior"):
-            Prior(logits=np.log(train.prior)).save(workdir.path)
-        return {"members": ["prior"]}
-    return run
+def prepare(group, data, saved):
+    def train(folder):
+        folder.save_member("prior", {"logits": np.log(data.train.soft.mean(0))}, {})
+        return Fitted(GroupEntry(group.name, group.kind, ("prior",)))
+    return train
 
 def load(folder, entry, precision):
     return Prior(checkpoint.load(folder / "prior"))

@@ -14,7 +14,9 @@ EXAMPLES = ROOT / "examples"
 
 @pytest.fixture(autouse=True)
 def tiny(encoder, tmp_path, monkeypatch):
-    monkeypatch.setitem(language._AUTOMATIC, "auto", [str(encoder)] * 2)
+    monkeypatch.setitem(
+        language._AUTOMATIC_ENCODERS, "auto", language._EncoderChoice(*[str(encoder)] * 2)
+    )
     monkeypatch.chdir(tmp_path)
 
 

@@ -143,7 +143,7 @@ def test_a_folder_with_no_record_is_replaced_and_keeps_the_users_files(released)
     [
         *("annotations.Annotations", "api.train", "api.search_weights", "config.load_config"),
         *("data.read.read_annotations", "ensemble.Ensemble", "errors.WelError", "stack.Stack"),
-        *("baselines.ranking.rank_annotators", "baselines.features.SifVectorizer", "cli.main"),
+        *("annotators.ranking.rank_annotators", "baselines.features.SifVectorizer", "cli.main"),
         *("baselines.weighted.WeightedClassifier", "losses.manhattan"),
     ],
 )

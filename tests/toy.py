@@ -97,9 +97,11 @@ def write_csv(path, rows, **options):
 
 def flags(encoder, **overrides):
     """Config flags for a quick run. In a keyword, two underscores stand for a dot."""
+    overrides = {key.replace("__", "."): value for key, value in overrides.items()}
     settings = {"encoder.name": encoder, "members.count": 3, "train.epochs": 3}
-    settings |= {"train.learning_rate": 0.01, "members.learning_rate": 0.003}
-    settings |= {key.replace("__", "."): value for key, value in overrides.items()}
+    settings |= {"train.learning_rate": 0.01, **overrides}
+    if settings["members.count"] and settings.get("members.trunk", "shared") == "shared":
+        settings.setdefault("members.learning_rate", 0.003)
     return [f"--config.{key}={value}" for key, value in settings.items()]
 
 

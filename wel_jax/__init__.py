@@ -15,17 +15,38 @@ if TYPE_CHECKING:
     from wel_jax.pipeline.consensus import consensus
     from wel_jax.stack import Stack
 
-__all__ = ["Annotations", "Ensemble", "Run", "Stack", "WelClassifier", "WelError"]
-__all__ += ["consensus", "load_config", "read_annotations", "search_weights", "train"]
+__all__ = [
+    "Annotations",
+    "Ensemble",
+    "Run",
+    "Stack",
+    "WelClassifier",
+    "WelError",
+    "consensus",
+    "load_config",
+    "read_annotations",
+    "search_weights",
+    "train",
+]
 
-# JAX takes seconds to import, so each name is imported from its module on first use.
-_HOMES = {"Annotations": "annotations", "Ensemble": "ensemble", "Stack": "stack"}
-_HOMES |= {"WelError": "errors", "load_config": "config", "read_annotations": "data.read"}
-_HOMES |= {"consensus": "pipeline.consensus", "search_weights": "api", "train": "api"}
-_HOMES |= {"Run": "api.run", "WelClassifier": "api.estimator"}
+_MODULE_BY_NAME = {
+    "Annotations": "wel_jax.annotations",
+    "Ensemble": "wel_jax.ensemble",
+    "Run": "wel_jax.api.run",
+    "Stack": "wel_jax.stack",
+    "WelClassifier": "wel_jax.api.estimator",
+    "WelError": "wel_jax.errors",
+    "consensus": "wel_jax.pipeline.consensus",
+    "load_config": "wel_jax.config",
+    "read_annotations": "wel_jax.data.read",
+    "search_weights": "wel_jax.api",
+    "train": "wel_jax.api",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a public name from its module on first use, because JAX takes seconds to import."""
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module 'wel_jax' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"wel_jax.{_HOMES[name]}"), name)
+    module = importlib.import_module(_MODULE_BY_NAME[name])
+    return getattr(module, name)

@@ -10,21 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wel_jax.questions import chosen, joined, yes_no
+from wel_jax.questions import Task, task_for
 
 Text = tuple[str, ...]
 """An item's fields: one text, a pair, or a dialogue's turns."""
 UNNAMED = "(unnamed)"
 """The annotator of a judgement that names no one, where others do."""
 
+_TIE_TOLERANCE = 1e-9
+"""Votes that differ by less are equal, since shared votes are fractions."""
+_ARRAYS_BY_JUDGEMENT = ("label", "count", "count_as_read", "annotator")
+_ARRAYS_BY_ITEM = ("stored_soft", "stored_hard", "split", "group", "picked", "cluster")
+
 
 class Extra(NamedTuple):
-    """Another question about the same items, which is used in training only."""
+    """Another task on the same items, which is used in training only."""
 
     name: str
-    classes: tuple[str, ...]
+    task: Task
     distributions: np.ndarray
-    """Per item, and all 0 where no one answered."""
+    """[items, questions, answers], and all 0 where no one answered."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,22 +77,32 @@ class Annotations:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @cached_property
+    def task(self) -> Task:
+        """The questions that each judgement answers."""
+        return task_for(self.classes, self.values, multi_label=self.label.ndim == 2)
+
     @property
     def multi_label(self) -> bool:
         """Whether a judgement is a set of classes."""
-        return self.label.ndim == 2
+        return self.task.multi_label
+
+    @property
+    def answers(self) -> np.ndarray:
+        """[judgements, questions]: the answer that each judgement gives to each question."""
+        return self.task.with_question_axis(self.label)
 
     @cached_property
     def questions(self) -> tuple["Annotations", ...]:
-        """The data itself, or for multi-label data a yes/no question for each class."""
+        """The annotations of each question alone, whose classes are that question's answers."""
         if not self.multi_label:
-            return (self,)
-
-        def question(c: int, name: str) -> Annotations:
-            classes, label = (f"not {name}", name), self.label[:, c].astype(np.int8)
-            return dataclasses.replace(self, classes=classes, label=label, also=())
-
-        return tuple(question(*pair) for pair in enumerate(self.classes))
+            return (self,)  # A copy would count the same votes again.
+        return tuple(
+            dataclasses.replace(
+                self, classes=question.classes, label=answers.astype(np.int8), also=()
+            )
+            for question, answers in zip(self.task.questions, self.answers.T)
+        )
 
     @cached_property
     def judges(self) -> np.ndarray:
@@ -100,95 +115,127 @@ class Annotations:
         """[judgements]: how many times each was given, with a person's repeats counted in full."""
         return self.count if self.count_as_read is None else self.count_as_read
 
+    def count_answers(self, owner: np.ndarray, owner_count: int) -> np.ndarray:
+        """Return [owners, questions, answers]: the votes of each item, or of each annotator.
+
+        Args:
+            owner: [judgements], the index of the item or the annotator that each is counted for.
+            owner_count: The number of items or annotators.
+        """
+        _, answer_count = self.task.shape
+        first_cell = owner.astype(np.int64) * answer_count
+        by_question = []
+        for answers in self.answers.T:
+            votes = np.bincount(first_cell + answers, self.count, owner_count * answer_count)
+            by_question.append(votes.reshape(owner_count, answer_count))
+        return np.stack(by_question, axis=1)
+
+    @cached_property
+    def tallies(self) -> np.ndarray:
+        """[items, questions, answers]: the votes for each answer."""
+        return self.count_answers(self.item, len(self))
+
     @cached_property
     def votes(self) -> np.ndarray:
         """[items, classes]: the votes for each class."""
-        if self.multi_label:
-            return np.stack([question.votes[:, 1] for question in self.questions], 1)
-        shape = len(self), len(self.classes)
-        cells = self.item.astype(np.int64) * shape[1] + self.label
-        return np.bincount(cells, self.count, shape[0] * shape[1]).reshape(shape)
+        return np.ascontiguousarray(self.task.shares(self.tallies))
 
     @cached_property
     def soft(self) -> np.ndarray:
         """[items, classes]: the share of each item's judgements that chose each class."""
         if self.stored_soft is not None:
             return self.stored_soft
-        return self.votes / (self.judges if self.multi_label else self.votes.sum(1))[:, None]
-
-    @property
-    def tallies(self) -> np.ndarray:
-        """The votes for each answer of each question, as `questions.py` lays them out."""
-        return joined([question.votes for question in self.questions], self.multi_label)
+        return self.task.vote_shares(self.votes, self.judges)
 
     @property
     def distributions(self) -> np.ndarray:
-        """The same as shares."""
-        return yes_no(self.soft) if self.multi_label else self.soft
+        """[items, questions, answers]: the share of each item's judgements with each answer."""
+        return self.task.distributions(self.soft)
+
+    @property
+    def prior(self) -> np.ndarray:
+        """[questions, answers]: the mean of the items' `distributions`."""
+        totals = self.distributions.sum(0)
+        return totals / totals.sum(-1, keepdims=True)
 
     @cached_property
-    def has_majority(self) -> np.ndarray:
-        """Shaped like `hard`: whether that is a real majority or a benchmark's published label.
+    def _is_leading(self) -> np.ndarray:
+        """[items, questions, answers]: whether no other answer to the question has more votes."""
+        return self.tallies >= self.tallies.max(-1, keepdims=True) - _TIE_TOLERANCE
+
+    @cached_property
+    def _is_tie(self) -> np.ndarray:
+        """[items, questions]: whether several answers share the most votes."""
+        return self._is_leading.sum(-1) > 1
+
+    @cached_property
+    def hard_by_question(self) -> np.ndarray:
+        """[items, questions]: the majority's answer, or a benchmark's published one.
+
+        So that every item has a label to train on, a tie goes to the answer with the lowest hash of
+        the seed, the item's text and the answer's name. That favours no class, and does not depend
+        on the order of the rows. `has_majority_by_question` tells such labels from the others.
+        """
+        hard = self._is_leading.argmax(-1)
+        for item, question in np.argwhere(self._is_tie).tolist():
+            hard[item, question] = self._tie_winner(item, question)
+        if self.stored_hard is None:
+            return hard
+        published = self.task.with_question_axis(self.stored_hard)
+        return np.where(published >= 0, published, hard)
+
+    def _tie_winner(self, item: int, question: int) -> int:
+        """Return the answer with the lowest hash, of those that lead on an item's question."""
+        names = self.task.questions[question].classes
+        leaders = np.flatnonzero(self._is_leading[item, question]).tolist()
+        text = self.texts[item]
+        return min(leaders, key=lambda answer: stable_hash(self.tie_seed, *text, names[answer]))
+
+    @cached_property
+    def has_majority_by_question(self) -> np.ndarray:
+        """[items, questions]: whether the label is a real majority or a benchmark's published one.
 
         A tie has no majority, so no score of labels counts it.
         """
-        if self.multi_label:
-            return np.stack([question.has_majority for question in self.questions], 1)
-        has_one_leader = self._leading.sum(1) == 1
+        has_one_leader = self._is_leading.sum(-1) == 1
         if self.stored_hard is None:
             return has_one_leader
-        return has_one_leader | (self.stored_hard >= 0)
+        is_published = self.task.with_question_axis(self.stored_hard) >= 0
+        return has_one_leader | is_published
+
+    @property
+    def hard(self) -> np.ndarray:
+        """[items]: the majority class. For multi-label data [items, classes], 1 where most tick.
+
+        A seeded hash breaks ties, and `has_majority` tells such items from the others.
+        """
+        return self.task.for_users(self.hard_by_question)
+
+    @property
+    def has_majority(self) -> np.ndarray:
+        """Shaped like `hard`: whether that is a real majority or a benchmark's published label."""
+        return self.task.for_users(self.has_majority_by_question)
 
     @cached_property
     def tied(self) -> np.ndarray:
         """[items]: whether several answers to one question share the most votes."""
-        return np.any([question._leading.sum(1) > 1 for question in self.questions], 0)
+        return np.asarray(self._is_tie.any(1))
 
     @property
     def ties(self) -> int:
         """How many items lack a majority on any of their questions."""
-        return int((~self.has_majority).reshape(len(self), -1).any(1).sum())
+        lacks_majority = ~self.has_majority_by_question.all(1)
+        return int(lacks_majority.sum())
 
     @property
     def wins(self) -> np.ndarray:
         """[items, classes]: whether each class is the item's majority label, or part of it."""
-        has_majority = self.has_majority if self.multi_label else self.has_majority[:, None]
-        return chosen(self.hard, len(self.classes)) & has_majority
-
-    @cached_property
-    def hard(self) -> np.ndarray:
-        """[items]: the majority class. For multi-label data [items, classes], 1 where most tick.
-
-        So that every item has a label to train on, a tie goes to the class with the lowest hash of
-        the seed, the item's text and the class's name. That favours no class, and does not depend
-        on the order of the rows. `has_majority` tells such items from the others.
-        """
-        if self.multi_label:
-            return np.stack([question.hard for question in self.questions], 1)
-        hard = self._leading.argmax(1)
-        for i in np.flatnonzero(self.tied).tolist():
-            tied, text = np.flatnonzero(self._leading[i]), self.texts[i]
-            hard[i] = min(tied, key=lambda c: stable_hash(self.tie_seed, *text, self.classes[c]))
-        if self.stored_hard is None:
-            return hard
-        return np.where(self.stored_hard >= 0, self.stored_hard, hard)
+        return self.task.marks(self.hard_by_question) & self.has_majority_by_question
 
     @property
     def strata(self) -> np.ndarray:
         """[items]: the majority class to balance a split by, which of several is the rarest."""
-        if not self.multi_label:
-            return self.hard
-        rarest = np.where(self.hard, self.hard.sum(0), np.inf).argmin(1)
-        return np.where(self.hard.any(1), rarest, len(self.classes))
-
-    @cached_property
-    def _leading(self) -> np.ndarray:
-        return self.votes >= self.votes.max(1, keepdims=True) - 1e-9
-
-    @property
-    def prior(self) -> np.ndarray:
-        """The mean of the `distributions`."""
-        return (total := self.distributions.sum(0)) / total.sum(-1, keepdims=True)
+        return self.task.strata(self.hard_by_question)
 
     @property
     def workloads(self) -> np.ndarray:
@@ -198,18 +245,26 @@ class Annotations:
         return np.bincount(self.annotator, self.count, len(self.annotators or ()))
 
     def select(self, items: np.ndarray) -> "Annotations":
-        """The items at these distinct indices, with their judgements and the same classes."""
-        place = np.full(len(self), -1)
-        place[items] = np.arange(len(items))
-        kept = place[self.item] >= 0
-        rows: dict[str, Any] = dict.fromkeys(("label", "count", "count_as_read", "annotator"), kept)
-        rows |= dict.fromkeys(("stored_soft", "stored_hard", "split", "group"), items)
-        rows |= dict.fromkeys(("picked", "cluster"), items)
-        arrays = {k: getattr(self, k)[rows[k]] for k in rows if getattr(self, k) is not None}
-        ids, texts = [self.ids[i] for i in items], [self.texts[i] for i in items]
-        arrays["item"] = place[self.item[kept]]
-        also = tuple(x._replace(distributions=x.distributions[items]) for x in self.also)
-        return dataclasses.replace(self, ids=ids, texts=texts, also=also, **arrays)
+        """Return the items at these distinct indices, with their judgements and all classes."""
+        new_index = np.full(len(self), -1)
+        new_index[items] = np.arange(len(items))
+        is_kept = new_index[self.item] >= 0
+        return dataclasses.replace(
+            self,
+            ids=[self.ids[item] for item in items],
+            texts=[self.texts[item] for item in items],
+            item=new_index[self.item[is_kept]],
+            also=tuple(
+                extra._replace(distributions=extra.distributions[items]) for extra in self.also
+            ),
+            **self._rows_of(_ARRAYS_BY_JUDGEMENT, is_kept),
+            **self._rows_of(_ARRAYS_BY_ITEM, items),
+        )
+
+    def _rows_of(self, fields: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
+        """Return these rows of each named field that is not None, by the field's name."""
+        arrays = {name: getattr(self, name) for name in fields}
+        return {name: array[rows] for name, array in arrays.items() if array is not None}
 
     def with_one_vote_each(self) -> "Annotations":
         """Return the annotations with each person's judgements of one item sharing one vote."""
@@ -239,31 +294,32 @@ class Annotations:
         return np.unique(pairs, return_inverse=True)[1]
 
     def copy(self) -> "Annotations":
-        """The same with arrays of its own, for a user's function, which may change them."""
-        arrays = {k: getattr(self, k) for k in self.__dataclass_fields__}
-        return Annotations(**{name: copy.copy(value) for name, value in arrays.items()})
+        """Return a copy with arrays of its own, for a user's function, which may change them."""
+        names = [field.name for field in dataclasses.fields(self)]
+        return Annotations(**{name: copy.copy(getattr(self, name)) for name in names})
 
     def indices(self, split: str) -> np.ndarray:
-        """The indices of one split's items."""
+        """Return the indices of the items in the split `train`, `dev` or `test`."""
         return np.flatnonzero(self.split == split)
 
-    def part(self, split: str) -> "Annotations":
-        """The items of one split."""
-        return self.select(self.indices(split))
+    def part(self, *splits: str) -> "Annotations":
+        """Return the items of the splits `train`, `dev` or `test`, in the order given."""
+        return self.select(np.concatenate([self.indices(split) for split in splits]))
 
     def digest(self) -> str:
-        """A checksum of all that training and scoring see."""
+        """Return a checksum of all that training and scoring see."""
         split = None if self.split is None else self.split.tolist()
         names = [self.ids, self.texts, self.classes, self.values, self.annotators, split]
         checksum = hashlib.sha256(json.dumps(names).encode())
-        arrays = self.item, self.label, self.times_given, self.annotator, self.soft, self.hard
-        for array in (*arrays, *(extra.distributions for extra in self.also)):
+        arrays = [self.item, self.label, self.times_given, self.annotator, self.soft, self.hard]
+        arrays += [extra.distributions for extra in self.also]
+        for array in arrays:
             if array is not None:
                 checksum.update(np.asarray(array, "<f8").tobytes())
         return checksum.hexdigest()[:16]
 
 
 def stable_hash(*parts: object) -> bytes:
-    """A hash that is the same in every process and on every machine."""
+    """Return a hash of the parts that is the same in every process and on every machine."""
     joined = "\x1f".join(map(str, parts))
     return hashlib.blake2b(joined.encode(errors="replace"), digest_size=8).digest()

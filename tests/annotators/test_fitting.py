@@ -111,4 +111,5 @@ def test_a_panels_shares_are_scipys_beta_binomial_medians():
         assert found.min() >= 0 and found.sum(1) == pytest.approx(1)
     values = [0, 1, 3, 7]
     theirs = [wasserstein_distance(values, values, *pair) for pair in zip(shares, means)]
-    np.testing.assert_allclose(panels.distances(shares, means, values), theirs, atol=1e-9)
+    ours = panels.distances(shares[:, None], means[:, None], values)
+    np.testing.assert_allclose(ours, theirs, atol=1e-9)

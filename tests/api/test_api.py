@@ -38,7 +38,11 @@ def test_the_configs_reading_keys_apply_to_a_frame(encoder, tmp_path):
     keys = {"data.drop": "mango", "data.exclude": "p3", "data.group": "thread"}
     model = wel_jax.train(frame, workdir=tmp_path, config=quick(encoder, **keys))
     assert model.classes == ("apple", "zebra")
-    assert set(pd.read_csv(tmp_path / "annotators.csv")["annotator"]) == {"p0", "p1", "p2"}
+    assert set(pd.read_csv(tmp_path / "annotators/annotators.csv")["annotator"]) == {
+        "p0",
+        "p1",
+        "p2",
+    }
     items = pd.read_csv(tmp_path / "items.csv")
     assert items.groupby(items["id"].str[1:].astype(int) // 5)["split"].nunique().max() == 1
 

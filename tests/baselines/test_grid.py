@@ -9,7 +9,6 @@ from conftest import refused, wel
 from wel_jax.baselines import (
     learners,
 )
-from wel_jax.baselines.learners import deal
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -80,7 +79,7 @@ def test_weighting_is_skipped_where_it_means_nothing(tmp_path, columns, note):
 
 def test_the_baselines_keep_groups_on_one_side(tmp_path):
     clusters = np.arange(300) // 5
-    place = deal(np.arange(300) % 3, 0, clusters)
+    place = learners.stratified_positions(np.arange(300) % 3, 0, clusters)
     assert pd.Series(place).groupby(clusters).nunique().max() == 1
     assert (place < 0.7).mean() == pytest.approx(0.7, abs=0.05)
 

@@ -31,8 +31,8 @@ def test_weights_change_every_learners_fit(learner):
 def test_a_class_of_one_item_and_soft_labels(learner):
     X, y = np.random.default_rng(0).normal(size=(30, 3)), np.array([2] + [0, 1] * 14 + [0])
     for labels in (y, np.eye(4)[y] * 0.8 + [0.2, 0, 0, 0]):
-        params = learners.tune(learner, 0, False, X, [labels], None)["params"]
-        probs = learners.fit_and_predict(learner, 0, params, (4,), X, [labels], None, X)["probs"]
+        params = learners.tune(learner, 0, False, X, [labels], None).params
+        probs = learners.fit_and_predict(learner, 0, params, (4,), X, [labels], None, X).probs
         np.testing.assert_allclose(probs.sum(1), 1, atol=1e-5)
 
 

@@ -1,45 +1,39 @@
-"""Which groups the `:best` configs have, and how that gives way to the user's keys."""
-
-import json
-from pathlib import Path
+"""Which groups a config has, and how each is specified."""
 
 import pytest
 
-import wel_jax.config
-from wel_jax.config.groups import line_up, most_members
 from wel_jax.config.load import load_plan
 from wel_jax.models.language import resolve_encoder
 
 ALL = ["encoder", "frozen", "small", "linear"]
-UNFROZEN = ["encoder", "small", "linear"]
 
 
 @pytest.mark.parametrize(
     ("config", "keys", "names", "folds", "members"),
     [
+        ("base", {}, ["encoder", "linear"], 0, 2),
+        ("base", {"members.epochs": 1}, ["encoder", "linear"], 0, 2),
+        ("base", {"members.count": 10}, ["encoder", "linear"], 0, 11),
         ("base:best", {}, ALL, 0, 4),
-        ("base:best", {"search.weights": (0.2, 0.3, 0.5)}, UNFROZEN, 0, 3),
-        ("base:best", {"search.weights": (0.25,) * 4}, ALL, 0, 4),
+        ("base:best", {"search.weights": (0.2, 0.3, 0.5)}, ALL, 0, 4),
+        ("base:best", {"groups.small.members.count": 0}, ["encoder", "frozen", "linear"], 0, 3),
         ("armis:best", {}, ["encoder", "frozen", "linear"], 4, 6),
-        ("armis:best", {"members.trunk": "shared"}, ["encoder", "frozen", "linear"], 0, 3),
-        ("armis:best", {"groups.small.train.epochs": 1}, ALL, 4, 10),
-        ("csc:best", {}, UNFROZEN, 0, 3),
+        ("csc:best", {}, ["encoder", "small", "linear"], 0, 3),
     ],
 )
 def test_the_line_up(config, keys, names, folds, members):
     groups = load_plan(config, keys).groups
     assert [group.name for group in groups] == names
-    assert ({group.members.folds for group in groups}, most_members(groups)) == ({folds}, members)
+    assert {group.folds for group in groups} == {folds}
+    assert sum(group.most_members for group in groups) == members
 
 
-@pytest.mark.parametrize("name", ["base", "armis", "convabuse", "hsbrexit", "mdagreement"])
-def test_a_folder_of_the_first_release_keeps_its_line_up(name):
-    first = json.loads(Path(wel_jax.config.__file__).with_name("first_defaults.json").read_text())
-    was = first["base"] | first[f"{name}:best"]
-    groups = line_up(load_plan(f"{name}:best").keys.resumed({"values": {}}), ())
-    assert [(x.name, x.members.folds) for x in groups] == [(x, 0) for x in UNFROZEN]
-    assert groups[0].encoder.name == was["encoder.name"]
-    assert groups[0].train.learning_rate == was["train.learning_rate"]
+def test_tops_follow_the_members_keys_and_their_trunk_the_train_keys():
+    keys = {"members.count": 2, "members.epochs": 4, "members.layers": 2, "train.epochs": 5}
+    group = load_plan("base", keys).groups[0]
+    assert (group.train.epochs, group.trunk.train.epochs, group.trunk.top_layers) == (4, 5, 2)
+    whole = load_plan("base", {**keys, "members.trunk": "independent"}).groups[0]
+    assert (whole.train.epochs, whole.trunk) == (5, None)
 
 
 @pytest.mark.parametrize("name", ["auto", "auto-large"])

@@ -4,7 +4,7 @@ import pytest
 from conftest import ROOT, refused
 
 from wel_jax import WelError, load_config
-from wel_jax.config.load import CHECKSUMS, SHIPPED, checksum, load_plan
+from wel_jax.config.load import load_plan
 
 
 @pytest.mark.parametrize(
@@ -39,23 +39,6 @@ def test_shipped_configs_are_the_papers_system_and_two_variants(name):
     )
 
 
-def test_the_checksums_are_those_of_the_shipped_configs():
-    # After changing a shipped config, change its checksum, or old folders lose their defaults.
-    found = {path.stem: checksum(path) for path in SHIPPED.glob("*.py") if path.stem != "base"}
-    assert found == CHECKSUMS
-
-
-def test_every_key_is_a_field_of_the_plan_or_of_a_group():
-    plan = load_plan("base", {"members.count": 3})
-    sections = vars(plan.groups[0]) | vars(plan)
-    for key, value in plan.keys.values.items():
-        if key not in ("linear", "variants"):
-            found = sections
-            for part in key.split("."):
-                found = (found if isinstance(found, dict) else vars(found))[part]
-            assert found == value, key
-
-
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
@@ -77,9 +60,9 @@ DATASETS = "armis convabuse csc hsbrexit mdagreement mp paraphrase varierrnli"
 @pytest.mark.parametrize("name", DATASETS.split())
 def test_a_variant_means_the_same_in_every_config(name):
     def values(spec):
-        return dict(load_plan(spec).keys.values)
+        return dict(load_plan(spec).values)
 
     assert values(f"{name}:paper") == values(name)
     paper = load_plan(f"{name}:paper").groups[0]
-    assert "bert-base" in paper.encoder.name and paper.members.trunk == "independent"
+    assert "bert-base" in paper.encoder.name and paper.trunk is None
     assert values(f"{name}:full") == values(f"{name}:fast") | {"baselines.full": True}

@@ -10,9 +10,10 @@ import pytest
 
 from wel_jax import WelError, read_annotations
 from wel_jax.config.load import load_plan
-from wel_jax.data import download, sources
-from wel_jax.data.builders import BUILDERS, load_dataset
+from wel_jax.data import sources
 from wel_jax.evaluation.people import usual
+from wel_jax.lewidi import download
+from wel_jax.lewidi.builders import BUILDERS, load_dataset
 from wel_jax.models import language
 
 

@@ -48,8 +48,8 @@ def test_cumulative_exports_count_each_vote_once(kind, votes, tmp_path):
         paths.append(tmp_path / f"week{number}.csv")
         frame.to_csv(paths[-1], index=False)
     facts = facts_of(read_annotations(paths))
-    assert facts["judgements"] == 180
-    assert facts["alpha"] == pytest.approx(alpha_of(votes))
+    assert facts.judgements == 180
+    assert facts.alpha == pytest.approx(alpha_of(votes))
 
 
 def test_an_earlier_export_that_may_be_another_persons_file_is_asked_about(votes, tmp_path):
@@ -63,7 +63,7 @@ def test_an_earlier_export_that_may_be_another_persons_file_is_asked_about(votes
 def test_saying_the_same_twice_is_no_agreement(votes):
     twice = pd.concat([votes.assign(round=1), votes.assign(round=2)])
     data = read_annotations(twice)
-    assert facts_of(data)["judgements"] == 360
+    assert facts_of(data).judgements == 360
     assert krippendorff_alpha(data) == pytest.approx(alpha_of(votes))
     np.testing.assert_allclose(data.votes, read_annotations(votes).votes)
     assert krippendorff_alpha(read_annotations(twice.query("annotator == 'ann'"))) is None

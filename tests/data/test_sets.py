@@ -149,8 +149,8 @@ def test_a_further_question_counts_a_person_once_and_may_be_in_the_texts_file():
     ticks = {"id": [1, 1, 1, 2], "rater": [*"xxyx"], "label": [*"pqpq"], "tone": [*"hhcc"]}
     frames = [pd.DataFrame(texts), pd.DataFrame(ticks)]
     tone, genre = read_annotations(frames, multi_label=True, also=["tone", "genre"]).also
-    assert tone.distributions.tolist() == [[0.5, 0.5], [1, 0]]
-    assert genre.distributions.tolist() == [[0, 1], [1, 0]]
+    assert tone.distributions[:, 0].tolist() == [[0.5, 0.5], [1, 0]]
+    assert genre.distributions[:, 0].tolist() == [[0, 1], [1, 0]]
 
 
 def test_merge_and_drop_act_on_classes():
@@ -186,8 +186,8 @@ def test_further_questions_have_their_own_classes_and_gaps():
     rows = {"text": [*"aaabbc"], "rater": [*"xyzxyx"], "label": ["p", "q", "", "p", "p", ""]}
     rows |= {"tone": ["hot", "Hot ", "cold", "", "", "mild"], "tags": ["m|n", "m", "", "n", "", ""]}
     tone, tags = read_annotations(rows, also=["tone", "tags"]).also
-    assert (tone.classes, tags.classes) == (("cold", "hot"), ("m", "n"))
-    np.testing.assert_allclose(tone.distributions, [[1 / 3, 2 / 3], [0, 0]])
+    assert (tone.task.classes, tags.task.classes) == (("cold", "hot"), ("m", "n"))
+    np.testing.assert_allclose(tone.distributions[:, 0], [[1 / 3, 2 / 3], [0, 0]])
     np.testing.assert_allclose(tags.distributions[..., 1], [[1, 1 / 2], [0, 1]])
     (tags,) = read_annotations(rows, also="tags", empty="nothing").also
     np.testing.assert_allclose(tags.distributions[..., 1], [[2 / 3, 1 / 3], [0, 1 / 2]])
@@ -200,7 +200,10 @@ def test_a_further_question_changes_neither_the_main_one_nor_its_account():
     data, account, _ = read(rows, (), (), {"exclude": "x", "also": ["tone", "topic"]})
     assert (data.votes == plain.annotations.votes).all() and data.texts == plain.annotations.texts
     assert account[1:-2] == plain.account[1:]
-    assert [x.distributions.tolist() for x in data.also] == [[[0.5, 0.5], [0, 0]], [[1, 0], [0, 1]]]
+    assert [x.distributions[:, 0].tolist() for x in data.also] == [
+        [[0.5, 0.5], [0, 0]],
+        [[1, 0], [0, 1]],
+    ]
     assert data.digest() != plain.annotations.digest()
 
 
@@ -211,7 +214,7 @@ def test_published_sets(shared, monkeypatch):
     assert len(facts["classes"]) == 3
     assert "--multi-label" in refused("inspect", *files)
 
-    from wel_jax.data.builders import load_dataset
+    from wel_jax.lewidi.builders import load_dataset
 
     monkeypatch.setenv("WEL_LEWIDI", str(shared / "lewidi"))
     data = load_dataset("varierrnli")

@@ -54,7 +54,7 @@ def test_the_student_and_its_int8_follow_the_ensemble(exported, saved):
 def test_the_onnx_model_is_the_hugging_face_one_at_any_size(exported):
     pretrained = load_pretrained(str(exported))
     heads = naming.of_modules({"pooler": "pooler.dense", "head": "classifier"})
-    params = pretrained.params | naming.gathered(read_tensors("", exported), heads, "bert")
+    params = pretrained.params | naming.from_tensors(read_tensors("", exported), heads, "bert")
     encoder = Encoder(pretrained.architecture, 3, "pooler")
     flax = EncoderGroup(pretrained.tokenizer, TextPlan(), encoder, {"": params}, None)
     texts, session = [*TEXTS, "herd " * 500], onnxruntime.InferenceSession(exported / "model.onnx")
@@ -88,7 +88,7 @@ def test_no_test_text_reaches_the_student(saved, table, tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     taught, rows = [], pd.DataFrame(toy.judgements())
-    monkeypatch.setattr(student, "_taught", stop)
+    monkeypatch.setattr(student, "_labelled_by", stop)
     monkeypatch.setattr(student, "variants", lambda texts, count: [])
     (tmp_path / "more.txt").write_text("a text of my own\n")
     wel("export", saved, tmp_path / "out", "--texts", table, tmp_path / "more.txt", status=130)

@@ -8,12 +8,14 @@ from wel_jax import read_annotations
 from wel_jax.baselines.ngrams import CharacterTfidf
 from wel_jax.config.load import load_plan
 from wel_jax.members import regression
-from wel_jax.members.kinds import linear
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.members.kinds import GroupData, linear
+from wel_jax.storage.group_folder import GroupFolder
 
 
 def fit(train, dev, folder):
-    linear.prepare(load_plan().groups[-1], train, dev, None)(Workdir(folder))
+    linear.prepare(load_plan().groups[-1], GroupData(train, dev, (), None), None)(
+        GroupFolder(folder)
+    )
 
 
 def test_the_ngrams_are_scikit_learns():

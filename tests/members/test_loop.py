@@ -22,7 +22,7 @@ from wel_jax.members import (
 from wel_jax.members.objectives import ordinal_cross_entropy
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.layers import Compute
-from wel_jax.runtime import devices
+from wel_jax.runtime import sharding
 
 GROUP = load_plan(
     "base", {"train.epochs": 2, "train.precision": "float32", "train.dropout": 0.1}
@@ -132,19 +132,19 @@ def test_a_member_with_a_shorter_epoch_is_the_same_alone_as_with_others(task, da
 def test_large_members_in_turn_learn_as_they_do_together(task, data, monkeypatch, precision):
     def dev_ce():
         step.make_train_step.cache_clear()
-        step._differentiate.cache_clear()
+        step._compile_gradients.cache_clear()
         forward.compile_forward.cache_clear()
         return fitted(task, data, 3, epochs=1, precision=precision)[-1].dev_ce
 
     with monkeypatch.context() as patch:
-        patch.setattr(parallel, "LARGE", 0)
+        patch.setattr(parallel, "LARGE_MEMBER_SIZE", 0)
         in_turn = dev_ce()
     np.testing.assert_allclose(in_turn, dev_ce(), atol=1e-4 if precision == "float32" else 1e-2)
 
 
 def test_the_epoch_of_lowest_dev_ce_is_kept(task, data):
     # Against dev labels that are all wrong, learning only does harm.
-    misleading = task._replace(dev_soft=np.roll(task.dev_soft, 1, 1))
+    misleading = task._replace(dev_soft=np.roll(task.dev_soft, 1, -1))
     first, last = fitted(misleading, data)
     assert last.dev_ce[0, 1] > last.dev_ce[0, 0]
     np.testing.assert_array_equal(last.best["head"]["kernel"], first.state.params["head"]["kernel"])
@@ -160,13 +160,13 @@ def test_an_epoch_that_beats_only_the_one_before_is_not_kept():
 
 
 def test_a_top_on_cached_states_gives_the_whole_encoders_logits_and_dev_ce(task, data):
-    last, mesh = fitted(task, data)[-1], devices.mesh_for(1)
+    last, mesh = fitted(task, data)[-1], sharding.mesh_for(1)
     top = inputs.for_top(task, task.vocabulary.expand(parallel.unstacked(last.best, 0)), 1)
     assert set(top.params) == {"layer_1", "head"}
     whole = forward.logits(forward.bind(task.encoder, last.best, mesh), task.dev, mesh)
     above = forward.bind(top.encoder, parallel.stacked([top.params]), mesh)
     np.testing.assert_allclose(forward.logits(above, top.dev, mesh), whole, atol=5e-3)
-    expected = optax.softmax_cross_entropy(whole[0], task.dev_soft).mean()
+    expected = optax.softmax_cross_entropy(whole[0], task.dev_soft[:, 0]).mean()
     assert last.dev_ce.min() == pytest.approx(float(expected), abs=1e-5)
 
 

@@ -48,7 +48,7 @@ def platform(request, monkeypatch):
     caches = (
         attention.fuses_attention,
         step.make_train_step,
-        step._differentiate,
+        step._compile_gradients,
         forward.compile_forward,
         evolution._compile,
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +17,10 @@ from wel_jax import Ensemble, Run, Stack, WelError, load_config, parts, read_ann
 from wel_jax.config.load import load_plan
 from wel_jax.members import batches, inputs, loop, optimisers, regression, views
 from wel_jax.members.item_weights import weigh
-from wel_jax.members.kinds import linear
+from wel_jax.members.kinds import GroupData, linear
 from wel_jax.models.hub import load_pretrained
-from wel_jax.runtime import checkpoint
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage import checkpoint
+from wel_jax.storage.group_folder import GroupFolder
 
 GROUP = load_plan(
     "base", {"train.epochs": 1, "train.precision": "float32", "train.dropout": 0.1}
@@ -85,7 +86,7 @@ def test_the_linear_member_takes_the_weights(train, monkeypatch, tmp_path):
     monkeypatch.setattr(regression, "STRENGTHS", (1.0,))
     weights, texts = np.where(train.hard == 0, 2.4, 0.3), [text for (text,) in train.texts]
     plan = load_plan("base", {"train.item_weights": lambda train: weights}).groups[-1]
-    linear.prepare(plan, train, train, None)(Workdir(tmp_path))
+    linear.prepare(plan, GroupData(train, train, (), None), None)(GroupFolder(tmp_path))
     ours, (items, labels) = linear.load(tmp_path, {}, ""), np.nonzero(train.soft)
     rows = ours.vectorizer.transform(texts)
     theirs = LogisticRegression().fit(
@@ -198,10 +199,9 @@ def test_own_parts_resume_exactly_and_are_the_runs_identity(table, encoder, tmp_
 
 
 def test_a_folder_from_before_the_parts_had_the_built_in_ones(folder, table, encoder):
-    lines = (folder / "run.json").read_text().splitlines()
-    kept = [x for x in lines if "train.optimiser" not in x and '"train.item_weights"' not in x]
-    text = "\n".join(kept).replace(",\n }", "\n }").replace(",\n  }", "\n  }")
-    (folder / "run.json").write_text(text)
+    record = json.loads((folder / "run.json").read_text())
+    del record["settings"]["train.optimiser"], record["settings"]["train.item_weights"]
+    (folder / "run.json").write_text(json.dumps({"format": 1, "settings": record["settings"]}))
     own = config(encoder, train__item_weights="annosoft", members__learning_rate=0.003)
     with pytest.raises(WelError, match=r"run: train\.item_weights was equal and is now annosoft"):
         wel_jax.train(table, workdir=folder, config=own)

@@ -21,8 +21,8 @@ def test_the_rate_and_the_dropout_follow_the_encoder_unless_they_are_set(name, e
     *sizes, rate, dropout = SIZES[name]
     changes = dict(zip(("family", "layers", "hidden", "intermediate"), sizes))
     architecture = dataclasses.replace(load_pretrained(str(encoder)).architecture, **changes)
-    group = with_recipe(load_plan().groups[0], architecture)
-    assert (group.train.learning_rate, group.members.learning_rate) == (rate, rate)
+    group = with_recipe(load_plan("base:fast").groups[0], architecture)
+    assert (group.train.learning_rate, group.trunk.train.learning_rate) == (rate, rate)
     assert group.train.dropout == dropout
     chosen = load_plan("base", {"train.learning_rate": "1e-4", "train.dropout": "0.1"})
     group = with_recipe(chosen.groups[0], architecture)

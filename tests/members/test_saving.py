@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from conftest import finish, launch, wel
 
-from wel_jax.runtime import checkpoint
+from wel_jax.storage import checkpoint
 
 INDEPENDENT = {"members__trunk": "independent", "members__view": "topann"}
 

@@ -10,7 +10,7 @@ from reference.make import KEPT, LARGE, LONG
 from wel_jax import Ensemble, WelError
 from wel_jax.config.groups import TextPlan
 from wel_jax.members import batches
-from wel_jax.models.encoder import Encoder, own_params, trunk_and_top
+from wel_jax.models.encoder import Encoder, params_of_part, trunk_and_top
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.text import tokenize
 
@@ -49,7 +49,7 @@ def test_a_trunk_and_its_top_give_pytorchs_first_tokens(name, tmp_path):
     pretrained = load_pretrained(str(toy.write_family(tmp_path, name, 0.4)))
     x = batch = batch_of(pretrained, [[0, 1], [2, 3]])
     for part in trunk_and_top(Encoder(pretrained.architecture, 16, "cls"), 2):
-        x = batch._replace(inputs=run(part, own_params(part, pretrained.params | HEAD), x))
+        x = batch._replace(inputs=run(part, params_of_part(part, pretrained.params | HEAD), x))
     expected = REFERENCE[name][batch.positions[batch.slots >= 0] == 0]
     np.testing.assert_allclose(x.inputs.reshape(4, 16), expected, atol=1e-4)
 
@@ -96,7 +96,7 @@ def test_a_run_with_windows_learns_from_a_texts_end(encoder, tmp_path):
         tmp_path / "run",
     ]
     assert "were cut" not in wel(*flags, "--config.text.windows=3").err
-    assert "3 text.windows" in refused(*flags)
+    assert "text.windows was 3" in refused(*flags)
     texts = [f"the old one the old one {cue} {cue}" for cue in ("herd", "cider", "lassi")]
     assert Ensemble.load(tmp_path / "run").predict(texts) == ["zebra", "apple", "mango"]
 

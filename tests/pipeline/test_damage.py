@@ -74,7 +74,7 @@ def test_damaged_curves_and_records_do_not_stop_the_report(folder, training):
     assert "cross-entropy on dev" in (folder / "report.html").read_text()
 
 
-@pytest.mark.parametrize("change", [{"reading": 5}, {"config": [1]}, {"settings": None}])
+@pytest.mark.parametrize("change", [{"reading": 5}, {"values": [1]}, {"settings": None}])
 def test_a_damaged_record_of_the_settings_is_named(folder, training, table, change):
     record = json.loads((folder / "run.json").read_text())
     (folder / "run.json").write_text(json.dumps(record | change))

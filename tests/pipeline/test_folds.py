@@ -12,11 +12,13 @@ from sklearn.preprocessing import scale
 
 from wel_jax import Ensemble, Run, WelError, load_config, read_annotations, train
 from wel_jax.config.load import load_plan
+from wel_jax.config.validation import validate
 from wel_jax.data.splits import with_splits
 from wel_jax.members import folds, forward, regression
 from wel_jax.models.encoder import Encoder
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.text import tokenize
+from wel_jax.storage.group_folder import GroupFolder
 from wel_jax.storage.known_texts import KnownTexts
 
 CONFIG = """
@@ -45,7 +47,7 @@ def run(common, command, tmp_path):
 def test_dev_is_scored_by_the_member_that_did_not_see_it(run, table):
     data, stack = read_annotations(table), run.stack
     assert stack.members == MEMBERS
-    held = folds.deal(load_plan("base", {"members.folds": 2}).groups[0], folds.pooled(data))[:, 90:]
+    held = folds.assign_folds(data.part("train", "dev"), 2, 0)[:, 90:]
     said = run.predict_members(data.part("dev").texts)
     expected = np.where(held[0, :, None], said[MEMBERS[0]], said[MEMBERS[1]])
     np.testing.assert_allclose(stack.splits["dev"].probs[:2], [expected] * 2, atol=0.01)
@@ -55,10 +57,11 @@ def test_dev_is_scored_by_the_member_that_did_not_see_it(run, table):
 
 
 def test_the_weights_rest_on_train_and_dev(run, table):
-    pool, own = folds.pooled(read_annotations(table)), run.report["readout"]
+    pool, own = read_annotations(table).part("train", "dev"), run.report["readout"]
     groups = {"encoder": MEMBERS[0], "still": "probe", "linear": "chars"}
     logs = [
-        log_softmax(folds.saved(run.folder / "members" / k, [x])[0], 1) for k, x in groups.items()
+        log_softmax(GroupFolder(run.folder / "members" / k).saved_out_of_fold([x])[0], 1)
+        for k, x in groups.items()
     ]
     weights = np.bincount(own["pools"], run.report["weights"])
     said = softmax(np.tensordot(weights, logs, 1) / own["temperature"] + own["bias"], 1)
@@ -73,9 +76,11 @@ def test_labels_that_say_nothing_score_no_better_than_chance(encoder, tmp_path):
     data = read_annotations([row | {"id": i} for i, row in enumerate(rows)])
     keys = {"encoder.name": str(encoder), "members.kind": "frozen", "members.folds": 4}
     train(data, config=load_config("base", keys | {"data.test_share": 0.0}), workdir=tmp_path)
-    soft = folds.pooled(with_splits(data, 0.15, 0, 0)).soft
+    soft = with_splits(data, 0.15, 0, 0).part("train", "dev").soft
     for group, member in (("encoder", "probe"), ("linear", "chars")):
-        logs = log_softmax(folds.saved(tmp_path / "members" / group, [member])[0], 1)
+        logs = log_softmax(
+            GroupFolder(tmp_path / "members" / group).saved_out_of_fold([member])[0], 1
+        )
         assert -(soft * logs).sum(1).mean() > 0.67
 
 
@@ -129,7 +134,7 @@ def test_the_frozen_member_is_a_regression_on_its_layers_means(
 )
 def test_keys_that_cannot_apply_are_refused(keys, message):
     with pytest.raises(WelError, match=message):
-        load_config("base", keys)
+        validate(load_plan("base", keys), "run")
 
 
 def test_too_many_folds_and_commands_that_score_on_dev_are_refused(command, tmp_path):

@@ -98,7 +98,7 @@ def test_a_group_can_be_left_out_but_not_changed(mixed, command):
 
 
 def test_a_changed_loss_is_searched_and_then_calibrated(mixed, command):
-    wel(*command, "--workdir", mixed, "--config.loss.l2=0")
+    wel(*command, "--workdir", mixed, "--config.loss.l2=0", "--config.readout.method=search")
     searched = wel("search", mixed / "stack.npz", "--config.loss.l2=0", "--json").out
     found, plain = report(mixed), json.loads(searched)
     assert found["weights"] == pytest.approx(plain["weights"])

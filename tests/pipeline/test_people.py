@@ -171,14 +171,14 @@ def test_a_run_without_the_model_says_how_to_add_it(run, command):
     shutil.rmtree(run / "annotators")
     wel(*command, "--workdir", run, "--config.annotators.model=True")
     assert report(run)["results"] == before
-    assert len(pd.read_csv(run / "annotators.csv")) == len(SHIFTS)
+    assert len(pd.read_csv(run / "annotators/annotators.csv")) == len(SHIFTS)
 
 
 def test_the_default_is_the_trunk_and_the_linear_member_and_tops_can_be_added(run, command):
     before, trunk = report(run), (run / "members/encoder/trunk/notes.json").stat().st_mtime_ns
     assert before["members"] == ["trunk", "linear/chars"]
     assert before["results"]["wel"]["dev"]["ce"] <= before["results"]["single"]["dev"]["ce"]
-    wel(*command, "--workdir", run, "--config.members.view=topann")
+    wel(*command, "--workdir", run, "--config.members.view=topann", "--config.members.count=10")
     after = report(run)
     assert after["members"] == [*(f"topann-{n:02}" for n in range(10)), "linear/chars"]
     assert (run / "members/encoder/trunk/notes.json").stat().st_mtime_ns == trunk

@@ -19,11 +19,11 @@ from wel_jax import Ensemble, Stack, WelError, load_config, read_annotations, se
 from wel_jax.annotators.agreement import kappas, krippendorff_alpha
 from wel_jax.evaluation.resampling import Resamples
 from wel_jax.evaluation.scores import Prediction, bootstrap, score
-from wel_jax.losses import Targets, metrics_for
+from wel_jax.losses import TaskTargets, metrics_for
 from wel_jax.members.step import item_losses
 from wel_jax.members.views import draw
 from wel_jax.models.encoder import Encoder
-from wel_jax.questions import yes_no
+from wel_jax.questions import LabelSet
 
 CLASSES = ["apple", "fruit", "mango", "zebra"]
 TEXTS = ["the cider core", "a stripe herd", "tropic lassi herd stripe", "very old"]
@@ -54,9 +54,17 @@ def test_the_metrics_equal_scikit_learns():
     rng = np.random.default_rng(0)
     soft, said = rng.integers(6, size=(80, 5)) / 5, rng.random((80, 5))
     soft[:, 4], said[:, 4] = 0, said[:, 4] / 3  # A class that is neither true nor predicted.
-    hard, prediction = (soft > 0.5).astype(np.int32), Prediction(yes_no(said), np.ones(1))
-    found = score(prediction, targets := Targets(yes_no(soft), hard), metrics_for(False))
-    weights = yes_no(soft).ravel()
+    task = LabelSet(tuple("abcde"))
+    hard, prediction = (
+        (soft > 0.5).astype(np.int32),
+        Prediction(task.distributions(said), np.ones(1)),
+    )
+    found = score(
+        prediction,
+        targets := TaskTargets.of(task, task.distributions(soft), hard),
+        metrics_for(False),
+    )
+    weights = task.distributions(soft).ravel()
     assert found == pytest.approx(
         {
             "f1": metrics.f1_score(hard, said > 0.5, average="micro"),
@@ -103,7 +111,7 @@ def test_a_view_draws_one_annotators_whole_set():
 def test_the_training_loss_sees_one_question_at_a_time():
     logits = np.random.default_rng(0).normal(size=(2, 5)).astype(np.float32)
     labels = np.array([[1, 0.25, 0, 0.5, 0], [0, 1, 0, 0, 0]], np.float32)
-    encoder = Encoder(None, 2, multi_label=True, also=(3,))
+    encoder = Encoder(None, 2, task=LabelSet(("a", "b")), also=(3,))
     own = optax.sigmoid_binary_cross_entropy(logits[:, :2], labels[:, :2]).mean(1)
     further = np.array([-0.5 * log_softmax(logits[0, 2:])[1], 0])
     found = item_losses(encoder, optax.softmax_cross_entropy, logits, labels)
@@ -167,7 +175,8 @@ def test_labels_stay_lists_where_the_format_has_them(run, tmp_path, ending):
 def test_each_class_gets_its_threshold_and_profiles_work(run, command, tmp_path):
     folder = shutil.copytree(run, tmp_path / "run")
     (people := tmp_path / "people.csv").write_text("annotator,side\np0,l\np1,l\np2,r\n")
-    more = ["--config.threshold.recall=1", "--config.loss.brier=1", "--profiles", people]
+    more = ["--config.threshold.recall=1", "--profiles", people]
+    more += ["--config.loss.brier=1", "--config.readout.method=search"]
     assert "Using the 2 members" in wel(*command, *more, "--workdir", folder).err
     found, model = report(folder), Ensemble.load(folder)
     assert [x["recall"] for x in found["per_class"]["dev"].values()] == [1] * 4

@@ -8,7 +8,7 @@ from conftest import refused, wel
 from scipy.special import softmax
 from sklearn.metrics import f1_score
 
-from wel_jax.runtime import checkpoint
+from wel_jax.storage import checkpoint
 
 
 def report(folder):

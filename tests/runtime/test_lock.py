@@ -5,7 +5,7 @@ import sys
 import pytest
 from conftest import refused, wel
 
-from wel_jax.runtime.lock import locked
+from wel_jax.storage.lock import locked
 
 
 def test_two_commands_cannot_share_a_folder(folder, training):
@@ -19,7 +19,7 @@ def flock(*args):
     raise OSError({number}, "no flock here")
 fcntl.flock, socket.gethostname = flock, lambda: "another-node"
 from pathlib import Path
-from wel_jax.runtime import lock
+from wel_jax.storage import lock
 lock.LEASE_SECONDS = 1
 with lock.locked(Path(sys.argv[1])):
     print("held", flush=True)
@@ -35,7 +35,7 @@ def test_without_flock_a_lock_holds_until_its_holder_is_killed(
         raise OSError(number, "no flock here")
 
     monkeypatch.setattr("fcntl.flock", flock)
-    monkeypatch.setattr("wel_jax.runtime.lock.LEASE_SECONDS", 1)
+    monkeypatch.setattr("wel_jax.storage.lock.LEASE_SECONDS", 1)
     command = [sys.executable, "-c", HOLD.format(number=number), tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as holder:
         try:

@@ -3,7 +3,7 @@ import threading
 import jax.numpy as jnp
 import pytest
 
-from wel_jax.runtime.devices import fetch_side_by_side
+from wel_jax.runtime.sharding import fetch_side_by_side
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 20])

@@ -7,9 +7,9 @@ from conftest import refused, wel
 from scipy import optimize
 from scipy.special import softmax
 
-from wel_jax import Stack, load_config, losses, search_weights
+from wel_jax import Stack, load_config, losses, method, search_weights
 from wel_jax.config.load import load_plan
-from wel_jax.search import classic, evolution, objective, solve
+from wel_jax.search import classic, evolution, objective
 
 
 def joint(path, weights, f1=1, ce=1, md=1, l2=1):
@@ -68,7 +68,7 @@ def test_the_members_that_pruning_leaves_are_searched_again(stack):
     best = optimize.minimize(
         lambda x: joint(stack, softmax(x) @ kept, **coefs), np.zeros(3), method="Powell"
     )
-    pruned = solve._pruned_search(
+    pruned = method.search_and_prune(
         (losses.cross_entropy, losses.l2),
         objective.SplitArrays.of(Stack.load(stack), "dev"),
         objective.Problems(np.ones((1, 2), "f4"), np.full((1, 4), 0.25, "f4"), np.zeros(1, "u4")),

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -7,7 +8,10 @@ from conftest import compiles, wel
 from scipy import stats
 from scipy.special import softmax
 
-from wel_jax.studies.paper_tables import _merged
+from wel_jax import read_annotations
+from wel_jax.ensemble.manifest import Manifest
+from wel_jax.members.kinds import load_group
+from wel_jax.studies.paper_tables import _over_seeds
 
 SMALL = {"sweep__grid__l2": "0,1", "sweep__grid__f1": "0,1", "sweep__subsets": 2}
 OWN = """
@@ -56,25 +60,31 @@ def test_a_study_of_independent_members(training, tmp_path):
     assert (main["CE low"] < main["CE"]).all()
     assert "| WEL-Random " in (tmp_path / "tables/table-8-comparison.md").read_text()
     # The first releases trained independent members whatever the config said.
+    record = tmp_path / "study-seed0/run.json"
+    record.write_text(
+        json.dumps({"format": 1, "settings": json.loads(record.read_text())["settings"]})
+    )
     assert "Using the 7 members" in wel("study", *training(**small), "--workdir", tmp_path).err
 
 
-def test_a_study_takes_a_runs_trunk_and_has_the_users_term(saved, training, tmp_path):
+def test_a_study_takes_a_runs_trunk_and_has_the_users_term(saved, training, table, tmp_path):
     folder = shutil.copytree(saved, tmp_path / "run")
     (tmp_path / "own.py").write_text(OWN)
     flags = [*training(**SMALL), "--config", tmp_path / "own.py", "--seeds=2", "--workdir", folder]
     said = wel("study", *flags).err
     assert said.count("trunk: dev CE") == said.count("random-02: dev CE") == 1  # Of seed 1.
-    tables, trunks = (
-        tables_in(folder),
-        [folder / f"study-seed{x}/members/single.npz" for x in (0, 1)],
-    )
-    single, main = [per_item_ce(x, "trunk").mean() for x in trunks], tables["8"].iloc[0]
-    assert single[0] == pytest.approx(per_item_ce(saved / "members/single.npz", "trunk").mean())
+    tables = tables_in(folder)
+    test = read_annotations(table).part("test")
+    trunk = Manifest.read(saved / "ensemble.json").groups[0].only(["trunk"])
+    runs = [saved, folder / "study-seed0", folder / "study-seed1"]
+    lent, *trunks = [softmax(load_group(run, trunk).logits(test.texts)[0], -1) for run in runs]
+    np.testing.assert_array_equal(lent, trunks[0])
+    single = [-(test.soft * np.log(probs)).sum(1).mean() for probs in trunks]
+    main = tables["8"].iloc[0]
     assert [main["CE"], main["CE sd"]] == pytest.approx(
         [np.mean(single), np.std(single, ddof=1)], abs=1e-5
     )
-    gaps = [abs(np.subtract(*mean_of(x, "trunk"))).max(1).mean() for x in trunks]
+    gaps = [abs(probs - test.soft).max(1).mean() for probs in trunks]
     assert main["worst_gap"] == pytest.approx(np.mean(gaps), abs=1e-5)
     assert len(tables["4"]) == 15 and "F1 + CE + MD + worst_gap" in set(tables["4"]["terms"])
     assert "worst_gap" in set(tables["7"]["parameter"]) and "p worst_gap" in tables["7"]
@@ -83,5 +93,5 @@ def test_a_study_takes_a_runs_trunk_and_has_the_users_term(saved, training, tmp_
 
 
 def test_p_values_are_not_averaged():
-    ((_, figure, p),) = _merged([{("x",): [0.2, 0.001]}, {("x",): [0.4, 0.08]}], 1)
+    ((_, figure, p),) = _over_seeds([{("x",): [0.2, 0.001]}, {("x",): [0.4, 0.08]}], 1)
     assert (figure.mean, p) == (pytest.approx(0.3), 0.08)

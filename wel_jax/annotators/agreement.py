@@ -6,32 +6,30 @@ from typing import NamedTuple
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.questions import joined
 
 
 def disagreement(shares: np.ndarray) -> np.ndarray:
-    """[items]: the chance that two people drawn from each distribution give different labels.
+    """Return [items]: the chance that two people drawn at random give an item different labels.
 
-    Several questions are taken to be answered independently.
+    Args:
+        shares: [items, questions, answers] distributions or votes. The questions are taken to be
+            answered independently.
     """
-    same = np.square(shares / shares.sum(-1, keepdims=True)).sum(-1)
-    return 1 - (same.prod(1) if same.ndim == 2 else same)
+    distributions = shares / shares.sum(-1, keepdims=True)
+    chance_to_agree = np.square(distributions).sum(-1)
+    return 1 - chance_to_agree.prod(1)
 
 
 def label_counts(data: Annotations) -> np.ndarray:
-    """[annotators, ...]: how often each gave each answer to each question."""
-
-    def counts(question: Annotations) -> np.ndarray:
-        shape = len(data.annotators or ()), len(question.classes)
-        cells = np.asarray(data.annotator, np.int64) * shape[1] + question.label
-        return np.bincount(cells, data.count, shape[0] * shape[1]).reshape(shape)
-
-    return joined([*map(counts, data.questions)], data.multi_label)
+    """Return [annotators, questions, answers]: how often each annotator gave each answer."""
+    assert data.annotator is not None and data.annotators is not None
+    return data.count_answers(data.annotator, len(data.annotators))
 
 
 def krippendorff_alpha(data: Annotations, level: str = "nominal") -> float | None:
-    """1 - observed / expected disagreement (Krippendorff, 2004), or None where it is undefined.
+    """Return Krippendorff's alpha (2004), or None where it is undefined.
 
+    It is 1 less the ratio of the observed disagreement to that expected by chance.
     Two classes differ by 1 at the `nominal` level. At the `interval` level it is the square of
     the distance between their values, and at the `ordinal` level between their votes' mean ranks.
     Several questions add up their disagreements.
@@ -111,13 +109,14 @@ def pairwise_agreement(data: Annotations) -> float | None:
 
 
 def fleiss_kappa(data: Annotations) -> float | None:
-    """`pairwise_agreement` beyond chance (Fleiss, 1971). Items may have any number of votes."""
+    """Return `pairwise_agreement` beyond chance (Fleiss, 1971), for any numbers of votes."""
     compared = _compared(data)
     agreed = pairwise_agreement(data)
     if compared is None or agreed is None:
         return None
     votes = compared.tallies
-    chance = np.square((votes / votes.sum(-1, keepdims=True)).mean(0)).sum(-1).mean()
+    mean_shares = (votes / votes.sum(-1, keepdims=True)).mean(0)
+    chance = np.square(mean_shares).sum(-1).mean()
     return float((agreed - chance) / (1 - chance)) if chance < 1 - 1e-12 else None
 
 
@@ -139,7 +138,7 @@ class Kappas(NamedTuple):
 
 
 def kappas(data: Annotations) -> Kappas:
-    """Cohen's kappa between each annotator and another one drawn from the same item.
+    """Return Cohen's kappa between each annotator and another one drawn from the same item.
 
     Every shared item counts once. With `own` and `others` the label shares on an item,
 
@@ -151,60 +150,89 @@ def kappas(data: Annotations) -> Kappas:
     """
     from scipy.special import stdtrit
 
-    people, sums = len(data.annotators or ()), [np.zeros(())] * 3
-    for question in data.questions:
-        who, *terms = _agreements(question)
-        sums = [total + x / len(data.questions) for total, x in zip(sums, terms)]
-    agrees, chance, less = sums
+    people = len(data.annotators or ())
+    by_question = [_kappa_terms(question) for question in data.questions]
+    annotator = by_question[0].annotator
+    agreement = np.mean([terms.agreement for terms in by_question], axis=0)
+    chance = np.mean([terms.chance for terms in by_question], axis=0)
+    chance_without = np.mean([terms.chance_without for terms in by_question], axis=0)
 
-    def per_person(values: np.ndarray) -> np.ndarray:
-        return np.bincount(who, values, people)
+    def sum_by_annotator(values: np.ndarray) -> np.ndarray:
+        return np.bincount(annotator, values, people)
 
-    agreed, shared = per_person(agrees), np.bincount(who, minlength=people)
+    shared = np.bincount(annotator, minlength=people)
+    total_agreement = sum_by_annotator(agreement)
     with np.errstate(divide="ignore", invalid="ignore"):
-        kappa = _kappa(agreed, chance, shared)
-        # Where the other items leave kappa undefined, they show no agreement beyond chance.
-        without = np.nan_to_num(_kappa(agreed[who] - agrees, less, shared[who] - 1))
-        squares = per_person(np.square(without - (per_person(without) / shared)[who]))
-        margin = stdtrit(shared - 1, 0.975) * np.sqrt(squares * (shared - 1) / shared)
+        kappa = _kappa(total_agreement, chance, shared)
+        # The jackknife leaves out each item in turn. Where the others leave kappa undefined, they
+        # show no agreement beyond chance.
+        agreement_without = total_agreement[annotator] - agreement
+        jackknife = np.nan_to_num(_kappa(agreement_without, chance_without, shared[annotator] - 1))
+        jackknife_mean = sum_by_annotator(jackknife) / shared
+        squares = sum_by_annotator(np.square(jackknife - jackknife_mean[annotator]))
+        standard_error = np.sqrt(squares * (shared - 1) / shared)
+        margin = stdtrit(shared - 1, 0.975) * standard_error
     return Kappas(shared, kappa, np.maximum(kappa - margin, -1), np.minimum(kappa + margin, 1))
 
 
-def _agreements(data: Annotations) -> tuple[np.ndarray, ...]:
-    """For each pair of an annotator and a shared item: who it is, and `own . others`.
+class _KappaTerms(NamedTuple):
+    """What `kappas` sums, on one question. A pair is an annotator and an item that they share."""
 
-    Then `sum(own) . sum(others)` for each annotator, and for each pair that without its item.
-    """
+    annotator: np.ndarray
+    """[pairs]"""
+    agreement: np.ndarray
+    """[pairs]: `own . others`"""
+    chance: np.ndarray
+    """[annotators]: `sum(own) . sum(others)`, over their items."""
+    chance_without: np.ndarray
+    """[pairs]: the annotator's `chance` without the pair's item."""
+
+
+def _kappa_terms(data: Annotations) -> _KappaTerms:
+    """Compare each annotator's label shares on each shared item with those of the other people."""
     from scipy.sparse import coo_array, diags_array
 
     assert data.annotator is not None and data.annotators is not None
-    people, totals = len(data.annotators), data.votes.sum(1)
-    pairs, pair = np.unique(data.annotator * np.int64(len(data)) + data.item, return_inverse=True)
-    mine = coo_array((data.count, (pair, data.label)), (len(pairs), len(data.classes))).tocsr()
-    who, item = np.divmod(pairs, len(data))
-    kept = np.flatnonzero(totals[item] - mine.sum(1) > 1e-9)
-    mine, who, item = mine[kept], who[kept], item[kept]
-    everyone = coo_array(data.votes).tocsr()[item]
-    own = diags_array(1 / mine.sum(1)) @ mine
-    others = diags_array(1 / (totals[item] - mine.sum(1))) @ (everyone - mine)
+    pair_codes = data.annotator * np.int64(len(data)) + data.item
+    distinct_codes, pair = np.unique(pair_codes, return_inverse=True)
+    annotator, item = np.divmod(distinct_codes, len(data))
+    shape = len(distinct_codes), len(data.classes)
+    own_votes = coo_array((data.count, (pair, data.label)), shape).tocsr()
+    other_people = data.votes.sum(1)[item] - own_votes.sum(1)
 
-    def against(shares: coo_array, sums: np.ndarray) -> np.ndarray:
-        """Each pair's shares, dotted with its annotator's row of `sums`."""
-        cells = shares.tocoo()
-        return np.bincount(cells.row, cells.data * sums[who[cells.row], cells.col], len(who))
+    shared = np.flatnonzero(other_people > 1e-9)
+    own_votes, annotator, item = own_votes[shared], annotator[shared], item[shared]
+    other_votes = coo_array(data.votes).tocsr()[item] - own_votes
+    own = diags_array(1 / own_votes.sum(1)) @ own_votes  # [pairs, classes]
+    others = diags_array(1 / other_people[shared]) @ other_votes
 
-    member = coo_array((np.ones(len(who)), (who, np.arange(len(who)))), (people, len(who))).tocsr()
-    own_sums, other_sums = (member @ own).toarray(), (member @ others).toarray()
-    agrees, chance = own.multiply(others).sum(1), (own_sums * other_sums).sum(1)
-    less = chance[who] - against(own, other_sums) - against(others, own_sums) + agrees
-    return who, agrees, chance, less
+    pairs = len(annotator)
+    cells = annotator, np.arange(pairs)
+    sum_by_annotator = coo_array((np.ones(pairs), cells), (len(data.annotators), pairs)).tocsr()
+    own_sums = (sum_by_annotator @ own).toarray()  # [annotators, classes]
+    other_sums = (sum_by_annotator @ others).toarray()
+
+    def dot_with_annotators(shares: coo_array, sums: np.ndarray) -> np.ndarray:
+        """Return [pairs]: each pair's shares, dotted with its annotator's row of `sums`."""
+        entries = shares.tocoo()
+        products = entries.data * sums[annotator[entries.row], entries.col]
+        return np.bincount(entries.row, products, pairs)
+
+    agreement = own.multiply(others).sum(1)
+    chance = (own_sums * other_sums).sum(1)
+    # That is (own_sums - own) . (other_sums - others), multiplied out.
+    chance_without = chance[annotator] + agreement
+    chance_without -= dot_with_annotators(own, other_sums) + dot_with_annotators(others, own_sums)
+    return _KappaTerms(annotator, agreement, chance, chance_without)
 
 
-def _kappa(agreed: np.ndarray, chance: np.ndarray, items: np.ndarray) -> np.ndarray:
+def _kappa(agreement: np.ndarray, chance: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Return kappa from the sums in `_KappaTerms` over so many items, or NaN where chance is 1."""
+    observed = agreement / items
     expected = chance / np.square(items.astype(float))
-    return np.where(expected < 1 - 1e-12, (agreed / items - expected) / (1 - expected), np.nan)
+    return np.where(expected < 1 - 1e-12, (observed - expected) / (1 - expected), np.nan)
 
 
 def beyond_chance(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Kappa from two disagreements, and NaN where none is expected."""
+    """Return kappa from an observed and an expected disagreement, or NaN where none is expected."""
     return 1 - observed / np.where(expected > 1e-9, expected, np.nan)

@@ -1,4 +1,4 @@
-"""Each item's true answer, from its votes, from who gave them, and from what its text suggests.
+"""Infer each item's true answer from its votes, from who gave them, and from its text.
 
 This is the model of Dawid and Skene (1979), in which each annotator has a confusion matrix. Here
 that is shrunk toward the crowd's, tilted by how often they are right in all. A vote is judged by
@@ -11,18 +11,32 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import betaincinv, log_softmax, logsumexp, softmax
 
 from wel_jax.annotations import Annotations
 
-_SHRINKS = (3.0, 10.0, 30.0, 100.0)
+_SHRINKAGES = (3.0, 10.0, 30.0, 100.0)
 """How many votes the crowd's row of a matrix may count for. The votes' likelihood chooses."""
-_USUAL, _FIRMNESS = 0.8, 10.0
-"""How often a vote is taken to be right before any is seen, and how many votes that counts for."""
-_STRANGER = 5.0
+_FIRST_SHRINKAGE = 10.0
+_STEPS_THAT_CHOOSE_SHRINKAGE = (4, 14)
+_ASSUMED_ACCURACY = 0.8
+"""How often a vote is taken to be right before any is seen."""
+_ASSUMED_VOTES = 10.0
+"""How many votes that assumption counts for."""
+_NEAR_MISS_DECAY = 0.4
+"""On a scale, how likely a mistake is taken to be, compared with one that is a step nearer."""
+_NEWCOMER_VOTES = 5.0
 """How many votes of average quality an annotator starts with."""
-_STEPS, _EVIDENCE = 20, 3.0
-"""The steps in a round, and the nats by which the text must make the votes likelier to be used."""
+_ROUNDS = 2
+"""How often the text model is fitted."""
+_STEPS_PER_ROUND = 20
+_DAMPING = 0.3
+"""The share of the posterior that a step keeps. All items move at once, so a whole step could
+swing back and forth."""
+_MIN_TEXT_GAIN = 3.0
+"""The nats by which the text must make the votes likelier to be used."""
+_RULED_OUT = -1e3
+"""The log-likelihood of an answer other than the known one."""
 
 TextModel = Callable[[np.ndarray], np.ndarray]
 """From [items, answers] targets to scores for each item, made without its own target."""
@@ -47,7 +61,9 @@ def estimate(
     known: np.ndarray | None = None,
     checks: np.ndarray | None = None,
 ) -> Estimate:
-    """Infer the true answers to one question.
+    """Infer the true answers to one question, by expectation-maximisation.
+
+    Each step fits the confusion matrices and the prior to the posterior, and then updates that.
 
     Args:
         data: Its judgements.
@@ -55,141 +71,304 @@ def estimate(
         known: `[items]`, the answers that are known, and -1 for the others.
         checks: `[annotators, 2]`, their right answers to control tasks, and all of them.
     """
-    known = np.full(len(data), -1) if known is None else known
-    votes, start = _Votes(data, checks), _usual_matrix(data)
-    sure, point = known >= 0, np.zeros(len(start) + 1)
-    given = np.where(sure[:, None] & (known[:, None] != np.arange(len(start))), -1e3, 0)
-    plain = evidence = votes.by_item @ np.log(start.T[data.label]) + given
-    scores, crowd, shrink = np.zeros(plain.shape), start, _SHRINKS[1]
-    compared = (data.judges > 1).any() or sure.any() or checks is not None
-    posterior = softmax(evidence, 1)
-    for _ in range(2):
+    if known is None:
+        known = np.full(len(data), -1)
+    can_check_votes = (data.judges > 1).any() or (known >= 0).any() or checks is not None
+    votes = _Votes(data, checks)
+    assumed_matrix = _assumed_confusion(data)
+    # Evidence is the [items, answers] log-likelihood of what was seen, if that answer is true.
+    known_evidence = _evidence_of_known(known, len(data.classes))
+    first_evidence = votes.sum_by_item @ np.log(assumed_matrix.T[data.label]) + known_evidence
+
+    evidence = first_evidence
+    posterior = softmax(evidence, axis=1)
+    prior = _Prior.uniform(len(data.classes))
+    text_scores = np.zeros(evidence.shape)
+    shrinkage = _FIRST_SHRINKAGE
+    for _ in range(_ROUNDS):
         if text_model:  # It learns from the votes alone, or its own guesses would come back to it.
-            scores = _if_useful(text_model(softmax(evidence + point[1:], 1)), evidence)
-        if not (compared or scores.any()):
-            return Estimate(softmax(plain, 1), start, 0.0, False)
-        for step in range(_STEPS):
-            crowd, likelihood = votes.likelihoods(posterior, start)
-            if step % 10 == 4 and data.annotators:
-                logs = _log_prior(point, scores) + given
-                shrink = max(_SHRINKS, key=lambda x: logsumexp(likelihood(x) + logs, 1).sum())
-            evidence = likelihood(shrink) + given
-            point = _fit_prior(point, scores, evidence, 3)[1]
-            # All items move at once, so a whole step could swing back and forth.
-            posterior = 0.3 * posterior + 0.7 * softmax(evidence + _log_prior(point, scores), 1)
-    posterior = softmax(evidence + _log_prior(point, scores), 1)
-    return Estimate(posterior, crowd, float(point[0] * scores.any()), True)
+            targets = softmax(evidence + prior.biases, axis=1)
+            text_scores = _standardise_if_useful(text_model(targets), evidence)
+        if not (can_check_votes or text_scores.any()):
+            return Estimate(softmax(first_evidence, axis=1), assumed_matrix, 0.0, informed=False)
+        for step in range(_STEPS_PER_ROUND):
+            confusion = votes.fit_confusion(posterior, assumed_matrix)
+            if step in _STEPS_THAT_CHOOSE_SHRINKAGE and data.annotators:
+                log_prior = prior.log_chances(text_scores) + known_evidence
+                shrinkage = _best_shrinkage(votes, confusion, log_prior)
+            evidence = votes.evidence(confusion, shrinkage) + known_evidence
+            prior, _ = _fit_prior(prior, text_scores, evidence, max_steps=3)
+            undamped = softmax(evidence + prior.log_chances(text_scores), axis=1)
+            posterior = _DAMPING * posterior + (1 - _DAMPING) * undamped
+
+    text_weight = float(prior.text_weight) if text_scores.any() else 0.0
+    return Estimate(undamped, confusion.crowd, text_weight, informed=True)
 
 
-def _usual_matrix(data: Annotations) -> np.ndarray:
-    """On a scale, most mistakes are near misses."""
-    places = np.arange(len(data.classes))
-    apart = abs(places[:, None] - places)
-    wrong = (apart > 0) * (0.4**apart if data.values else 1.0) + 1e-6
-    return _USUAL * (apart == 0) + (1 - _USUAL) * wrong / wrong.sum(1, keepdims=True)
+def _evidence_of_known(known: np.ndarray, answer_count: int) -> np.ndarray:
+    """Return `[items, answers]` log-likelihoods that rule out all but an item's known answer.
+
+    They are 0 for an item whose entry in `known` is -1.
+    """
+    is_known = known[:, None] >= 0
+    is_another_answer = known[:, None] != np.arange(answer_count)
+    return np.where(is_known & is_another_answer, _RULED_OUT, 0)
+
+
+def _assumed_confusion(data: Annotations) -> np.ndarray:
+    """Return the `[true, said]` matrix that is assumed before any vote is seen.
+
+    On a scale, most mistakes are near misses. Otherwise all are equally likely.
+    """
+    positions = np.arange(len(data.classes))
+    steps_apart = abs(positions[:, None] - positions)
+    is_right = steps_apart == 0
+    closeness = _NEAR_MISS_DECAY**steps_apart if data.values else 1.0
+    mistakes = np.where(is_right, 0, closeness) + 1e-6
+    wrong_chances = (1 - _ASSUMED_ACCURACY) * mistakes / mistakes.sum(1, keepdims=True)
+    return np.where(is_right, _ASSUMED_ACCURACY, 0) + wrong_chances
+
+
+class _Confusion(NamedTuple):
+    """The crowd's confusion matrix, and each judgement's column of its annotator's matrix.
+
+    Attributes:
+        crowd: `[true, said]`, the chance of each vote.
+        expected: `[judgements, true]`, the chance of the judgement's label by the crowd's matrix,
+            tilted by how often its annotator is right.
+        same_label_votes: `[judgements, true]`, how many of its annotator's other votes gave that
+            label to items with each true answer. None if the annotators are not named.
+        all_votes: The same, for all of the annotator's other votes.
+    """
+
+    crowd: np.ndarray
+    expected: np.ndarray
+    same_label_votes: np.ndarray | None = None
+    all_votes: np.ndarray | None = None
 
 
 class _Votes:
-    """The judgements, with sparse matrices that add them up."""
+    """The judgements, with sparse matrices that add up rows of shape `[judgements, ...]`."""
 
     def __init__(self, data: Annotations, checks: np.ndarray | None) -> None:
-        self.data, self.count = data, data.count.astype(np.float32)
-        self.by_item = self._summing(data.item)
-        self.by_label = self._summing(data.label, len(data.classes))
+        """Build the matrices. `checks` are the scores on control tasks, as in `estimate`."""
+        self.data = data
+        self.count = data.count.astype(np.float32)
+        self.sum_by_item = self._summing_matrix(data.item)
+        self.sum_by_label = self._summing_matrix(data.label, len(data.classes))
         if data.annotator is not None:
-            cells = data.annotator.astype(np.int64) * len(data.classes) + data.label
-            self.habit = np.unique(cells, return_inverse=True)[1]
-            self.by_habit = self._summing(self.habit)
-            self.by_person = self._summing(data.annotator, len(data.workloads))
-            self.checks = np.zeros((len(data.workloads), 2)) if checks is None else checks
+            annotator_count = len(data.workloads)
+            # A pair is an annotator with one of the labels that they use.
+            pair_keys = data.annotator.astype(np.int64) * len(data.classes) + data.label
+            _, self.pair = np.unique(pair_keys, return_inverse=True)
+            self.sum_by_pair = self._summing_matrix(self.pair)
+            self.sum_by_annotator = self._summing_matrix(data.annotator, annotator_count)
+            self.checks = np.zeros((annotator_count, 2)) if checks is None else checks
 
-    def _summing(self, rows: np.ndarray, least: int = 0) -> csr_array:
-        shape = max(least, rows.max() + 1), len(rows)
-        return csr_array((self.count, (rows, np.arange(len(rows)))), shape)
+    def _summing_matrix(self, group: np.ndarray, min_groups: int = 0) -> csr_array:
+        """Return a `[groups, judgements]` matrix with each judgement's count in its group's row."""
+        shape = (max(min_groups, group.max() + 1), len(group))
+        return csr_array((self.count, (group, np.arange(len(group)))), shape)
 
-    def likelihoods(
-        self, posterior: np.ndarray, start: np.ndarray
-    ) -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
-        """The crowd's matrix, and from a shrinkage to the [items, answers] log-likelihoods."""
-        data, label, who = self.data, self.data.label, self.data.annotator
-        true = posterior.astype(np.float32)[data.item]
-        counts = (self.by_label @ true).T + _FIRMNESS * start
+    def fit_confusion(self, posterior: np.ndarray, assumed_matrix: np.ndarray) -> _Confusion:
+        """Count how the crowd and each annotator vote on the items of each true answer.
+
+        Args:
+            posterior: `[items, answers]`, the chance that each is the true one.
+            assumed_matrix: `[true, said]`, which smooths the crowd's counts.
+        """
+        label = self.data.label
+        annotator = self.data.annotator
+        truth = posterior.astype(np.float32)[self.data.item]  # [judgements, true]
+        counts = (self.sum_by_label @ truth).T + _ASSUMED_VOTES * assumed_matrix
         crowd = counts / counts.sum(1, keepdims=True)
-        usual = crowd.astype(np.float32).T[label]
-        if who is None:
-            return crowd, lambda shrink: self.by_item @ np.log(usual)
-        rows, mean = np.arange(len(label)), np.trace(counts) / counts.sum()
-        hits = true[rows, label] * self.count
-        right = (np.bincount(who, hits, len(self.checks)) + self.checks[:, 0])[who] - hits
-        wrong = (data.workloads + self.checks[:, 1])[who] - self.count - right
-        odds = (right / mean + _STRANGER) / (wrong / (1 - mean) + _STRANGER)
-        usual[rows, label] *= odds
-        usual /= 1 + np.outer(odds - 1, crowd.diagonal()).astype(np.float32)
-        own = true * self.count[:, None]
-        said = np.maximum((self.by_habit @ true)[self.habit] - own, 0)
-        asked = np.maximum((self.by_person @ true)[who] - own, 0)
-        return (
-            crowd,
-            lambda shrink: self.by_item @ np.log((said + shrink * usual) / (asked + shrink)),
-        )
+        expected = crowd.astype(np.float32).T[label]
+        if annotator is None:
+            return _Confusion(crowd, expected)
+
+        # Multiply the chance of a right vote by the annotator's odds, and normalise again.
+        crowd_accuracy = np.trace(counts) / counts.sum()
+        odds = self._odds_of_being_right(truth, annotator, crowd_accuracy)
+        expected[np.arange(len(label)), label] *= odds
+        expected /= 1 + np.outer(odds - 1, crowd.diagonal()).astype(np.float32)
+
+        this_vote = truth * self.count[:, None]
+        same_label_votes = np.maximum((self.sum_by_pair @ truth)[self.pair] - this_vote, 0)
+        all_votes = np.maximum((self.sum_by_annotator @ truth)[annotator] - this_vote, 0)
+        return _Confusion(crowd, expected, same_label_votes, all_votes)
+
+    def _odds_of_being_right(
+        self, truth: np.ndarray, annotator: np.ndarray, crowd_accuracy: float
+    ) -> np.ndarray:
+        """Return, for each judgement, its annotator's odds of being right over the crowd's odds.
+
+        They come from the annotator's other votes and control tasks.
+
+        Args:
+            truth: `[judgements, answers]`, the posterior of each judgement's item.
+            annotator: `[judgements]`, who gave each.
+            crowd_accuracy: The share of all votes that are right.
+        """
+        right_checks, all_checks = self.checks.T
+        hits = truth[np.arange(len(truth)), self.data.label] * self.count
+        right_per_annotator = np.bincount(annotator, hits, len(self.checks)) + right_checks
+        total_per_annotator = self.data.workloads + all_checks
+        right = right_per_annotator[annotator] - hits
+        wrong = total_per_annotator[annotator] - self.count - right
+        relative_right = right / crowd_accuracy + _NEWCOMER_VOTES
+        relative_wrong = wrong / (1 - crowd_accuracy) + _NEWCOMER_VOTES
+        return relative_right / relative_wrong
+
+    def evidence(self, confusion: _Confusion, shrinkage: float) -> np.ndarray:
+        """Return the `[items, answers]` log-likelihood of an item's votes, if that answer is true.
+
+        Args:
+            confusion: How the annotators vote.
+            shrinkage: How many votes the expected chances count for, beside an annotator's own.
+        """
+        if confusion.same_label_votes is None or confusion.all_votes is None:
+            return self.sum_by_item @ np.log(confusion.expected)
+        chances = confusion.same_label_votes + shrinkage * confusion.expected
+        chances /= confusion.all_votes + shrinkage
+        return self.sum_by_item @ np.log(chances)
 
 
-def _log_prior(point: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    return log_softmax(point[0] * scores + point[1:], 1)
+def _best_shrinkage(votes: _Votes, confusion: _Confusion, log_prior: np.ndarray) -> float:
+    """Return the shrinkage that makes the votes likeliest, under an `[items, answers]` prior."""
+
+    def log_likelihood(shrinkage: float) -> float:
+        return logsumexp(votes.evidence(confusion, shrinkage) + log_prior, axis=1).sum()
+
+    return max(_SHRINKAGES, key=log_likelihood)
+
+
+class _Prior(NamedTuple):
+    """An item's chances before its votes are seen: `softmax(text_weight * scores + biases)`."""
+
+    text_weight: float
+    biases: np.ndarray
+    """[answers]"""
+
+    @classmethod
+    def uniform(cls, answer_count: int) -> "_Prior":
+        """Return the prior that ignores the text, and favours no answer."""
+        return cls(0.0, np.zeros(answer_count))
+
+    @classmethod
+    def from_vector(cls, parameters: np.ndarray) -> "_Prior":
+        """Unpack the optimiser's vector, which holds the text's weight and then the biases."""
+        return cls(parameters[0], parameters[1:])
+
+    def log_chances(self, text_scores: np.ndarray) -> np.ndarray:
+        """Return the log prior of items with these text scores. Both are `[items, answers]`."""
+        return log_softmax(self.text_weight * text_scores + self.biases, axis=1)
 
 
 def _fit_prior(
-    start: np.ndarray, scores: np.ndarray, evidence: np.ndarray, steps: int
-) -> tuple[float, np.ndarray]:
-    """The text's weight and the answers' biases that make the votes likeliest, and the loss."""
+    start: _Prior, text_scores: np.ndarray, evidence: np.ndarray, max_steps: int
+) -> tuple[_Prior, float]:
+    """Fit the prior that makes the votes likeliest, with a small L2 penalty.
 
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = _log_prior(point, scores)
-        joint = logs + evidence
-        joint = np.exp(joint - (top := joint.max(1, keepdims=True)))
-        excess = np.exp(logs) - joint / (total := joint.sum(1, keepdims=True))
-        gradient = np.r_[(excess * scores).sum(), excess.sum(0)] + point / 2
-        return (point @ point / 4 - (np.log(total) + top).sum()) / len(logs), gradient / len(logs)
+    Args:
+        start: The prior to start from.
+        text_scores: `[items, answers]`, what the text model says.
+        evidence: `[items, answers]`, the log-likelihood of the votes under each answer.
+        max_steps: The most steps that L-BFGS takes.
 
-    bounds, options = [(0, None)] + [(None, None)] * (len(start) - 1), {"maxiter": steps}
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return found.fun * len(scores), found.x
+    Returns:
+        The prior, whose text weight is not negative, and its loss in nats over all items.
+    """
+    item_count = len(text_scores)
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        log_prior = _Prior.from_vector(parameters).log_chances(text_scores)
+        # This is logsumexp and softmax at once, with one exponential for both.
+        log_joint = log_prior + evidence
+        largest = log_joint.max(1, keepdims=True)
+        joint = np.exp(log_joint - largest)
+        total = joint.sum(1, keepdims=True)
+        log_likelihood = (np.log(total) + largest).sum()
+        loss = parameters @ parameters / 4 - log_likelihood
+
+        prior_minus_posterior = np.exp(log_prior) - joint / total
+        weight_gradient = (prior_minus_posterior * text_scores).sum()
+        gradient = np.append(weight_gradient, prior_minus_posterior.sum(0)) + parameters / 2
+        return loss / item_count, gradient / item_count
+
+    result = minimize(
+        loss_and_gradient,
+        np.append(start.text_weight, start.biases),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(0, None)] + [(None, None)] * len(start.biases),
+        options={"maxiter": max_steps},
+    )
+    return _Prior.from_vector(result.x), result.fun * item_count
 
 
-def _if_useful(scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """The scores in standard units, or zeros if they do not explain the votes."""
-    scores = scores - scores.mean(0)
-    scores = scores / max(scores.std(), 1e-6)
-    start = np.zeros(scores.shape[1] + 1)
-    without, with_text = (_fit_prior(start, x, evidence, 30)[0] for x in (0 * scores, scores))
-    return scores * (without - with_text > _EVIDENCE)
+def _standardise_if_useful(text_scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Return `[items, answers]` text scores in standard units, or zeros if they explain no vote."""
+    centred = text_scores - text_scores.mean(0)
+    standardised = centred / max(centred.std(), 1e-6)
+    no_scores = np.zeros_like(standardised)
+    start = _Prior.uniform(text_scores.shape[1])
+    _, loss_without_text = _fit_prior(start, no_scores, evidence, max_steps=30)
+    _, loss_with_text = _fit_prior(start, standardised, evidence, max_steps=30)
+    return standardised if loss_without_text - loss_with_text > _MIN_TEXT_GAIN else no_scores
 
 
 def doubts(data: Annotations, posterior: np.ndarray) -> np.ndarray:
-    """[judgements]: the chance that each is wrong, or on a scale its expected share of it off."""
+    """Return the chance that each judgement is wrong, as an array of shape `[judgements]`.
+
+    On a scale it is the expected distance from the true answer, as a share of the scale's length.
+
+    Args:
+        data: The judgements on one question.
+        posterior: `[items, answers]`, the chance that each is the true one.
+    """
     if data.values is None:
         return 1 - posterior[data.item, data.label]
-    apart = abs(np.subtract.outer(data.values, data.values)) / np.ptp(data.values)
-    return (posterior @ apart)[data.item, data.label]
+    distances = abs(np.subtract.outer(data.values, data.values)) / np.ptp(data.values)
+    expected_distances = posterior @ distances
+    return expected_distances[data.item, data.label]
 
 
 def gains(found: Estimate) -> np.ndarray:
-    """[items]: by how much one more vote is expected to lower the doubt, 1 - sum(posterior^2)."""
-    chances = found.posterior @ found.crowd
-    after = (np.square(found.posterior) @ np.square(found.crowd) / chances).sum(1)
-    return np.maximum(after - np.square(found.posterior).sum(1), 0)
+    """Return by how much one more vote is expected to lower each item's `1 - sum(posterior^2)`.
+
+    Args:
+        found: The estimate so far. The new vote is taken to follow its crowd's matrix.
+
+    Returns:
+        An array of shape `[items]`.
+    """
+    vote_chances = found.posterior @ found.crowd  # [items, said]
+    squared_posterior = np.square(found.posterior)
+    certainty_now = squared_posterior.sum(1)
+    certainty_after_vote = (squared_posterior @ np.square(found.crowd) / vote_chances).sum(1)
+    return np.maximum(certainty_after_vote - certainty_now, 0)
 
 
 def quality(data: Annotations, right: np.ndarray, checks: np.ndarray | None) -> np.ndarray:
-    """[3, annotators]: the share of their votes that are right, and the ends of a 95% interval.
+    """Return the share of each annotator's votes that are right, with a 95% interval.
 
-    `right` is that chance for each judgement. The interval is Jeffreys's, and takes the consensus
-    as given.
+    The interval is Jeffreys's, and takes the consensus as given.
+
+    Args:
+        data: The judgements, with named annotators.
+        right: `[judgements]`, the chance that each is right.
+        checks: `[annotators, 2]`, their right answers to control tasks, and all of them.
+
+    Returns:
+        An array of shape `[3, annotators]`: the share, and the interval's low and high end.
     """
-    from scipy.special import betaincinv
-
-    hits = np.bincount(np.asarray(data.annotator), right * data.count, len(data.workloads))
-    hits, total = np.array([hits, data.workloads]) + (0 if checks is None else checks.T)
-    ends = betaincinv(hits + 0.5, np.maximum(total - hits, 0) + 0.5, [[0.025], [0.975]])
+    total = data.workloads
+    hits = np.bincount(np.asarray(data.annotator), right * data.count, len(total))
+    if checks is not None:
+        hits = hits + checks[:, 0]
+        total = total + checks[:, 1]
+    misses = np.maximum(total - hits, 0)
     share = np.minimum(hits / total, 1)
-    return np.array([share, np.minimum(ends[0], share), np.maximum(ends[1], share)])
+    low = betaincinv(hits + 0.5, misses + 0.5, 0.025)
+    high = betaincinv(hits + 0.5, misses + 0.5, 0.975)
+    return np.array([share, np.minimum(low, share), np.maximum(high, share)])

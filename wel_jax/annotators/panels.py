@@ -11,8 +11,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betaln, softmax
 
-from wel_jax.questions import per_question
-
 _CONCENTRATIONS = (2.0, 3.0, 5.0, 8.0, 15.0, 30.0, 100.0)
 _LARGEST = 100
 """A larger panel is counted as this many people."""
@@ -21,19 +19,30 @@ _MEANS = np.linspace(0, 1, 1001)
 
 @functools.lru_cache(1024)
 def _medians(size: int, concentration: float) -> np.ndarray:
-    """The median share at each of `_MEANS`."""
-    k, mean = np.arange(size + 1), _MEANS.clip(1e-9, 1 - 1e-9)[:, None]
-    logs = betaln(k + concentration * mean, size - k + concentration * (1 - mean))
-    chances = softmax(logs - betaln(k + 1, size - k + 1), 1)
-    return (chances.cumsum(1) < 0.5 - 1e-9).sum(1) / size
+    """Return the median share of a panel of this size, for each expected share in `_MEANS`."""
+    counts = np.arange(size + 1)
+    means = _MEANS.clip(1e-9, 1 - 1e-9)[:, None]
+    # The beta-binomial chance of each count, up to a factor that the softmax takes out.
+    log_beta = betaln(counts + concentration * means, size - counts + concentration * (1 - means))
+    chances = softmax(log_beta - betaln(counts + 1, size - counts + 1), axis=1)
+    median_counts = (chances.cumsum(1) < 0.5 - 1e-9).sum(1)
+    return median_counts / size
 
 
 def median_shares(
     means: np.ndarray, sizes: np.ndarray, concentration: float, along_scale: bool
 ) -> np.ndarray:
-    """Distributions, from the mean shares of panels of these [items] sizes."""
-    expected = means.cumsum(1)[:, :-1] if along_scale else means
-    places, sizes = (expected * (len(_MEANS) - 1)).round().astype(int), sizes.clip(1, _LARGEST)
+    """Return the median shares of each item's panel, as [items, questions, answers].
+
+    Args:
+        means: [items, questions, answers], the panels' expected shares.
+        sizes: [items], how many people each panel has.
+        concentration: How closely a panel's shares follow the expected ones.
+        along_scale: Take the median of the share up to each step, and not that of each answer.
+    """
+    expected = means.cumsum(-1)[..., :-1] if along_scale else means
+    places = (expected * (len(_MEANS) - 1)).round().astype(int)
+    sizes = sizes.clip(1, _LARGEST)
     medians = np.empty(expected.shape)
     for size in np.unique(sizes).tolist():
         medians[sizes == size] = _medians(size, concentration)[places[sizes == size]]
@@ -45,16 +54,28 @@ def median_shares(
 
 
 def distances(shares: np.ndarray, soft: np.ndarray, values: Sequence[float] | None) -> np.ndarray:
-    """[items]: the Wasserstein distance on a scale of these `values`, and else the Manhattan."""
+    """Return [items]: how far two [items, questions, answers] arrays of distributions are apart.
+
+    It is the Wasserstein distance on a scale of these `values`, and without them the Manhattan
+    distance. The questions are averaged.
+    """
     if values is None:
-        return per_question(abs(shares - soft).sum(-1))
-    return abs((shares - soft).cumsum(1)[:, :-1]) @ np.diff(values)
+        return abs(shares - soft).sum(-1).mean(1)
+    moved_over_step = abs((shares - soft).cumsum(-1)[..., :-1])
+    return moved_over_step.mean(1) @ np.diff(values)
 
 
 def fit_concentration(
     means: np.ndarray, sizes: np.ndarray, soft: np.ndarray, values: Sequence[float] | None
 ) -> float:
-    """The concentration whose medians lie nearest to the panels' real shares."""
+    """Return the concentration whose medians lie nearest to some panels' real shares.
+
+    Args:
+        means: [items, questions, answers], the panels' expected shares.
+        sizes: [items], how many people each panel has.
+        soft: Their real shares, shaped like `means`.
+        values: The answers' places on a scale, if they have any.
+    """
 
     def distance(concentration: float) -> float:
         shares = median_shares(means, sizes, concentration, values is not None)

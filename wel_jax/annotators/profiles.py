@@ -1,6 +1,5 @@
-"""What is known of the annotators. It is read only when a user asks for it."""
+"""Read what is known of the annotators. That is done only when a user asks for it."""
 
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,12 +16,22 @@ from wel_jax.data.shapes import without_total
 from wel_jax.data.table import Table, concatenate
 from wel_jax.errors import WelError, listing
 
-log = logging.getLogger(__name__)
-
-_NAMES = (*names.ANNOTATOR, *names.USER, "participant_id", "participant", "id", "name", "email")
+# The usual headers of a column of people's names, the likeliest first.
+_NAME_COLUMNS = (
+    *names.ANNOTATOR,
+    *names.USER,
+    "participant_id",
+    "participant",
+    "id",
+    "name",
+    "email",
+)
 # The last two are what Prolific puts in place of an answer.
 _MISSING = (*names.MISSING, "data_expired", "consent_revoked")
-_OF_ONE = re.compile(r"(^|_)(id|time|date|timestamp|at)$|^unnamed")
+# The header of a column of ids or times, such as `session_id` or `started_at`, or of an index.
+_ID_OR_TIME_COLUMN = re.compile(r"(^|_)(id|time|date|timestamp|at)$|^unnamed")
+# A name such as `Ann7`. The group is what stands before its number.
+_NUMBERED_NAME = re.compile(r"(\D+)\d+")
 
 
 class Profiles(NamedTuple):
@@ -49,63 +58,130 @@ def read_profiles(
         column: That column, if the annotations' own was named. A table may have another.
         encoding: That of text files.
     """
-    paths = (Path(x) if isinstance(x, str) else x for x in sources)
-    table = concatenate([without_total(read_table(x, [*traits, column], encoding)) for x in paths])
-    who, people = _people(table, annotators, column)
-    table = table.assign({who: people}).take(people != "")
-    person = numbered(table[who], person_key)
-    first = np.unique(person, return_index=True)[1]
-    found = {}
-    for name in [table.column(x, "--trait") for x in traits] or [*table.cells]:
-        values, clash = _per_person(table[name], person, len(first))
-        if traits and clash.any():
+    tables = []
+    for source in sources:
+        path_or_table = Path(source) if isinstance(source, str) else source
+        tables.append(without_total(read_table(path_or_table, [*traits, column], encoding)))
+    table = concatenate(tables)
+
+    name_column, name_of_row = _find_names(table, annotators, column)
+    table = table.assign({name_column: name_of_row}).take(name_of_row != "")
+    person_of_row = numbered(table[name_column], person_key)
+    _, first_rows = np.unique(person_of_row, return_index=True)
+    if traits:
+        values_by_trait = _named_traits(table, traits, name_column, person_of_row)
+    else:
+        values_by_trait = _likely_traits(table, name_column, person_of_row)
+    return Profiles(tuple(table[name_column][first_rows]), values_by_trait)
+
+
+def _named_traits(
+    table: Table, traits: Sequence[str], name_column: str, person_of_row: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return each person's value of the traits that the user names, and refuse a second value."""
+    trait_columns = [table.column(trait, "--trait") for trait in traits]
+    values_by_trait = {}
+    for column in trait_columns:
+        values, contradicts = _value_per_person(table[column], person_of_row)
+        if contradicts.any():
+            person = table[name_column][contradicts.argmax()]
             raise WelError(
-                f'{table.place(clash)}, gives "{table[who][clash.argmax()]}" a second value of'
-                f" {name}. A trait has one value for each annotator: correct it, or leave it out."
+                f'{table.place(contradicts)}, gives "{person}" a second value of {column}.'
+                " A trait has one value for each annotator: correct it, or leave it out."
             )
-        if traits or (name != who and not clash.any() and _makes_groups(name, values)):
-            found[name] = values
-    if not found:
+        values_by_trait[column] = values
+    return values_by_trait
+
+
+def _likely_traits(
+    table: Table, name_column: str, person_of_row: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return each person's value in every column that has one per person, and makes groups."""
+    values_by_trait = {}
+    for column in table.cells:
+        values, contradicts = _value_per_person(table[column], person_of_row)
+        if column != name_column and not contradicts.any() and _makes_groups(column, values):
+            values_by_trait[column] = values
+    if not values_by_trait:
         raise WelError(
             f"{table.account.name} has no column that puts its annotators into groups. Name one"
             f" with --trait. Its columns are {listing(table.cells)}."
         )
-    return Profiles(tuple(table[who][first]), found)
+    return values_by_trait
 
 
-def _people(table: Table, annotators: Sequence[str], column: str) -> tuple[str, np.ndarray]:
-    """The column of names, and its cells as the annotations would spell them."""
-    keys = set(map(person_key, annotators))
-    usual = [c for name in (column_key(column), *_NAMES) for c in table.matching([name])]
-    # The annotations may say Ann7 where the profiles say 7.
-    prefixes = {
-        found[1] if found else "" for found in (re.fullmatch(r"(\D+)\d+", x) for x in annotators)
-    }
-    for name in usual or table.cells:
-        cells = recode(table[name], tidy_id)
-        if len(prefixes) == 1 and (prefix := min(prefixes)) and "".join(cells).isdigit():
+def _find_names(table: Table, annotators: Sequence[str], preferred: str) -> tuple[str, np.ndarray]:
+    """Find the first column that names any of the annotators.
+
+    The `preferred` column and those with a usual header are tried, or all if there is none.
+
+    Returns:
+        The column, and its cells as the annotations would spell them.
+    """
+    annotator_keys = {person_key(name) for name in annotators}
+    usual_columns = []
+    for header in (column_key(preferred), *_NAME_COLUMNS):
+        usual_columns += table.matching([header])
+    prefix = _prefix_before_numbers(annotators)
+
+    for column in usual_columns or table.cells:
+        cells = recode(table[column], tidy_id)
+        # The annotations may say Ann7 where the profiles say 7.
+        if prefix and "".join(cells).isdigit():
             cells = np.where(cells == "", "", prefix + cells)
-        if keys & set(recode(cells, person_key)):
-            return name, cells
-    if usual and usual[0] in table.matching(names.ANNOTATOR):  # All of them are new.
-        return usual[0], recode(table[usual[0]], tidy_id)
+        if annotator_keys.intersection(recode(cells, person_key)):
+            return column, cells
+    if usual_columns and usual_columns[0] in table.matching(names.ANNOTATOR):  # All are new people.
+        return usual_columns[0], recode(table[usual_columns[0]], tidy_id)
     raise WelError(
         f"{table.account.name} names none of the annotators, who are {listing(annotators, 5)}."
         ' Give it a column "annotator" with those names.'
     )
 
 
-def _per_person(cells: np.ndarray, person: np.ndarray, people: int) -> tuple[np.ndarray, ...]:
-    """Each person's first value, and the rows that give another."""
+def _prefix_before_numbers(annotators: Sequence[str]) -> str:
+    """Return the prefix if all names are one prefix and a number, or else an empty string.
+
+    >>> _prefix_before_numbers(["Ann1", "Ann7"]), _prefix_before_numbers(["Ann1", "Bo"])
+    ('Ann', '')
+    """
+    prefixes = set()
+    for name in annotators:
+        match = _NUMBERED_NAME.fullmatch(name)
+        prefixes.add(match[1] if match else "")
+    return prefixes.pop() if len(prefixes) == 1 else ""
+
+
+def _value_per_person(
+    cells: np.ndarray, person_of_row: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each person's first value in a column, and a mask of the rows that give another.
+
+    Cells such as `n/a` count as blank. A person with only blank cells has an empty value.
+    """
     cells = recode(cells, lambda cell: "" if folded(cell) in _MISSING else tidy_id(tidy(cell)))
-    values, filled = np.full(people, "", object), np.flatnonzero(cells != "")[::-1]
-    values[person[filled]] = cells[filled]
-    return values, (cells != "") & (recode(cells, folded) != recode(values, folded)[person])
+    is_filled = cells != ""
+    values = np.full(person_of_row.max(initial=-1) + 1, "", object)
+    # The last write to a place wins, so writing backwards leaves each person's first value.
+    backwards = np.flatnonzero(is_filled)[::-1]
+    values[person_of_row[backwards]] = cells[backwards]
+    differs = recode(cells, folded) != recode(values, folded)[person_of_row]
+    return values, is_filled & differs
 
 
-def _makes_groups(name: str, values: np.ndarray) -> bool:
-    """Names, addresses and times single people out."""
-    said, key = pd.unique(values[values != ""]), column_key(name)
-    words = sum(number(x) is None for x in said)  # A few may stand among numbers, as "over 60".
-    few = len(said) <= max(2, len(values) / 2) or 4 * words <= len(said)
-    return len(said) > 1 and few and key not in _NAMES and not _OF_ONE.search(key)
+def _makes_groups(column: str, values: np.ndarray) -> bool:
+    """Tell whether a column, with these values for its people, puts them into groups.
+
+    Names, addresses and times single people out. Numbers such as ages can be put into bands.
+    """
+    key = column_key(column)
+    if key in _NAME_COLUMNS or _ID_OR_TIME_COLUMN.search(key):
+        return False
+    distinct_values = pd.unique(values[values != ""])
+    if len(distinct_values) < 2:
+        return False
+    has_few_values = len(distinct_values) <= max(2, len(values) / 2)
+    # A few words may stand among numbers, as "over 60" does.
+    word_count = sum(number(value) is None for value in distinct_values)
+    is_mostly_numbers = word_count <= len(distinct_values) / 4
+    return has_few_values or is_mostly_numbers

@@ -23,7 +23,7 @@ class Ranking(NamedTuple):
 def rank_annotators(data: Annotations, strength: float = 20.0) -> Ranking:
     """Score each annotator. `workload_aware` adds `strength` judgements of average quality.
 
-    Of multi-label data a score is the mean over the classes.
+    A score is the mean over the questions, of which multi-label data has one for each class.
 
     >>> data = read_annotations([{"text": "Hi", "labels": {"ann": "ok", "bo": "ok", "cy": "rude"}}])
     >>> rank_annotators(data).annohard.tolist()
@@ -31,16 +31,25 @@ def rank_annotators(data: Annotations, strength: float = 20.0) -> Ranking:
     """
     if data.annotator is None or data.annotators is None:
         raise WelError("these annotations do not name their annotators. Pass --annotator COLUMN.")
-    if data.multi_label:
-        each = [rank_annotators(question, strength) for question in data.questions]
-        return Ranking(*np.mean(each, 0))
-    people, workload = len(data.annotators), data.workloads
+    by_question = [_rank_on_question(question, strength) for question in data.questions]
+    return Ranking(*np.mean(by_question, axis=0))
+
+
+def _rank_on_question(data: Annotations, strength: float) -> Ranking:
+    """Score each annotator on the annotations of one question."""
+    assert data.annotator is not None
+    workload = data.workloads
     matched = data.count * _majority_credit(data)[data.item, data.label]
-    matches = np.bincount(data.annotator, matched, people)
-    consensus = np.bincount(data.annotator, matched * data.soft.max(1)[data.item], people)
-    shrunk = (matches + strength * matches.sum() / workload.sum()) / (workload + strength)
-    scores = matches / np.maximum(workload, 1e-12), consensus / np.maximum(matches, 1e-12), shrunk
-    return Ranking(workload, *np.where(workload > 0, scores, np.nan))
+    matches = np.bincount(data.annotator, matched, len(workload))
+    largest_share = data.soft.max(1)[data.item]
+    matched_shares = np.bincount(data.annotator, matched * largest_share, len(workload))
+
+    annohard = matches / np.maximum(workload, 1e-12)
+    annosoft = matched_shares / np.maximum(matches, 1e-12)
+    added_matches = strength * matches.sum() / workload.sum()
+    workload_aware = (matches + added_matches) / (workload + strength)
+    scores = np.where(workload > 0, [annohard, annosoft, workload_aware], np.nan)
+    return Ranking(workload, *scores)
 
 
 def _majority_credit(data: Annotations) -> np.ndarray:
@@ -51,7 +60,13 @@ def _majority_credit(data: Annotations) -> np.ndarray:
 
 
 def item_weights(data: Annotations, scores: np.ndarray, combine: str = "sum") -> np.ndarray:
-    """[items]: the sum of each item's annotators' scores, as in the paper, or their `mean`."""
+    """Return [items] weights from the scores of each item's annotators.
+
+    Args:
+        data: Annotations that name their annotators.
+        scores: [annotators]
+        combine: `sum`, as in the paper, or `mean`.
+    """
     if combine not in ("sum", "mean"):
         raise WelError(f'combine is "{combine}". Choose sum or mean.')
     sums = np.bincount(data.item, data.count * scores[data.annotator], len(data))
@@ -59,8 +74,9 @@ def item_weights(data: Annotations, scores: np.ndarray, combine: str = "sum") ->
 
 
 def is_fixed_panel(data: Annotations) -> bool:
-    """Whether every annotator judged every item once, which makes all item weights equal."""
+    """Tell whether every annotator judged every item once, which makes all item weights equal."""
     if data.annotator is None:
         return False
     pairs = np.unique(data.annotator * np.int64(len(data)) + data.item)
-    return len(pairs) == len(data.item) == len(data) * np.count_nonzero(data.workloads)
+    has_no_repeats = len(pairs) == len(data.item)
+    return has_no_repeats and len(pairs) == len(data) * np.count_nonzero(data.workloads)

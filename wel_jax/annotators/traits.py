@@ -1,4 +1,4 @@
-"""Annotators in groups, by the values of their traits."""
+"""Put annotators into groups, by the values of their traits."""
 
 import logging
 from collections import Counter
@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 SMALLEST_GROUP = 5
 """A report says nothing of a group of fewer people."""
-_MOST_NUMBERS, _BANDS = 7, 4
+_MAX_NUMBERS_WITHOUT_BANDS = 7
+_BANDS = 4
 
 
 class Trait(NamedTuple):
@@ -31,29 +32,49 @@ class Trait(NamedTuple):
 
     @classmethod
     def of(cls, name: str, values: np.ndarray) -> "Trait":
-        """A group per value, or for many numbers, four bands of about one size."""
+        """Make a trait with a group for each value, or with four bands if it has many numbers.
+
+        Args:
+            name: The trait's name.
+            values: `[people]`, each one's value as a string, which is empty if it is not known.
+
+        >>> Trait.of("diet", np.array(["vegan", "Vegan", "any", "vegan", ""])).groups
+        ['any', 'vegan']
+        """
         uses = Counter(values[values != ""].tolist())
-        numbers = np.array([x for x in map(number, uses.elements()) if x is not None])
-        if len(set(numbers)) <= _MOST_NUMBERS or 2 * len(numbers) < uses.total():
-            spellings = {folded(x): x for x in sorted(uses, key=lambda x: (uses[x], x))}
-            return cls(name, sorted(spellings.values()))
-        cuts = np.quantile(numbers, np.arange(1, _BANDS) / _BANDS, method="higher")
-        edges = np.unique(cuts[cuts > numbers.min()])
-        band = edges.searchsorted(numbers, "right")
-        inside = (numbers[band == b] for b in range(len(edges) + 1))
-        return cls(name, [f"{x.min():g}-{x.max():g}" for x in inside], edges.tolist())
+        parsed = [number(value) for value in uses.elements()]
+        numbers = np.array([value for value in parsed if value is not None])
+        is_mostly_numbers = len(numbers) >= uses.total() / 2
+        if is_mostly_numbers and len(set(numbers)) > _MAX_NUMBERS_WITHOUT_BANDS:
+            return cls._in_bands(name, numbers)
+        # Of several spellings of one value, the commonest comes last, and so stays.
+        rarest_first = sorted(uses, key=lambda value: (uses[value], value))
+        spellings = {folded(value): value for value in rarest_first}
+        return cls(name, sorted(spellings.values()))
+
+    @classmethod
+    def _in_bands(cls, name: str, numbers: np.ndarray) -> "Trait":
+        """Make a trait whose groups are ranges, such as `18-25`, with about as many people each."""
+        quantiles = np.quantile(numbers, np.arange(1, _BANDS) / _BANDS, method="higher")
+        edges = np.unique(quantiles[quantiles > numbers.min()])
+        band_of_number = edges.searchsorted(numbers, "right")
+        groups = []
+        for band in range(len(edges) + 1):
+            in_band = numbers[band_of_number == band]
+            groups.append(f"{in_band.min():g}-{in_band.max():g}")
+        return cls(name, groups, edges.tolist())
 
     def group_of(self, values: Sequence[str]) -> np.ndarray:
-        """[values]: indices into `groups`, and -1 for a value that is in none."""
-        known = {folded(group): g for g, group in enumerate(self.groups)}
-
-        def one(value: str) -> int:
-            if self.edges and (size := number(value)) is not None:
-                return int(np.searchsorted(self.edges, size, "right"))
-            return known.get(folded(value), -1)
-
-        found = {value: one(value) for value in set(values)}
-        return np.array([found[value] for value in values], int)
+        """Return the index in `groups` of each of these values, or -1 for one that is in none."""
+        index_by_key = {folded(group): index for index, group in enumerate(self.groups)}
+        index_by_value = {}
+        for value in set(values):
+            as_number = number(value) if self.edges else None
+            if as_number is None:
+                index_by_value[value] = index_by_key.get(folded(value), -1)
+            else:
+                index_by_value[value] = int(np.searchsorted(self.edges, as_number, "right"))
+        return np.array([index_by_value[value] for value in values], int)
 
 
 class Roster(NamedTuple):
@@ -66,41 +87,58 @@ class Roster(NamedTuple):
 
     @classmethod
     def of(cls, annotators: Sequence[str], profiles: Profiles | None = None) -> "Roster":
-        """The annotators, and after them anyone else who has a profile."""
-        traits = tuple(Trait.of(*pair) for pair in profiles.traits.items()) if profiles else ()
-        roster = cls(tuple(annotators), traits, np.full((len(annotators), len(traits)), -1))
-        if profiles:
-            roster = roster.with_profiles(profiles)
-            described = (roster.groups[: len(annotators)] >= 0).any(1).sum()
-            shown = ", ".join(f"{x.name} ({len(x.groups)} groups)" for x in traits)
-            log.info("%d of %d annotators have a profile: %s.", described, len(annotators), shown)
+        """Make a roster of the annotators, and after them of anyone else who has a profile.
+
+        Args:
+            annotators: The names in the annotations.
+            profiles: What is known of them and of others, if anything.
+        """
+        if not profiles:
+            return cls(tuple(annotators), (), np.full((len(annotators), 0), -1))
+        traits = tuple(Trait.of(name, values) for name, values in profiles.traits.items())
+        unknown_groups = np.full((len(annotators), len(traits)), -1)
+        roster = cls(tuple(annotators), traits, unknown_groups).with_profiles(profiles)
+        described = (roster.groups[: len(annotators)] >= 0).any(axis=1).sum()
+        summary = ", ".join(f"{trait.name} ({len(trait.groups)} groups)" for trait in traits)
+        log.info("%d of %d annotators have a profile: %s.", described, len(annotators), summary)
         return roster
 
     def with_profiles(self, profiles: Profiles) -> "Roster":
-        """The roster with the people that it lacks, and with what it did not know of the others."""
-        own = dict(zip(map(column_key, profiles.traits), profiles.traits.values()))
-        new = [name for name, i in zip(profiles.names, self.find(profiles.names)) if i < 0]
-        groups = np.pad(self.groups, [(0, len(new)), (0, 0)], constant_values=-1)
-        roster = self._replace(names=(*self.names, *new), groups=groups)
-        rows = roster.find(profiles.names)
-        for trait, column in zip(self.traits, groups.T):
-            if (values := own.get(column_key(trait.name))) is not None:
-                column[rows] = np.where(column[rows] < 0, trait.group_of([*values]), column[rows])
-        return roster
+        """Return the roster with the profiles' new people added, and unknown groups filled in.
+
+        Groups that are known already stay, and traits that the roster lacks are ignored.
+        """
+        indices = self.find(profiles.names)
+        newcomers = [name for name, index in zip(profiles.names, indices) if index < 0]
+        groups = np.pad(self.groups, [(0, len(newcomers)), (0, 0)], constant_values=-1)
+        names = (*self.names, *newcomers)
+        rows = self._replace(names=names).find(profiles.names)
+
+        values_by_key = {column_key(name): values for name, values in profiles.traits.items()}
+        for column, trait in enumerate(self.traits):
+            values = values_by_key.get(column_key(trait.name))
+            if values is not None:
+                old_groups = groups[rows, column]
+                new_groups = trait.group_of(list(values))
+                groups[rows, column] = np.where(old_groups < 0, new_groups, old_groups)
+        return self._replace(names=names, groups=groups)
 
     def find(self, names: Sequence[str]) -> np.ndarray:
-        """[names]: indices into `names`, in any spelling, and -1 for a stranger."""
-        index = {name: i for i, name in enumerate(self.names)}
-        if others := set(names) - index.keys():
-            by_key = {person_key(name): i for name, i in index.items()}
-            index |= {name: by_key.get(person_key(name), -1) for name in others}
-        return np.array([index[name] for name in names], int)
+        """Return the index in the roster of each name, in any spelling, or -1 for a stranger."""
+        index_by_name = {name: index for index, name in enumerate(self.names)}
+        inexact_names = set(names) - index_by_name.keys()
+        if inexact_names:
+            index_by_key = {person_key(name): index for name, index in index_by_name.items()}
+            for name in inexact_names:
+                index_by_name[name] = index_by_key.get(person_key(name), -1)
+        return np.array([index_by_name[name] for name in names], int)
 
     @property
     def memberships(self) -> np.ndarray:
-        """[people, traits]: `groups`, numbered across all traits from 1, and 0 where not known."""
-        starts = np.cumsum([1, *(len(trait.groups) for trait in self.traits)])[:-1]
-        return np.where(self.groups < 0, 0, self.groups + starts).astype(np.int32)
+        """Return the `[people, traits]` groups, numbered across all traits from 1. 0 is unknown."""
+        group_counts = [len(trait.groups) for trait in self.traits]
+        first_numbers = np.cumsum([1, *group_counts])[:-1]
+        return np.where(self.groups < 0, 0, self.groups + first_numbers).astype(np.int32)
 
 
 def roster_for(
@@ -110,7 +148,7 @@ def roster_for(
     sources: Sequence[Any],
     options: Mapping[str, Any],
 ) -> Roster | None:
-    """The data's annotators, or None where they are not named.
+    """Return the data's annotators with their groups, or None if they are not named.
 
     Args:
         data: The annotations.
@@ -125,21 +163,32 @@ def roster_for(
         raise WelError("profiles and traits need the annotators' names. Pass --annotator COLUMN.")
     if profiles is None and not sources:
         raise WelError("--trait names a column of the profiles. Pass --profiles FILE too.")
-    own = (options.get(key, "") for key in ("annotator", "encoding"))
-    tables = sources if profiles is None else [profiles]
-    found = read_profiles(tables, traits, data.annotators, *own)
-    excluded = set(map(person_key, options.get("exclude", ())))
-    kept = np.array([person_key(name) not in excluded for name in found.names])
-    names = tuple(np.array(found.names, object)[kept])
-    roster = Roster.of(
-        data.annotators, Profiles(names, {k: x[kept] for k, x in found.traits.items()})
+
+    all_profiles = read_profiles(
+        sources if profiles is None else [profiles],
+        traits,
+        data.annotators,
+        column=options.get("annotator", ""),
+        encoding=options.get("encoding", ""),
     )
-    if not (roster.groups[: len(data.annotators)] >= 0).any():
+    kept_profiles = _without_people(all_profiles, options.get("exclude", ()))
+    roster = Roster.of(data.annotators, kept_profiles)
+    annotator_groups = roster.groups[: len(data.annotators)]
+    if (annotator_groups < 0).all():
         raise WelError(
             f"the profiles describe none of the annotators, who are {listing(data.annotators, 5)}."
-            f" They are of {listing(names, 5)}. Use the same names in both."
+            f" They are of {listing(kept_profiles.names, 5)}. Use the same names in both."
         )
     return roster
+
+
+def _without_people(profiles: Profiles, excluded: Sequence[str]) -> Profiles:
+    """Return the profiles without those of the excluded people, in any spelling of their names."""
+    excluded_keys = {person_key(name) for name in excluded}
+    is_kept = np.array([person_key(name) not in excluded_keys for name in profiles.names])
+    names = np.array(profiles.names, object)[is_kept]
+    traits = {trait: values[is_kept] for trait, values in profiles.traits.items()}
+    return Profiles(tuple(names), traits)
 
 
 class Group(NamedTuple):
@@ -148,15 +197,25 @@ class Group(NamedTuple):
     trait: str
     value: str
     members: np.ndarray
+    """Their indices among the annotators."""
     votes: np.ndarray
     """All of their judgements, by answer."""
 
 
 def shown_groups(roster: Roster, data: Annotations) -> list[Group]:
-    """The groups with enough annotators that no one can be singled out."""
-    given, groups = label_counts(data), []
-    for trait, column in zip(roster.traits, roster.groups[: len(given)].T):
-        for g in np.flatnonzero(np.bincount(column[column >= 0]) >= SMALLEST_GROUP).tolist():
-            members = np.flatnonzero(column == g)
-            groups.append(Group(trait.name, trait.groups[g], members, given[members].sum(0)))
-    return groups
+    """List the groups with enough annotators that no one can be singled out.
+
+    Args:
+        roster: The data's annotators, and perhaps other people after them, who do not count.
+        data: The annotations.
+    """
+    votes_per_annotator = label_counts(data)
+    annotator_groups = roster.groups[: len(votes_per_annotator)]
+    shown = []
+    for trait, group_of_annotator in zip(roster.traits, annotator_groups.T):
+        sizes = np.bincount(group_of_annotator[group_of_annotator >= 0])
+        for group in np.flatnonzero(sizes >= SMALLEST_GROUP).tolist():
+            members = np.flatnonzero(group_of_annotator == group)
+            votes = votes_per_annotator[members].sum(0)
+            shown.append(Group(trait.name, trait.groups[group], members, votes))
+    return shown

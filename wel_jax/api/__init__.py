@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from wel_jax import method
 from wel_jax.config.load import Config, load_plan
+from wel_jax.config.validation import validate
 from wel_jax.ensemble import Ensemble
 from wel_jax.pipeline import stages
-from wel_jax.pipeline.experiment import open_experiment
+from wel_jax.pipeline.experiment import GivenData, open_experiment
 from wel_jax.pipeline.start import start_devices
-from wel_jax.runtime import hosts
-from wel_jax.search.solve import search
 from wel_jax.stack import Stack
 
 __all__ = ["search_weights", "train"]
@@ -43,25 +43,33 @@ def train(
     >>> train("export.csv", drop="mango", config=config, workdir="two").classes
     ('apple', 'zebra')
     """
-    start_devices(plan := load_plan(config))
+    plan = load_plan(config)
+    start_devices(plan)
     if trait:
         plan = plan.changed({"annotators.traits": trait})
     if profiles is not None:
         name = profiles if isinstance(profiles, str | Path) else "a table"
         plan = plan.changed({"annotators.profiles": name})
-    sources = data, profiles
-    with open_experiment(plan, Path(workdir), overwrite, None, *sources, **reading) as experiment:
+    given = GivenData(data, profiles, reading)
+    with open_experiment(plan, "run", Path(workdir), overwrite, given=given) as experiment:
         stages.run(experiment)
-        return hosts.on_leader(Ensemble.load, workdir)
+        return experiment.folder.on_its_host(Ensemble.load, workdir)
 
 
 def search_weights(stack: Stack | str | Path, config: Config = "base") -> np.ndarray:
     """Do what `wel search` does, and return one weight per member, 0 where pruned.
 
+    Args:
+        stack: The members' logits, or their file.
+        config: What `load_config` takes, or what it gave. Its `loss` and `search` are used.
+
     >>> weights = search_weights("model/stack.npz", load_config("base", {"loss.f1": 0}))
     >>> weights.shape, round(float(weights.sum()), 5)
     ((3,), 1.0)
     """
-    start_devices(plan := load_plan(config))
-    stack = stack if isinstance(stack, Stack) else Stack.load(stack)
-    return search(stack, plan.loss, plan.terms, plan.search).weights
+    plan = load_plan(config)
+    validate(plan, "search")
+    start_devices(plan)
+    if not isinstance(stack, Stack):
+        stack = Stack.load(stack)
+    return method.search_weights(stack, plan).weights

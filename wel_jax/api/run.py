@@ -6,17 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from wel_jax.ensemble.manifest import MANIFEST, Manifest, full_name
-from wel_jax.ensemble.model import CHUNK, Texts, finished
+from wel_jax.annotations import Text
+from wel_jax.ensemble.manifest import Manifest
+from wel_jax.ensemble.model import CHUNK, Texts
 from wel_jax.ensemble.new_texts import fields_of, with_all_fields
-from wel_jax.members.kinds import load_group
-from wel_jax.pipeline.stacking import STACK
-from wel_jax.questions import as_shares, by_answer
-from wel_jax.report.publish import REPORT
-from wel_jax.runtime.files import read_versioned
+from wel_jax.members.kinds import Group, load_group
 from wel_jax.stack import Stack
+from wel_jax.storage.names import MANIFEST, STACK
+from wel_jax.storage.run_folder import RunFolder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,13 +31,12 @@ class Run:
     folder: str | Path
 
     def __post_init__(self) -> None:
-        finished(Path(self.folder))
+        RunFolder(Path(self.folder)).check_finished()
 
     @functools.cached_property
     def report(self) -> dict[str, Any]:
         """The content of `report.json`."""
-        remedy = "A shipped model has none. In a run, the training command writes it again."
-        return read_versioned(Path(self.folder, REPORT), remedy)
+        return RunFolder(Path(self.folder)).report()
 
     @functools.cached_property
     def stack(self) -> Stack:
@@ -47,27 +44,38 @@ class Run:
         return Stack.load(Path(self.folder, STACK))
 
     def predict_members(self, texts: Texts) -> dict[str, np.ndarray]:
-        """Each member's [texts, classes] shares before calibration, by its name in the stack.
+        """Return each member's [texts, classes] shares before calibration, by its name.
 
         Pruned members are among them, except in a model that `Ensemble.save` wrote.
+
+        Args:
+            texts: As for `Ensemble.predict_proba`.
         """
         folder = Path(self.folder)
-        manifest, found = Manifest.read(folder / MANIFEST), dict[str, np.ndarray]()
+        manifest = Manifest.read(folder / MANIFEST)
+        task = manifest.task
         items = with_all_fields(fields_of(texts, manifest.fields), manifest.fields)
-        weights = iter(manifest.readout.weights)
+        weights = manifest.weight_by_member
+        shares_by_member = {}
         for group in manifest.groups:
-            place = folder / group["folder"]
-            names = [x for x in group["members"] if next(weights) or (place / x).exists()]
-            # Independent members are read one at a time, so memory does not grow with their number.
-            for some in filter(
-                None, [[x] for x in names] if group["kind"] != "shared" else [names]
-            ):
-                members, none = (
-                    load_group(folder, group, some),
-                    (len(some), 0, len(manifest.classes)),
-                )
-                chunks = (members.logits(items[i : i + CHUNK]) for i in range(0, len(items), CHUNK))
-                logits = np.concatenate([np.empty(none), *chunks], 1)
-                probs = softmax(by_answer(logits, manifest.multi_label), -1)
-                found |= {full_name(group, x): as_shares(p) for x, p in zip(some, probs)}
-        return found
+            saved_members = [
+                member
+                for member in group.members
+                if weights[group.full_name(member)] or (folder / group.folder / member).exists()
+            ]
+            for entry in group.loaded_together(saved_members):
+                members = load_group(folder, entry)
+                logits = _logits_in_chunks(members, items, len(entry.members), len(task.classes))
+                for member, shares in zip(entry.members, task.shares(task.predicted(logits))):
+                    shares_by_member[group.full_name(member)] = shares
+        return shares_by_member
+
+
+def _logits_in_chunks(
+    members: Group, texts: list[Text], member_count: int, class_count: int
+) -> np.ndarray:
+    """Return the members' [members, texts, classes] logits, in float64. There may be no texts."""
+    chunks = [np.empty((member_count, 0, class_count))]
+    for first in range(0, len(texts), CHUNK):
+        chunks.append(members.logits(texts[first : first + CHUNK]))
+    return np.concatenate(chunks, axis=1)

@@ -13,10 +13,10 @@ from wel_jax.annotations import Annotations, stable_hash
 from wel_jax.annotators.ranking import is_fixed_panel, item_weights, rank_annotators
 from wel_jax.baselines import learners
 from wel_jax.baselines.catalogue import Feature
-from wel_jax.baselines.cells import Result, run_cells
+from wel_jax.baselines.cells import Job, Result, run_cells
 from wel_jax.config.plan import BaselinesPlan
 from wel_jax.errors import WelError, first_line
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ RANKED = ("annohard", "annosoft", "workload_aware")
 SOFT = "soft_labels"
 FINAL = -1
 """In place of a split's number: fit on all of train, and predict dev and then test."""
+_FITTED_SHARE = 0.7
 
 
 class Cell(NamedTuple):
@@ -38,13 +39,20 @@ class Cell(NamedTuple):
 
 
 def weightings_for(train: Annotations, full: bool) -> tuple[str, ...]:
-    """The weightings that mean something for these annotations."""
+    """Return the weightings that mean something for these annotations.
+
+    Args:
+        train: The annotations to fit on.
+        full: Whether to keep those that can only regularise, as the paper's grid does.
+    """
     if train.annotator is None:
         log.info("The annotators are not named, so they cannot be ranked: the grid is unweighted.")
         return "none", SOFT
     if is_fixed_panel(train):
-        same = "The same annotators judged every item, so all items weigh the same"
-        log.info("%s, and weighting%s.", same, " only regularises" if full else " is skipped")
+        log.info(
+            "The same annotators judged every item, so all items weigh the same, and weighting %s.",
+            "only regularises" if full else "is skipped",
+        )
         if not full:
             return "none", SOFT
     return "none", *RANKED, SOFT
@@ -66,69 +74,111 @@ class Grid:
         self._matrices = functools.cache(self._make_matrices)
         self._labels = functools.cache(self._make_labels)
         # Cells that were split with other clusters are other cells.
-        clustered = self.clusters.max() + 1 < len(self.clusters)
-        self._suffix = f"-{stable_hash(*self.clusters.tolist()).hex()[:8]}" * int(clustered)
+        self._suffix = ""
+        if self.clusters.max() + 1 < len(self.clusters):
+            self._suffix = f"-{stable_hash(*self.clusters.tolist()).hex()[:8]}"
+
+    @property
+    def _saved_shape(self) -> tuple[int, ...]:
+        """The shape of one item's prediction in a cell's file, which is as users see it."""
+        return self.data.task.for_users(self.data.prior, question_axis=0).shape
 
     def sides(self, split: int) -> tuple[np.ndarray, np.ndarray]:
-        """The items to fit on, and the items to predict."""
-        train, dev, test = map(self.data.indices, ("train", "dev", "test"))
+        """Return the indices of a numbered split's items to fit on, and of those to predict."""
+        train = self.data.indices("train")
         if split == FINAL:
-            return train, np.concatenate([dev, test])
-        fitted = learners.deal(self.data.strata[train], [self.seed, split], self.clusters) < 0.7
-        if fitted.all():
+            return train, np.concatenate([self.data.indices("dev"), self.data.indices("test")])
+        strata = self.data.strata[train]
+        positions = learners.stratified_positions(strata, [self.seed, split], self.clusters)
+        is_fitted = positions < _FITTED_SHARE
+        if is_fitted.all():
             raise WelError(
                 f"{len(train)} train items are too few to split 70/30. Label more, or use a"
                 " finer --group."
             )
-        return train[fitted], train[~fitted]
+        return train[is_fitted], train[~is_fitted]
 
     def tune(self, cells: Sequence[Cell]) -> dict[Cell, Result]:
-        """Tune on the first split's 70%. By default a weighted cell takes the unweighted result."""
+        """Choose each cell's parameters on the first split's 70%.
 
-        def tuned_as(cell: Cell) -> Cell:
-            alone = self.plan.full or cell.weighting == SOFT
-            return cell if alone else cell._replace(weighting="none")
-
-        def call(cell: Cell) -> tuple[Any, ...]:
-            X, labels = self._matrices(cell.feature, 0)[0], self._labels(cell.weighting, 0)
-            clusters = self.clusters[np.isin(self.data.indices("train"), self.sides(0)[0])]
-            return learners.tune, cell.learner, self.seed, self.plan.full, X, *labels, clusters
-
-        names = {cell: f"{tuned_as(cell)}-tuned{self._suffix}" for cell in cells}
-        calls = {names[cell]: functools.partial(call, tuned_as(cell)) for cell in cells}
-        results = run_cells("Tuning", calls, self.workdir, self.plan.jobs)
-        return {cell: results[names[cell]] for cell in cells}
+        Unless the grid is full, a cell with item weights takes those of its unweighted fellow.
+        """
+        name_by_cell = {}
+        make_jobs = {}
+        for cell in cells:
+            is_tuned_itself = self.plan.full or cell.weighting == SOFT
+            tuned_cell = cell if is_tuned_itself else cell._replace(weighting="none")
+            name = f"{tuned_cell}-tuned{self._suffix}"
+            name_by_cell[cell] = name
+            make_jobs[name] = functools.partial(self._tuning_job, tuned_cell)
+        results = run_cells("Tuning", make_jobs, self.workdir, self.plan.jobs)
+        return {cell: results[name] for cell, name in name_by_cell.items()}
 
     def fit(
         self, label: str, tuned: Mapping[Cell, Result], splits: Sequence[int]
     ) -> dict[Cell, list[Result]]:
-        """Each cell's result on each split."""
+        """Fit each cell on each split. One whose tuning failed has that failure for every split.
 
-        def call(cell: Cell, split: int) -> tuple[Any, ...]:
-            X, held = self._matrices(cell.feature, split)
-            model = cell.learner, self.seed, tuned[cell]["params"], self.data.prior.shape
-            return learners.fit_and_predict, *model, X, *self._labels(cell.weighting, split), held
+        Args:
+            label: What the progress bar says.
+            tuned: The cells, with what `tune` gave for them.
+            splits: The splits' numbers, or `FINAL`.
+        """
+        make_jobs = {}
+        for cell, tuning in tuned.items():
+            for split in splits:
+                if not tuning.error:
+                    make_job = functools.partial(self._fitting_job, cell, tuning, split)
+                    make_jobs[self._fit_name(cell, split)] = make_job
+        results = run_cells(label, make_jobs, self.workdir, self.plan.jobs)
+        return {
+            cell: [results.get(self._fit_name(cell, split), tuning) for split in splits]
+            for cell, tuning in tuned.items()
+        }
 
-        def name(cell: Cell, split: int) -> str:
-            return f"{cell}-{'final' if split == FINAL else split}{self._suffix}"
+    def _fit_name(self, cell: Cell, split: int) -> str:
+        """Return the name under which a cell's fit on one split is saved."""
+        return f"{cell}-{'final' if split == FINAL else split}{self._suffix}"
 
-        ready = [cell for cell in tuned if "error" not in tuned[cell]]
-        calls = {name(c, s): functools.partial(call, c, s) for c in ready for s in splits}
-        results = run_cells(label, calls, self.workdir, self.plan.jobs)
-        return {c: [results.get(name(c, s), tuned[c]) for s in splits] for c in tuned}
+    def _tuning_job(self, cell: Cell) -> Job:
+        """Return the work of tuning a cell on the first split's items to fit on."""
+        features, _ = self._matrices(cell.feature, 0)
+        labels, weights = self._labels(cell.weighting, 0)
+        fitted_items, _ = self.sides(0)
+        clusters = self.clusters[np.isin(self.data.indices("train"), fitted_items)]
+        learner = cell.learner, self.seed, self.plan.full
+        return functools.partial(learners.tune, *learner, features, labels, weights, clusters)
 
-    def _make_matrices(self, name: str, split: int) -> tuple[Any, Any]:
-        transformer, texts = clone(self.features[name].transformer), self.features[name].texts
-        fitted, held_out = ([texts[i] for i in side] for side in self.sides(split))
+    def _fitting_job(self, cell: Cell, tuning: Result, split: int) -> Job:
+        """Return the work of fitting a tuned cell on a split, and predicting its other side."""
+        features, held_out_features = self._matrices(cell.feature, split)
+        labels, weights = self._labels(cell.weighting, split)
+        learner = cell.learner, self.seed, tuning.params, self._saved_shape
+        return functools.partial(
+            learners.fit_and_predict, *learner, features, labels, weights, held_out_features
+        )
+
+    def _make_matrices(self, feature_name: str, split: int) -> tuple[Any, Any]:
+        """Return a feature's rows for a split's two sides. It is fitted on the first alone."""
+        feature = self.features[feature_name]
+        fitted_items, held_out_items = self.sides(split)
+        transformer = clone(feature.transformer)
         try:
-            return transformer.fit_transform(fitted), transformer.transform(held_out)
+            fitted = transformer.fit_transform([feature.texts[item] for item in fitted_items])
+            return fitted, transformer.transform([feature.texts[item] for item in held_out_items])
         except ValueError as error:  # Such as a vocabulary that cleaning left empty.
             raise WelError(first_line(error)) from error
 
     def _make_labels(self, weighting: str, split: int) -> tuple[list[Any], np.ndarray | None]:
-        """Each question's labels, and item weights. Annotators are ranked on these items alone."""
-        fitted = self.data.select(self.sides(split)[0])
-        labels = [x.soft if weighting == SOFT else x.hard for x in fitted.questions]
+        """Return each question's labels for a split's items to fit on, and any item weights.
+
+        The annotators are ranked on those items alone.
+        """
+        fitted_items, _ = self.sides(split)
+        fitted = self.data.select(fitted_items)
+        if weighting == SOFT:
+            return [question.soft for question in fitted.questions], None
+        labels = [question.hard for question in fitted.questions]
         if weighting not in RANKED:
             return labels, None
         scores = getattr(rank_annotators(fitted), weighting)

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
+from wel_jax.baselines.cells import Result
 from wel_jax.baselines.weighted import Folds, WeightedClassifier
 
 Candidates = dict[str, list[Any]]
@@ -21,7 +22,6 @@ Candidates = dict[str, list[Any]]
 
 _TUNING_FOLDS = 3
 _SMALLEST_PROBABILITY = 1e-12
-_LONGEST_ERROR_MESSAGE = 200
 
 
 class Learner(NamedTuple):
@@ -81,7 +81,7 @@ LEARNERS = {
 }
 
 
-def classifier(learner: str, seed: int, params: dict[str, Any]) -> WeightedClassifier:
+def classifier(learner: str, seed: int, params: Mapping[str, Any]) -> WeightedClassifier:
     """Create an unfitted classifier for one of the `LEARNERS`.
 
     Args:
@@ -95,13 +95,13 @@ def classifier(learner: str, seed: int, params: dict[str, Any]) -> WeightedClass
     return WeightedClassifier(estimator, random_state=seed).set_params(**params)
 
 
-def deal(
+def stratified_positions(
     hard: np.ndarray, seed: int | Sequence[int], clusters: np.ndarray | None = None
 ) -> np.ndarray:
     """Shuffle each class's items, and give each item its position in that order, from 0 up to 1.
 
-    Cutting the positions makes a stratified split: `deal(labels, seed) < 0.7` picks 70% of every
-    class. A class's first item is at 0, so even a class of one is on the training side of a cut.
+    Cutting the positions makes a stratified split: those under 0.7 are 70% of every class. A
+    class's first item is at 0, so even a class of one is on the training side of a cut.
 
     Args:
         hard: [items] labels.
@@ -112,7 +112,7 @@ def deal(
     Returns:
         [items]: the share of each item's class that comes before it.
 
-    >>> sorted(deal(np.array([0, 0, 0, 0]), seed=0).tolist())
+    >>> sorted(stratified_positions(np.array([0, 0, 0, 0]), seed=0).tolist())
     [0.0, 0.25, 0.5, 0.75]
     """
     if clusters is None:
@@ -149,7 +149,7 @@ def _stratified_folds(y: np.ndarray, seed: int, clusters: np.ndarray | None) -> 
     `y` is [items] labels, or [items, classes] soft labels, which count as their likeliest class.
     """
     hard_labels = y if y.ndim == 1 else y.argmax(1)
-    positions = deal(hard_labels, seed, clusters)
+    positions = stratified_positions(hard_labels, seed, clusters)
     fold_by_item = (positions * _TUNING_FOLDS).astype(int)
     folds = []
     for fold in np.unique(fold_by_item):
@@ -167,7 +167,7 @@ def tune(
     ys: Sequence[np.ndarray],
     weights: np.ndarray | None,
     clusters: np.ndarray | None = None,
-) -> dict[str, Any]:
+) -> Result:
     """Choose a learner's parameters by three-fold cross-validation, summed over the questions.
 
     Args:
@@ -180,7 +180,7 @@ def tune(
         clusters: [items] ids of groups that stay within one fold, or None.
 
     Returns:
-        The cell's result, whose only key is `params`: the best parameters, for `classifier`.
+        The cell's result, which has only `params`.
     """
     candidates = dict(LEARNERS[learner].few)
     if full:
@@ -201,19 +201,19 @@ def tune(
         scores_by_question.append(search.cv_results_["mean_test_score"])
     # Every question's search lists the candidates in the same order.
     best_candidate = np.nanargmax(sum(scores_by_question))
-    return {"params": search.cv_results_["params"][best_candidate]}
+    return Result(params=search.cv_results_["params"][best_candidate])
 
 
 def fit_and_predict(
     learner: str,
     seed: int,
-    params: dict[str, Any],
+    params: Mapping[str, Any],
     answers: tuple[int, ...],
     X: Any,
     ys: Sequence[np.ndarray],
     weights: np.ndarray | None,
     held_out: Any,
-) -> dict[str, Any]:
+) -> Result:
     """Fit a learner to each question, and predict the held-out items.
 
     Args:
@@ -225,10 +225,6 @@ def fit_and_predict(
         ys: For each question, [items] labels or [items, classes] soft labels.
         weights: [items] weights for training, or None.
         held_out: The [held-out items, features] to predict.
-
-    Returns:
-        The cell's result: the [held-out items, *answers] `probs`, the `params`, `train_seconds` and
-        `test_seconds`.
 
     Raises:
         ValueError: If a prediction is not finite.
@@ -243,29 +239,9 @@ def fit_and_predict(
             probs[:, question, model.classes_] = model.predict_proba(held_out)
     if not np.isfinite(probs).all():
         raise ValueError("it predicts NaN")
-    return {
-        "probs": probs.reshape(-1, *answers),
-        "params": params,
-        "train_seconds": trained_time - start_time,
-        "test_seconds": time.perf_counter() - trained_time,
-    }
-
-
-def attempt(
-    name: str, function: Callable[..., dict[str, Any]], *arguments: Any
-) -> tuple[str, dict[str, Any]]:
-    """Run one cell of the grid, and turn any error into a result, so that the other cells go on.
-
-    Args:
-        name: The cell's name. It is handed back, because cells finish in any order.
-        function: The cell's work, such as `tune` or `fit_and_predict`.
-        arguments: The function's arguments.
-
-    Returns:
-        The name, and the function's result or `{"error": the first line of its error}`.
-    """
-    try:
-        return name, function(*arguments)
-    except Exception as error:
-        message = f"{type(error).__name__}: {error}".splitlines()[0]
-        return name, {"error": message[:_LONGEST_ERROR_MESSAGE]}
+    return Result(
+        params,
+        probs=probs.reshape(-1, *answers),
+        train_seconds=trained_time - start_time,
+        test_seconds=time.perf_counter() - trained_time,
+    )

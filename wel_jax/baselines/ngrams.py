@@ -29,28 +29,29 @@ class CharacterTfidf(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, texts: Iterable[str], y: Any = None) -> Any:
-        """Fit, and give these texts' rows."""
-        counts, counter = self._counts(texts, None)
-        found_in = np.bincount(counts.indices, minlength=counts.shape[1])
-        if not len(kept := np.flatnonzero(found_in >= 2)):
+        """Choose the n-grams as `fit` does, and return these texts' sparse rows."""
+        word_counts, words = _word_counts(texts, self.dtype)
+        counter = _ngram_counter(self.dtype)
+        counts = word_counts @ counter.fit_transform(words)
+        text_count, ngram_count = counts.shape
+        texts_with_ngram = np.bincount(counts.indices, minlength=ngram_count)
+        candidates = np.flatnonzero(texts_with_ngram >= 2)
+        if not len(candidates):
             raise ValueError("no n-gram is in two texts")
-        totals = np.bincount(counts.indices, counts.data, counts.shape[1])
-        kept = np.sort(kept[np.argsort(-totals[kept], kind="stable")[: self.max_features]])
-        self.ngrams_ = {x: i for i, x in enumerate(counter.get_feature_names_out()[kept])}
-        self.idf_ = np.log((1 + counts.shape[0]) / (1 + found_in[kept])) + 1
+        totals = np.bincount(counts.indices, counts.data, ngram_count)
+        commonest_first = candidates[np.argsort(-totals[candidates], kind="stable")]
+        kept = np.sort(commonest_first[: self.max_features])
+        kept_ngrams = counter.get_feature_names_out()[kept]
+        self.ngrams_ = {ngram: column for column, ngram in enumerate(kept_ngrams)}
+        self.idf_ = np.log((1 + text_count) / (1 + texts_with_ngram[kept])) + 1
         return _weighted(counts[:, kept], self.idf_)
 
     def transform(self, texts: Iterable[str]) -> Any:
-        """[texts, n-grams], each row of length 1 or 0."""
-        return _weighted(self._counts(texts, self.ngrams_)[0], self.idf_)
-
-    def _counts(self, texts: Iterable[str], ngrams: Any) -> tuple[Any, CountVectorizer]:
-        uses, words = _word_counts(texts, self.dtype)
+        """Return sparse [texts, n-grams] rows, each of length 1 or 0."""
+        word_counts, words = _word_counts(texts, self.dtype)
         counter = _ngram_counter(self.dtype)
-        if ngrams is None:
-            return uses @ counter.fit_transform(words), counter
-        counter.vocabulary_ = ngrams  # As an argument it would be checked on every call.
-        return uses @ counter.transform(words), counter
+        counter.vocabulary_ = self.ngrams_  # As an argument it would be checked on every call.
+        return _weighted(word_counts @ counter.transform(words), self.idf_)
 
 
 class HashedTfidf(NamedTuple):
@@ -67,9 +68,9 @@ class HashedTfidf(NamedTuple):
 
     def transform(self, texts: Iterable[str]) -> Any:
         """Return sparse [texts, n-grams] rows, each of length 1 or 0."""
-        uses, words = _word_counts(texts, np.float64)
+        word_counts, words = _word_counts(texts, np.float64)
         if not words:
-            return sparse.csr_matrix((uses.shape[0], len(self.hashes)))
+            return sparse.csr_matrix((word_counts.shape[0], len(self.hashes)))
         counter = _ngram_counter(np.float64)
         counts_by_word = counter.fit_transform(words)
         hashes = hash_ngrams(counter.get_feature_names_out())
@@ -77,7 +78,7 @@ class HashedTfidf(NamedTuple):
         known = np.flatnonzero(self.hashes[columns] == hashes)
         shape = len(hashes), len(self.hashes)
         to_columns = sparse.csr_matrix((np.ones(len(known)), (known, columns[known])), shape)
-        return _weighted(uses @ (counts_by_word @ to_columns), self.idf)
+        return _weighted(word_counts @ (counts_by_word @ to_columns), self.idf)
 
 
 def hash_ngrams(ngrams: Iterable[str]) -> np.ndarray:
@@ -86,6 +87,7 @@ def hash_ngrams(ngrams: Iterable[str]) -> np.ndarray:
 
 
 def _ngram_counter(dtype: Any) -> CountVectorizer:
+    """Return a new counter of the character 2- to 5-grams within words."""
     return CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), dtype=dtype)
 
 

@@ -18,7 +18,7 @@ _MANY = 10_000
 
 
 def ngrams(texts: Sequence[Text]) -> Any:
-    """[texts, n-grams], of length 1. It has one empty column if no two texts share any."""
+    """Return sparse [texts, n-grams] rows of length 1, or one empty column if none is shared."""
     try:
         return CharacterTfidf(dtype=np.float32).fit_transform(map(judged_text, texts))
     except ValueError:
@@ -26,18 +26,32 @@ def ngrams(texts: Sequence[Text]) -> Any:
 
 
 def folds_of(texts: Sequence[Text]) -> np.ndarray:
-    """[texts]: a fold for each, which its copies share, whatever the order of the rows."""
-    return text_hashes("fold", texts) % (3 if len(texts) > _MANY else 10)
+    """Return [texts]: a fold for each, which its copies share, whatever the order of the rows."""
+    fold_count = 3 if len(texts) > _MANY else 10
+    return text_hashes("fold", texts) % fold_count
 
 
 def out_of_fold(features: Any, folds: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """[items, answers]: what ridge regression on the other folds adds to their mean `targets`."""
-    # The targets add up to 1, so the last need not be fitted.
-    scores, model = np.zeros(targets.shape), Ridge(_PENALTY, solver="sparse_cg", tol=1e-2)
-    for held in (folds == fold for fold in np.unique(folds)):
-        if not held.all():
-            seen = targets[~held, :-1].astype(np.float32)
-            said = model.fit(features[~held], seen).predict(features[held])
-            scores[held, :-1] = said.reshape(-1, seen.shape[1]) - seen.mean(0)
+    """Predict each item by ridge regression on the other folds.
+
+    Args:
+        features: [items, features], dense or sparse.
+        folds: [items], each one's fold.
+        targets: [items, answers] distributions.
+
+    Returns:
+        [items, answers]: the prediction, less the mean target of the other folds.
+    """
+    model = Ridge(_PENALTY, solver="sparse_cg", tol=1e-2)
+    scores = np.zeros(targets.shape)
+    for fold in np.unique(folds):
+        is_held_out = folds == fold
+        if is_held_out.all():
+            continue
+        # The targets add up to 1, so the last need not be fitted.
+        fitted_targets = targets[~is_held_out, :-1].astype(np.float32)
+        model.fit(features[~is_held_out], fitted_targets)
+        predicted = model.predict(features[is_held_out]).reshape(-1, fitted_targets.shape[1])
+        scores[is_held_out, :-1] = predicted - fitted_targets.mean(0)
     scores[:, -1] = -scores.sum(1)
     return scores

@@ -2,229 +2,504 @@
 
 import argparse
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+from wel_jax.cli.reading_flags import READING_FLAGS, add_reading_flags
 from wel_jax.errors import WelError, closest, listing
 
-COMMANDS = {
-    "run": "train, stack, search, score and save (the default)",
-    "predict": "predict how people would label new texts",
-    "evaluate": "score a saved run on new annotations",
-    "compare": "put saved runs side by side, and say if they differ",
-    "export": "distil a saved run into one small model, for ONNX and transformers",
-    "inspect": "say how annotation files are read, and audit the annotators",
-    "consensus": "infer each item's right answer, and the votes to doubt",
-    "search": "find a stack's weights for one setting",
-    "sweep": "search a whole grid of settings",
-    "study": "write the tables of the Weak Ensemble Learning paper",
-    "tune": "search the encoder's hyperparameters",
-    "baselines": "rank the annotators, and run the scikit-learn grid",
-}
-
-# Each is also the config key data.<name>, and a keyword of read_annotations.
-COLUMNS: dict[str, tuple[str, bool, str]] = {
-    "text": ("COL", True, "the text; repeat it for a pair or a dialogue"),
-    "item": ("COL", True, "the item's id; repeat it for a compound key"),
-    "annotator": ("COL", False, "who judged"),
-    "label": ("COL", True, "the label or an export's question; repeated, a column per annotator"),
-    "counts": ("COL", True, "votes or one-hot marks; repeat it, once per class"),
-    "multi_label": ("", False, "a judgement is a set of classes"),
-    "empty": ("RULE", False, "with --multi-label, an empty cell ticks `nothing`, or is `missing`"),
-    "also": ("COL", True, "another question on the same texts, used in training only"),
-    "split": ("COL", False, "the column that says train, dev or test"),
-    "group": ("COL", False, "items that share this stay in one split"),
-    "exclude": ("NAME", True, "leave out this annotator"),
-    "drop": ("LABEL", True, "leave out judgements with this label"),
-    "merge": ("OLD=NEW", True, "rename a label, perhaps to another that exists"),
-    "order": ("A,B,C", True, "the classes from low to high; or `numeric`, or `none`"),
-    "repeats": ("RULE", False, "keep, first or last, of one annotator's judgements of an item"),
-    "encoding": ("NAME", False, "of text files, if not Unicode or Windows-1252"),
-}
 _MOST_SEEDS = 1000
+_OVERRIDE_PREFIX = "--config."
+_READING_FLAGS_WITHOUT_ALSO = [name for name in READING_FLAGS if name != "also"]
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are one-line messages like all others."""
+
     def error(self, message: str) -> NoReturn:
+        """Raise a `WelError`, where argparse would print the usage and exit."""
         raise WelError(f"{message}. See `{self.prog} --help`.")
 
 
-class _Once(argparse.Action):
-    def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
+class _StoreOnce(argparse.Action):
+    """An action for a flag that takes a list of names, and so must not be repeated."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        args: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        """Store the flag's value, or refuse it if the flag already has one."""
         if getattr(args, self.dest) is not None:
             parser.error(f"{flag} is given twice. Give it once, with commas between its names")
         setattr(args, self.dest, value)
 
 
-def _count(word: str) -> int:
-    if not (word.isascii() and word.isdigit() and 1 <= int(word) <= _MOST_SEEDS):
+# Flags that several commands share.
+
+
+def _add_config_flag(parser: argparse.ArgumentParser) -> None:
+    """Add `--config`. A command that has it also takes `--config.KEY=VALUE`."""
+    parser.add_argument(
+        "--config",
+        metavar="CONFIG",
+        help="a config file, or the name of a built-in one such as demo or hsbrexit:fast",
+    )
+    parser.epilog = "Override any key in configs/base.py as --config.a.b=VALUE."
+
+
+def _add_experiment_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of a command that works in a run's folder: its config, data and folder."""
+    _add_config_flag(parser)
+    _add_file_list_flag(parser, "--data", "your annotation files")
+    _add_file_list_flag(parser, "--dev", "separate annotation files for the dev split")
+    _add_file_list_flag(parser, "--test", "separate annotation files for the test split")
+    parser.add_argument(
+        "--workdir",
+        type=Path,
+        metavar="DIR",
+        help="the folder for the results (default: a folder under checkpoints/)",
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace the work that is already in the folder"
+    )
+    add_reading_flags(parser, READING_FLAGS)
+
+
+def _add_file_list_flag(parser: argparse.ArgumentParser, flag: str, help_text: str) -> None:
+    """Add a flag that takes one or more files, and may be repeated."""
+    parser.add_argument(flag, metavar="FILE", nargs="+", action="extend", help=help_text)
+
+
+def _add_saved_run(parser: argparse.ArgumentParser) -> None:
+    """Add the positional argument that names a saved run."""
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder of a saved run")
+
+
+def _add_annotation_files(parser: argparse.ArgumentParser) -> None:
+    """Add the positional argument that names one or more annotation files."""
+    parser.add_argument("files", nargs="+", metavar="FILE", help="the annotation files")
+
+
+def _add_json_flag(parser: argparse.ArgumentParser) -> None:
+    """Add `--json`."""
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+
+
+def _add_profile_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say where the annotators' traits are."""
+    parser.add_argument(
+        "--profiles",
+        metavar="FILE",
+        help="a table of the annotators' traits, such as age or region, with a row per annotator",
+    )
+    parser.add_argument(
+        "--trait",
+        metavar="COL",
+        action="append",
+        help="a trait to use: a column of the profiles, or without --profiles a column of the"
+        " annotations; repeatable",
+    )
+
+
+def _add_seeds_flag(parser: argparse.ArgumentParser) -> None:
+    """Add `--seeds`."""
+    parser.add_argument(
+        "--seeds",
+        type=_parse_seed_count,
+        metavar="N",
+        help="train with N seeds on the same split, and report the scores' mean and spread",
+    )
+
+
+def _parse_seed_count(word: str) -> int:
+    """Return the value of `--seeds` as a number, or refuse it."""
+    is_whole_number = word.isascii() and word.isdigit()
+    if not is_whole_number or not 1 <= int(word) <= _MOST_SEEDS:
         raise argparse.ArgumentTypeError(
             f'give a whole number from 1 to {_MOST_SEEDS}, not "{word}"'
         )
     return int(word)
 
 
-def _add_columns(parser: argparse.ArgumentParser, names: Sequence[str] = tuple(COLUMNS)) -> None:
-    group = parser.add_argument_group("reading", "What is safe to infer may be left out.")
-    for name in names:
-        metavar, repeats, meaning = COLUMNS[name]
-        how: dict[str, Any] = {"metavar": metavar, "action": "append" if repeats else "store"}
-        how = how if metavar else {"action": "store_true", "default": None}
-        group.add_argument(_flag(name), help=meaning, **how)
+# The arguments of each command.
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-') if name in (*COLUMNS, 'no_text') else name}"
+def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel run`."""
+    _add_experiment_flags(parser)
+    _add_profile_flags(parser)
+    _add_seeds_flag(parser)
 
 
-def _add_job(parser: argparse.ArgumentParser) -> None:
-    files: dict[str, Any] = {"metavar": "FILE", "nargs": "+", "action": "extend"}
-    parser.add_argument("--data", **files, help="your annotation files")
-    parser.add_argument("--dev", **files, help="separate files for the dev split")
-    parser.add_argument("--test", **files, help="separate files for the test split")
-    parser.add_argument("--workdir", type=Path, metavar="DIR", help="default: under checkpoints/")
-    parser.add_argument("--overwrite", action="store_true", help="replace the work in the folder")
-    _add_columns(parser)
-
-
-def _add_predict(parser: argparse.ArgumentParser) -> None:
+def _add_predict_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel predict`."""
+    _add_saved_run(parser)
     parser.add_argument(
-        "file", type=Path, metavar="FILE", help="a table, lines of text, or - for stdin"
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="the texts: a table, a file with one text per line, or - for standard input",
     )
-    meaning = (
-        ".csv, .tsv, .jsonl or .parquet; for Le-Wi-Di NAME_results.tsv, NAME_test_soft.tsv or"
-        " NAME_test_pe.tsv; default: stdout"
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="write to this .csv, .tsv, .jsonl or .parquet file (default: standard output); the"
+        " names NAME_results.tsv, NAME_test_soft.tsv and NAME_test_pe.tsv give Le-Wi-Di's formats",
     )
-    parser.add_argument("--out", type=Path, metavar="FILE", help=meaning)
-    meaning = "predict each row for the annotator that this column names"
-    parser.add_argument("--annotator", metavar="COL", help=meaning)
-    meaning = "predict the shares in a group of annotators: A,B or TRAIT=VALUE"
-    parser.add_argument("--panel", metavar="WHO", action=_Once, help=meaning)
-    meaning = "pick N varied texts that the model is unsure of; --out NAME.json suits Label Studio"
-    parser.add_argument("--next", type=int, metavar="N", help=meaning)
-    parser.add_argument("--profiles", metavar="FILE", help="the traits of new annotators")
-    meaning = "ce: calibrated shares (the default); md, wasserstein: sharpened for that distance"
-    parser.add_argument("--readout", choices=("ce", "md", "wasserstein"), help=meaning)
-    meaning = "float32 (the default), bfloat16, or auto: bfloat16 where that is faster"
-    parser.add_argument("--precision", default="float32", help=meaning)
-    _add_columns(parser, ("text", "item", "encoding"))
+    parser.add_argument(
+        "--annotator",
+        metavar="COL",
+        help="predict each row for the annotator that this column names",
+    )
+    parser.add_argument(
+        "--panel",
+        metavar="WHO",
+        action=_StoreOnce,
+        help="predict how a group of annotators would split, given by their names as A,B or by a"
+        " trait as TRAIT=VALUE",
+    )
+    parser.add_argument(
+        "--next",
+        type=int,
+        metavar="N",
+        help="pick N varied texts that the model is unsure of, to label next; with --out NAME.json"
+        " they are written as Label Studio tasks",
+    )
+    parser.add_argument(
+        "--profiles", metavar="FILE", help="a table of the traits of annotators new to the model"
+    )
+    parser.add_argument(
+        "--readout",
+        choices=("ce", "md", "wasserstein"),
+        help="ce (the default) gives calibrated shares; md and wasserstein give shares sharpened"
+        " for the Manhattan or the Wasserstein distance",
+    )
+    parser.add_argument(
+        "--precision",
+        default="float32",
+        help="the number format: float32 (the default), bfloat16, or auto to use bfloat16 where it"
+        " is faster",
+    )
+    add_reading_flags(parser, ["text", "item", "encoding"])
 
 
-def _add_export(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("out", type=Path, metavar="OUT", help="a new folder")
-    files: dict[str, Any] = {"type": Path, "metavar": "FILE", "nargs": "+", "action": "extend"}
-    parser.add_argument("--texts", **files, help="unlabelled texts to distil on too")
-    meaning = "what the student starts from; default: the run's own small encoder, or a MiniLM"
-    parser.add_argument("--encoder", metavar="NAME", default="", help=meaning)
-    _add_columns(parser, ("text", "encoding"))
+def _add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel evaluate`."""
+    _add_saved_run(parser)
+    _add_annotation_files(parser)
+    add_reading_flags(parser, _READING_FLAGS_WITHOUT_ALSO)
+    _add_json_flag(parser)
 
 
-def _add_consensus(parser: argparse.ArgumentParser) -> None:
+def _add_compare_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel compare`."""
+    parser.add_argument(
+        "folders",
+        type=Path,
+        nargs="+",
+        metavar="DIR",
+        help="the folders of saved runs, of one seed or several; each is compared with the first",
+    )
+    add_reading_flags(parser, _READING_FLAGS_WITHOUT_ALSO)
+    _add_json_flag(parser)
+    parser.add_argument(
+        "--workdir",
+        type=Path,
+        metavar="DIR",
+        help="write the tables to this folder, as LaTeX, CSV and Markdown",
+    )
+    parser.add_argument(
+        "--name", action="append", help="a run's name in the tables; give it once for each run"
+    )
+    _add_file_list_flag(
+        parser,
+        "--data",
+        "annotation files to score the runs on (default: the test items that they share)",
+    )
+
+
+def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel export`."""
+    _add_saved_run(parser)
+    parser.add_argument("out", type=Path, metavar="OUT", help="a new folder for the small model")
+    parser.add_argument(
+        "--texts",
+        type=Path,
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        help="files of further, unlabelled texts to distil on",
+    )
+    parser.add_argument(
+        "--encoder",
+        metavar="NAME",
+        default="",
+        help="the encoder that the small model starts from (default: the run's own if that is"
+        " small, or else a MiniLM)",
+    )
+    add_reading_flags(parser, ["text", "encoding"])
+
+
+def _add_inspect_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel inspect`."""
+    _add_annotation_files(parser)
+    add_reading_flags(parser, READING_FLAGS)
+    _add_json_flag(parser)
+    _add_profile_flags(parser)
+    parser.add_argument(
+        "--workdir", type=Path, metavar="DIR", help="write the annotators' audit to this folder"
+    )
+
+
+def _add_consensus_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel consensus`."""
     parser.epilog = (
-        "It suits a question with a right answer. On an opinion, a minority is not wrong."
+        "Use it for a question that has a right answer. On a matter of opinion, a minority is not"
+        " wrong."
     )
-    meaning = "write labels.csv, suspects.csv, the audit and their page here"
-    parser.add_argument("--workdir", type=Path, metavar="DIR", required=True, help=meaning)
+    _add_annotation_files(parser)
+    add_reading_flags(parser, _READING_FLAGS_WITHOUT_ALSO)
+    _add_profile_flags(parser)
     parser.add_argument(
-        "--gold", metavar="FILE", help="known answers: a label, with an id or a text"
+        "--workdir",
+        type=Path,
+        metavar="DIR",
+        required=True,
+        help="write labels.csv, suspects.csv, the annotators' audit and a report to this folder",
     )
-    meaning = "use this encoder's vectors beside character n-grams, or `auto`"
-    parser.add_argument("--encoder", metavar="NAME", default="", help=meaning)
-    parser.add_argument("--no-text", action="store_true", help="let the votes alone decide")
+    parser.add_argument(
+        "--gold",
+        metavar="FILE",
+        help="a table of known answers, where each row has a label and the item's id or text",
+    )
+    parser.add_argument(
+        "--encoder",
+        metavar="NAME",
+        default="",
+        help="represent the texts by this encoder's vectors as well as by character n-grams;"
+        " `auto` chooses the encoder",
+    )
+    parser.add_argument(
+        "--no-text", action="store_true", help="ignore the texts, and use only the votes"
+    )
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    top = _Parser("wel", description="Text classifiers that learn from annotators who disagree.")
-    top.epilog = "Try `wel run --config demo`. `wel COMMAND --help` has a command's flags."
-    commands, sub = top.add_subparsers(dest="command", metavar="COMMAND"), dict[str, Any]()
-    for name, meaning in COMMANDS.items():
-        sub[name] = commands.add_parser(name, help=meaning, description=meaning, allow_abbrev=False)
-    for name in ("run", "sweep", "study", "tune", "baselines", "search"):
-        sub[name].add_argument("--config", metavar="C", help="a file or a name: hsbrexit:fast")
-        sub[name].epilog = "Override any key in configs/base.py as --config.a.b=VALUE."
-        if name != "search":
-            _add_job(sub[name])
-    for name in ("predict", "evaluate", "export"):
-        sub[name].add_argument("folder", type=Path, metavar="DIR", help="a saved run")
-    for name in ("evaluate", "inspect", "consensus"):
-        sub[name].add_argument("files", nargs="+", metavar="FILE", help="annotation files")
-    for name in ("evaluate", "inspect", "consensus", "compare"):
-        _add_columns(sub[name], [x for x in COLUMNS if x != "also" or name == "inspect"])
-    for name in ("evaluate", "inspect", "search", "compare"):
-        sub[name].add_argument("--json", action="store_true", help="print JSON")
-    for name in ("run", "inspect", "consensus"):
-        meaning = "what is known of the annotators, a row for each"
-        sub[name].add_argument("--profiles", metavar="FILE", help=meaning)
-        meaning = "a column of the profiles to use, or with none, of the annotations; repeatable"
-        sub[name].add_argument("--trait", metavar="COL", action="append", help=meaning)
-    for name in ("run", "study"):
-        meaning = "train this many seeds on one split, and give their mean and spread"
-        sub[name].add_argument("--seeds", type=_count, metavar="N", help=meaning)
-    _add_predict(sub["predict"])
-    _add_export(sub["export"])
-    _add_consensus(sub["consensus"])
-    meaning = "write the tables here, as LaTeX, CSV and Markdown"
-    sub["compare"].add_argument("--workdir", type=Path, metavar="DIR", help=meaning)
-    meaning = "what the tables call a run; repeat it, once for each"
-    sub["compare"].add_argument("--name", action="append", help=meaning)
-    meaning = "saved runs, of one seed or several; each is compared with the first"
-    sub["compare"].add_argument("folders", type=Path, nargs="+", metavar="DIR", help=meaning)
-    meaning = "annotations to score them on; default: the test items that they share"
-    sub["compare"].add_argument("--data", nargs="+", action="extend", metavar="FILE", help=meaning)
-    sub["inspect"].add_argument("--workdir", type=Path, metavar="DIR", help="write the audit here")
-    sub["search"].add_argument("stack", type=Path, metavar="STACK", help="a stack.npz")
-    sub["sweep"].add_argument("stack", type=Path, nargs="?", help="default: the config's run's")
-    return top, sub
+def _add_search_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel search`."""
+    parser.add_argument(
+        "stack", type=Path, metavar="STACK", help="a stack.npz file of the members' logits"
+    )
+    _add_config_flag(parser)
+    _add_json_flag(parser)
+
+
+def _add_sweep_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel sweep`."""
+    parser.add_argument(
+        "stack",
+        type=Path,
+        nargs="?",
+        help="a stack.npz file of the members' logits (default: the one in the run's folder)",
+    )
+    _add_experiment_flags(parser)
+
+
+def _add_study_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel study`."""
+    _add_experiment_flags(parser)
+    _add_seeds_flag(parser)
+
+
+def _add_tune_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel tune`."""
+    _add_experiment_flags(parser)
+
+
+def _add_baselines_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel baselines`."""
+    _add_experiment_flags(parser)
+
+
+class _Command(NamedTuple):
+    """What the parser needs of a command. Its code is `main` in the module of the same name."""
+
+    summary: str
+    add_arguments: Callable[[argparse.ArgumentParser], None]
+
+
+_COMMANDS = {
+    "run": _Command("train, score and save an ensemble (the default command)", _add_run_arguments),
+    "predict": _Command("predict how people would label new texts", _add_predict_arguments),
+    "evaluate": _Command("score a saved run on new annotations", _add_evaluate_arguments),
+    "compare": _Command(
+        "score saved runs side by side, and test whether they differ", _add_compare_arguments
+    ),
+    "export": _Command(
+        "distil a saved run into one small model, for ONNX and transformers", _add_export_arguments
+    ),
+    "inspect": _Command(
+        "show how annotation files are read, and audit the annotators", _add_inspect_arguments
+    ),
+    "consensus": _Command(
+        "infer each item's right answer, and list the doubtful votes", _add_consensus_arguments
+    ),
+    "search": _Command(
+        "find the weights of trained members for one setting of the loss", _add_search_arguments
+    ),
+    "sweep": _Command(
+        "find the weights of trained members for a grid of settings", _add_sweep_arguments
+    ),
+    "study": _Command("write the tables of the Weak Ensemble Learning paper", _add_study_arguments),
+    "tune": _Command("search for the encoder's best hyperparameters", _add_tune_arguments),
+    "baselines": _Command(
+        "rank the annotators, and score a grid of scikit-learn models", _add_baselines_arguments
+    ),
+}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """The command and its flags. `overrides` has the `--config.KEY` ones."""
-    top, sub = _parsers()
+    """Parse a command line. For `--help` or `--version`, print the answer and exit.
+
+    Args:
+        argv: The words after `wel`. If they begin with a flag, the command is `run`.
+
+    Returns:
+        The command's arguments, with its name as `command`, and the values of its `--config.KEY`
+        flags by key as `overrides`.
+
+    Raises:
+        WelError: If there is no such command, or it does not take these arguments.
+    """
+    main_parser, command_parsers = _build_parsers()
     if not argv or argv[0] in ("-h", "--help"):
-        top.print_help()
+        main_parser.print_help()
         sys.exit(0)
-    command, *rest = ["run", *argv] if argv[0].startswith("-") else argv
-    if command not in sub:
-        raise WelError(
-            f'there is no command "{command}". There are {listing(sub)}.{closest(command, sub)}'
-        )
-    flags, overrides = _split_overrides(rest)
-    args, unknown = sub[command].parse_known_args(flags)
-    if overrides and "config" not in args:
-        unknown.append(f"--config.{next(iter(overrides))}")
-    if unknown:
-        known = [*map(_flag, vars(args))]
-        hint = closest(unknown[0].partition("=")[0], known) or f" See `wel {command} --help`."
-        raise WelError(f"wel {command} does not take {unknown[0]}.{hint}")
-    args.command, args.overrides = command, overrides
+    if argv[0] == "--version":
+        from wel_jax.cli.version import package_version  # Other commands need not load it.
+
+        print(f"wel {package_version()}")
+        sys.exit(0)
+
+    if argv[0].startswith("-"):
+        argv = ["run", *argv]
+    command = argv[0]
+    if command not in _COMMANDS:
+        hint = closest(command, _COMMANDS)
+        raise WelError(f'there is no command "{command}". There are {listing(_COMMANDS)}.{hint}')
+
+    words, overrides = _split_overrides(argv[1:])
+    args, unknown_words = command_parsers[command].parse_known_args(words)
+    if "config" not in args:
+        unknown_words += [_OVERRIDE_PREFIX + key for key in overrides]
+    if unknown_words:
+        _refuse_unknown_word(unknown_words[0], command, args)
+    args.command = command
+    args.overrides = overrides
     return args
 
 
+def _build_parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    """Return the parser that prints `wel --help`, and each command's own parser by name."""
+    main_parser = _Parser(
+        "wel",
+        description="Text classifiers that learn from annotators who disagree.",
+        epilog="Try `wel run --config demo`. `wel COMMAND --help` lists a command's flags.",
+    )
+    main_parser.add_argument("--version", action="store_true", help="show the version and exit")
+    subparsers = main_parser.add_subparsers(dest="command", metavar="COMMAND")
+    command_parsers = {}
+    for name, command in _COMMANDS.items():
+        parser = subparsers.add_parser(
+            name, help=command.summary, description=command.summary, allow_abbrev=False
+        )
+        command.add_arguments(parser)
+        command_parsers[name] = parser
+    return main_parser, command_parsers
+
+
 def _split_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    flags, overrides, words = [], {}, list(argv)
-    while words:
-        word = words.pop(0)
-        if not word.startswith("--config."):
-            flags.append(word)
+    """Take the `--config.KEY` flags out of a command line. Return the other words, and the values.
+
+    A value follows `=` or is the next word. A key with no value is set to "True".
+
+    >>> _split_overrides(["--config.seed", "1", "--config.sweep.plots", "--overwrite"])
+    (['--overwrite'], {'seed': '1', 'sweep.plots': 'True'})
+    """
+    other_words = []
+    overrides = {}
+    remaining = list(argv)
+    while remaining:
+        word = remaining.pop(0)
+        if not word.startswith(_OVERRIDE_PREFIX):
+            other_words.append(word)
             continue
-        key, equals, value = word.removeprefix("--config.").partition("=")
-        if not equals:
-            value = words.pop(0) if words and not words[0].startswith("--") else "True"
-        overrides[key] = value
-    return flags, overrides
+        key, equals_sign, value = word.removeprefix(_OVERRIDE_PREFIX).partition("=")
+        if equals_sign:
+            overrides[key] = value
+        elif remaining and not remaining[0].startswith("--"):
+            overrides[key] = remaining.pop(0)
+        else:
+            overrides[key] = "True"
+    return other_words, overrides
+
+
+def _refuse_unknown_word(word: str, command: str, args: argparse.Namespace) -> NoReturn:
+    """Raise the error for a word that a command does not take, and suggest a similar flag."""
+    typed_flag, _, _ = word.partition("=")
+    known_flags = [_spell_flag(name) for name in vars(args)]
+    hint = closest(typed_flag, known_flags) or f" See `wel {command} --help`."
+    raise WelError(f"wel {command} does not take {word}.{hint}")
+
+
+def _spell_flag(name: str) -> str:
+    """Return an argument's name as it is typed. A config key keeps its underscores."""
+    if name in READING_FLAGS or name == "no_text":
+        return "--" + name.replace("_", "-")
+    return "--" + name
 
 
 def reading(args: argparse.Namespace) -> dict[str, Any]:
-    """The reading flags that were given."""
-    return {name: value for name in COLUMNS if (value := getattr(args, name, None)) is not None}
+    """Return the reading flags that were given, as keywords for `read_annotations`.
+
+    Args:
+        args: The result of `parse`.
+    """
+    given = {}
+    for name in READING_FLAGS:
+        value = getattr(args, name, None)
+        if value is not None:
+            given[name] = value
+    return given
 
 
 def as_flags(values: Mapping[str, Any]) -> list[str]:
-    """Values by flag as `--flag=value` words, with one for each entry of a list or a dict."""
-    pairs = {
-        k: [f"{a}={b}" for a, b in v.items()] for k, v in values.items() if isinstance(v, dict)
-    }
-    listed = {k: v if isinstance(v, list) else [v] for k, v in {**values, **pairs}.items()}
-    given = [(_flag(name), x) for name in listed for x in listed[name] if x is not None]
-    return [flag if value is True else f"{flag}={value}" for flag, value in given]
+    """Write arguments as the words of a command line.
+
+    Args:
+        values: The arguments by name. A list or a dict gives a word for each entry, True gives
+            the bare flag, and None gives nothing.
+
+    >>> as_flags({"text": ["a", "b"], "merge": {"ok": "fine"}, "multi_label": True, "item": None})
+    ['--text=a', '--text=b', '--merge=ok=fine', '--multi-label']
+    """
+    words = []
+    for name, value in values.items():
+        if isinstance(value, dict):
+            entries: list[object] = [f"{old}={new}" for old, new in value.items()]
+        elif isinstance(value, list):
+            entries = value
+        else:
+            entries = [value]
+
+        flag = _spell_flag(name)
+        for entry in entries:
+            if entry is True:
+                words.append(flag)
+            elif entry is not None:
+                words.append(f"{flag}={entry}")
+    return words

@@ -1,129 +1,177 @@
-"""`wel compare`"""
+"""The command `wel compare`."""
 
 import argparse
 import json
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from wel_jax.cli import common
 from wel_jax.cli.arguments import as_flags, reading
 from wel_jax.cli.evaluate import annotations_for
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError, listing
-from wel_jax.evaluation.comparison import FEWEST_ITEMS, UNCLEAR, compare
+from wel_jax.evaluation.comparison import Comparison, compare
 from wel_jax.pipeline import shared_items
 from wel_jax.pipeline.new_annotations import LeftOut, describe_left_out, without_learned
 from wel_jax.pipeline.recorded import differing_settings
-from wel_jax.report import escape
-from wel_jax.report.comparison import differences_table, scores_table
-from wel_jax.report.tables import TITLES, Table, as_text, files_for, intervals_table
-from wel_jax.runtime import devices
-from wel_jax.runtime.claim import held
-from wel_jax.runtime.seeds import runs_in
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.report.comparison import (
+    describe_difference,
+    differences_table,
+    has_seeds,
+    scores_table,
+)
+from wel_jax.report.tables import Table, files_for, intervals_table
+from wel_jax.runtime import process
+from wel_jax.storage.run_folder import RunFolder
+from wel_jax.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
+
+_LONGEST_VALUE = 50
+
+
+class _Findings(NamedTuple):
+    """All that the command tells. Every mapping but `settings` is by the runs' folders."""
+
+    comparison: Comparison
+    verdicts: dict[str, str]
+    left_out: dict[str, LeftOut | None]
+    settings: dict[str, list[object]]
+    """The keys that differ, with each run's value."""
 
 
 def main(args: argparse.Namespace) -> None:
     """Print saved runs' scores side by side, and whether each beats the first."""
-    names = [*map(str, args.folders)]
-    if len({folder.resolve() for folder in args.folders}) < max(len(names), 2):
+    distinct_folders = {folder.resolve() for folder in args.folders}
+    if len(args.folders) < 2 or len(distinct_folders) < len(args.folders):
         raise WelError(
             "compare needs two or more different runs. Name each once, the oldest first."
         )
-    if not args.data and (flags := as_flags(reading(args))):
-        raise WelError(f"{flags[0]} says how to read --data. Name that file, or leave it out.")
+    reading_flags = as_flags(reading(args))
+    if reading_flags and not args.data:
+        raise WelError(
+            f"{reading_flags[0]} says how to read --data. Name that file, or leave it out."
+        )
     titles = _titles(args.folders, args.name)
-    devices.tune_process()
-    found = _compared(dict(zip(names, map(runs_in, args.folders))), args)
-    found["verdicts"] = {name: _verdict(name, names[0], found) for name in names[1:]}
+    process.tune_process()
+    findings = _compare_runs(args)
     if args.workdir:
-        _save(args.workdir, found, titles, args.data or ())
+        _save(args.workdir, findings.comparison, titles, args.data or ())
     if args.json:
-        return print(json.dumps(found, indent=1))
-    shown = dict(zip(names, args.name or names))
-    results = {shown[name]: found["results"][name] for name in names}
-    ends = {shown[name]: found["intervals"][name] for name in names}
-    title = f"On {found['items']:,} items, with 95% intervals. F1 should be high, and the rest low."
-    printed = [intervals_table(results, ends, "run")._replace(title=title)]
-    printed += [scores_table(found, shown)] * (max(found["seeds"].values()) > 1)
-    printed += [differences_table(found, shown)]
-    rows = [[key, *map(_spelled, values)] for key, values in found["settings"].items()]
-    printed += [Table(["setting", *shown.values()], rows, "What differs")] if rows else []
-    sentences = [*found["verdicts"].values()]
-    for name in names:
-        sentences += describe_left_out(shown[name], found["leaks"][name])
-    print(*map(escape.terminal, sentences), "", *map(as_text, printed), sep="\n", end="")
+        print(json.dumps(_as_json(findings), indent=1))
+    else:
+        _show(findings, titles if args.name else {run: run for run in titles})
 
 
-def _compared(runs: Mapping[str, list[Path]], args: argparse.Namespace) -> dict[str, Any]:
-    """The comparison of runs, each of which is the folders of its seeds."""
-    folders = [folder for seeds in runs.values() for folder in seeds]
-    for name, seeds in runs.items():
-        if seeds[1:] and (mixed := [*differing_settings(seeds).keys() - {"seed"}]):
-            raise WelError(
-                f"the seeds in {name} differ in {listing(sorted(mixed))}. Run its `wel run --seeds`"
-                " command again, which gives all the same settings."
-            )
+def _compare_runs(args: argparse.Namespace) -> _Findings:
+    """Score the command's runs on its `--data`, or else on the test items that they share."""
+    seeds_by_run = {str(folder): _seed_folders(folder) for folder in args.folders}
+    folders = [folder for seeds in seeds_by_run.values() for folder in seeds]
     left_out: dict[Path, LeftOut | None] = {}
     if args.data:
         models = {folder: Ensemble.load(folder) for folder in folders}
-        reference = shared_items.reference_of({x: model._manifest for x, model in models.items()})
-        data = annotations_for(models[reference], folders, args.data, args)
+        manifests = {folder: model._manifest for folder, model in models.items()}
+        reference = models[shared_items.reference_of(manifests)]
+        data = annotations_for(reference, folders, args.data, args)
         data, left_out = without_learned(data, models)
         shared = shared_items.on_data(models, data)
     else:
         shared = shared_items.on_shared_tests(folders)
-    predictions = {name: [shared.predictions[x] for x in seeds] for name, seeds in runs.items()}
-    found = compare(predictions, shared.targets, shared.clusters)
-    found["leaks"] = {name: left_out.get(seeds[0]) for name, seeds in runs.items()}
-    found["seen"] = {name: sum((found["leaks"][name] or {}).values()) for name in runs}
-    return found | {"settings": differing_settings([x[0] for x in runs.values()])}
+
+    predictions = {
+        run: [shared.predictions[folder] for folder in seeds] for run, seeds in seeds_by_run.items()
+    }
+    comparison = compare(predictions, shared.targets, shared.clusters)
+    first_seeds = {run: seeds[0] for run, seeds in seeds_by_run.items()}
+    return _Findings(
+        comparison,
+        verdicts={run: describe_difference(comparison, run) for run in comparison.paired},
+        left_out={run: left_out.get(folder) for run, folder in first_seeds.items()},
+        settings=differing_settings(list(first_seeds.values())),
+    )
+
+
+def _seed_folders(folder: Path) -> list[Path]:
+    """Return the folder of each of a run's seeds, and refuse seeds whose settings differ."""
+    seeds = [run.root for run in RunFolder(folder).finished_runs()]
+    differing_keys = differing_settings(seeds).keys() - {"seed"} if len(seeds) > 1 else set()
+    if differing_keys:
+        raise WelError(
+            f"the seeds in {folder} differ in {listing(sorted(differing_keys))}. Run its"
+            " `wel run --seeds` command again, which gives all the same settings."
+        )
+    return seeds
 
 
 def _titles(folders: Sequence[Path], given: Sequence[str] | None) -> dict[str, str]:
-    """What the saved tables call each folder: the given name, or its own if that is enough."""
-    if given and not len(given) == len(set(given)) == len(folders):
-        raise WelError(f"there are {len(folders)} runs. Give each a --name of its own, or none.")
-    paths, short = [*map(str, folders)], [folder.resolve().name for folder in folders]
-    return dict(zip(paths, given or (short if len(set(short)) == len(short) else paths)))
+    """Return what to call each folder: its `--name`, or its own name if unique, or its path."""
+    paths = [str(folder) for folder in folders]
+    if given:
+        if len(given) != len(folders) or len(set(given)) < len(given):
+            raise WelError(
+                f"there are {len(folders)} runs. Give each a --name of its own, or none."
+            )
+        return dict(zip(paths, given))
+    own_names = [folder.resolve().name for folder in folders]
+    are_unique = len(set(own_names)) == len(own_names)
+    return dict(zip(paths, own_names if are_unique else paths))
 
 
-def _save(folder: Path, found: Any, titles: Mapping[str, str], inputs: Sequence[str]) -> None:
-    both = {"scores": scores_table(found, titles), "differences": differences_table(found, titles)}
-    files = files_for(both, "comparison.tex")
-    with held(home := Workdir(folder, tuple(map(Path, inputs)), purpose="a comparison")):
-        home.check(*files)
+def _as_json(findings: _Findings) -> dict[str, object]:
+    """Return what `--json` prints."""
+    seen = {run: sum(counts.values()) if counts else 0 for run, counts in findings.left_out.items()}
+    return {
+        **vars(findings.comparison),
+        "leaks": findings.left_out,
+        "seen": seen,
+        "settings": findings.settings,
+        "verdicts": findings.verdicts,
+    }
+
+
+def _show(findings: _Findings, titles: Mapping[str, str]) -> None:
+    """Print the verdicts, and then the tables, in which the runs have these titles."""
+    comparison = findings.comparison
+    sentences = list(findings.verdicts.values())
+    for run, title in titles.items():
+        sentences += describe_left_out(title, findings.left_out[run])
+    results = {title: comparison.results[run] for run, title in titles.items()}
+    intervals = {title: comparison.intervals[run] for run, title in titles.items()}
+    heading = (
+        f"On {comparison.items:,} items, with 95% intervals. F1 should be high, and the rest low."
+    )
+    settings = [[key, *map(_as_cell, values)] for key, values in findings.settings.items()]
+    common.show(
+        common.paragraph(sentences),
+        intervals_table(results, intervals, "run")._replace(title=heading),
+        scores_table(comparison, titles) if has_seeds(comparison) else None,
+        differences_table(comparison, titles),
+        Table(["setting", *titles.values()], settings, "What differs") if settings else None,
+    )
+
+
+def _save(
+    path: Path, comparison: Comparison, titles: Mapping[str, str], inputs: Sequence[str]
+) -> None:
+    """Write the tables of scores and of differences in a folder, in every format."""
+    tables = {
+        "scores": scores_table(comparison, titles),
+        "differences": differences_table(comparison, titles),
+    }
+    files = files_for(tables, "comparison.tex")
+    folder = Workdir(path, tuple(map(Path, inputs)), purpose="a comparison")
+    with folder.lock():
+        folder.check(*files)
         for name, text in files.items():
-            home.write_text(name, text)
-    log.info("Wrote the tables in %s. pdflatex compiles comparison.tex, which has both.", folder)
+            folder.write_text(name, text)
+    log.info("Wrote the tables in %s. pdflatex compiles comparison.tex, which has both.", path)
 
 
-def _spelled(value: Any) -> str:
+def _as_cell(value: object) -> str:
+    """Return a setting's value for a table. Of a long one, such as a path, the end is kept."""
     if value is None:
         return ""
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return text if len(text) <= 50 else "…" + text[-49:]
-
-
-def _verdict(name: str, first: str, found: Mapping[str, Any]) -> str:
-    """CE decides, as it is what a run is fitted for. Several metrics would find chance wins."""
-    paired, start = found["paired"][name], f"{name} against {first}:"
-    if found["items"] < FEWEST_ITEMS:
-        return f"{start} {UNCLEAR}, as {found['items']} items are too few to tell."
-    verdict = paired["ce"]["verdict"]
-    has_seeds = min(found["seeds"][name], found["seeds"][first]) > 1
-    subject = "this setting" if has_seeds else "this model"
-    words = (
-        f"{start} {UNCLEAR}, by CE."
-        if verdict == UNCLEAR
-        else f"{start} {subject} is {verdict}, by CE."
-    )
-    if others := [m for m, x in paired.items() if x["verdict"] not in (verdict, UNCLEAR)]:
-        clear = (f"its {TITLES[metric]} is {paired[metric]['verdict']}" for metric in others)
-        words += f" Yet {' and '.join(clear)}."
-    if not has_seeds and (others or verdict != UNCLEAR):
-        words += " That may be one seed's luck. To compare settings, train each with --seeds 3."
-    return words
+    return text if len(text) <= _LONGEST_VALUE else "…" + text[1 - _LONGEST_VALUE :]

@@ -1,13 +1,14 @@
-"""`wel search`"""
+"""The command `wel search`."""
 
 import argparse
 import json
 
 from wel_jax.cli import common
-from wel_jax.evaluation.scores import Scores, mixture, rivals, score
+from wel_jax.evaluation.report import Results
+from wel_jax.evaluation.scores import mixture, rivals, score
+from wel_jax.method import search_weights
 from wel_jax.report.tables import scores_table, weights_table
-from wel_jax.runtime import hosts
-from wel_jax.search.solve import search
+from wel_jax.runtime.leader import leader_only
 from wel_jax.search.sweep import sweep_metrics
 from wel_jax.stack import Stack
 
@@ -15,16 +16,21 @@ from wel_jax.stack import Stack
 def main(args: argparse.Namespace) -> None:
     """Search a stack's weights, and print them and their scores."""
     plan = common.start(args, needs_data=False)
-    stack = hosts.on_leader(Stack.load, args.stack)
-    weights, loss = search(stack, plan.loss, plan.terms, plan.search)
-    metrics = sweep_metrics(stack, [name for name, coef in plan.loss.items() if coef], plan.terms)
-    results: dict[str, dict[str, Scores]] = {}
-    for split, held in stack.splits.items():
-        for method, said in {"wel": mixture(held.probs, weights), **rivals(held.probs)}.items():
-            results.setdefault(method, {})[split] = score(said, stack.targets(split), metrics)
+    stack = leader_only(Stack.load)(args.stack)
+    weights, loss = search_weights(stack, plan)
+
+    used_terms = [name for name, coefficient in plan.loss.items() if coefficient]
+    metrics = sweep_metrics(stack, used_terms, plan.terms)
+    results: Results = {}
+    for name, split in stack.splits.items():
+        by_member = split.distributions
+        methods = {"wel": mixture(by_member, weights), **rivals(by_member)}
+        for method, prediction in methods.items():
+            results.setdefault(method, {})[name] = score(prediction, split.targets, metrics)
+
     if args.json:
-        found = {"weights": weights.tolist(), "loss": loss, "results": results}
-        common.show(json.dumps(found, indent=1))
+        output = {"weights": weights.tolist(), "loss": loss, "results": results}
+        common.show(json.dumps(output, indent=1))
     else:
-        shown = weights_table(stack.members, weights)
-        common.show(scores_table(results), shown._replace(note=f"Joint loss on dev: {loss:.6f}"))
+        members = weights_table(stack.members, weights)
+        common.show(scores_table(results), members._replace(note=f"Joint loss on dev: {loss:.6f}"))

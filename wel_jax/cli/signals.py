@@ -12,79 +12,120 @@ from types import FrameType
 from typing import NoReturn
 
 _GRACE_SECONDS = 5
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STDERR_DESCRIPTOR = 2
 
-_said = threading.Lock()
+_stop_message_lock = threading.Lock()
+"""Taken by the first thread that prints the message, and never released."""
 
 received: list[int] = []
 """The signals so far. A library may turn the exception that one raised into any other."""
 
 
+def exit_status(signal_number: int) -> int:
+    """Return the status by which a shell knows that a signal ended a process.
+
+    Args:
+        signal_number: The signal, such as `signal.SIGINT`.
+    """
+    return 128 + signal_number
+
+
 def listen() -> None:
-    """Turn both signals into `KeyboardInterrupt`, and leave anyway if that is not heard."""
+    """Turn Ctrl-C and SIGTERM into `KeyboardInterrupt`, and exit anyway if that has no effect."""
+    # Python writes each signal's number to this socket at once, even if the main thread is busy.
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
-    for number in _SIGNALS:
-        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
-    sys.unraisablehook = _unraisable
-    threading.Thread(target=_watch, args=(reader, writer), daemon=True).start()
+
+    # A process that was started with Ctrl-C ignored, such as a background job, keeps ignoring it.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _handle_signal)
+    signal.signal(signal.SIGTERM, _handle_signal)
+    sys.unraisablehook = _report_unraisable
+    threading.Thread(target=_force_exit_after_signal, args=(reader, writer), daemon=True).start()
 
 
 def finish(status: int) -> NoReturn:
-    """Exit. After a failure on several hosts, skip JAX's wait for those that may be gone."""
-    for number in _SIGNALS:
-        signal.signal(number, lambda *_: os._exit(status))
-    if status and _hosts("joining"):
-        _exit_now(status)
+    """End the process. After a failure on several hosts, skip JAX's wait for the other hosts.
+
+    Args:
+        status: The exit status. A signal that arrives from now on does not change it.
+    """
+    for signal_number in _STOP_SIGNALS:
+        signal.signal(signal_number, lambda *_: os._exit(status))
+    if status != 0 and _hosts_event_is_set("joining"):  # The other hosts may be gone.
+        _exit_without_cleanup(status)
     gc.freeze()  # Spares a last search for garbage, which takes a second.
     sys.exit(status)
 
 
-def _hosts(event: str) -> bool:
-    """Whether an event of `runtime.hosts` is set, without importing JAX to ask."""
-    found = getattr(sys.modules.get("wel_jax.runtime.hosts"), event, None)
-    return found is not None and found.is_set()
+def say_stopped() -> None:
+    """Tell the user that the command was stopped, unless that has been said already."""
+    is_first_call = _stop_message_lock.acquire(blocking=False)
+    if is_first_call:
+        message = b"\nStopped. Finished work is kept, and the same command goes on.\n"
+        os.write(_STDERR_DESCRIPTOR, message)
 
 
-def _exit_now(status: int) -> NoReturn:
-    # Every write is whole or absent, so nothing needs to be undone.
-    if _hosts("serving"):
+def _hosts_event_is_set(event_name: str) -> bool:
+    """Tell whether an event of `runtime.hosts` is set, without importing JAX to ask."""
+    hosts = sys.modules.get("wel_jax.runtime.hosts")
+    event = getattr(hosts, event_name, None)
+    return event is not None and event.is_set()
+
+
+def _exit_without_cleanup(status: int) -> NoReturn:
+    """End the process with no exit handlers. Every write is whole or absent, so none is needed."""
+    if _hosts_event_is_set("serving"):
+        # The other hosts abort if this one ends before they do, so they get time to stop.
         time.sleep(_GRACE_SECONDS + 1)
     os._exit(status)
 
 
-def _leave(number: int) -> NoReturn:
+def _stop_now(signal_number: int) -> NoReturn:
+    """Say that the command was stopped, and end the process with the signal's status."""
     say_stopped()
-    _exit_now(128 + number)
+    _exit_without_cleanup(exit_status(signal_number))
 
 
-def say_stopped() -> None:
-    """Tell the user, once."""
-    if _said.acquire(blocking=False):
-        os.write(2, b"\nStopped. Finished work is kept, and the same command goes on.\n")
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    received.append(number)
+def _handle_signal(signal_number: int, frame: FrameType | None) -> None:
+    """Record a signal, and raise `KeyboardInterrupt` for the first. During an import, exit."""
+    received.append(signal_number)
     # An exception in the middle of importing a compiled library can crash it.
-    if any("importlib._bootstrap" in f.f_code.co_filename for f, _ in traceback.walk_stack(frame)):
-        _leave(number)
+    if _is_importing(frame):
+        _stop_now(signal_number)
     if len(received) == 1:
-        raise KeyboardInterrupt(number)
+        raise KeyboardInterrupt(signal_number)
 
 
-def _watch(reader: socket.socket, writer: socket.socket) -> None:
-    """Python hears no signal while XLA compiles, or waits for another host."""
+def _is_importing(frame: FrameType | None) -> bool:
+    """Tell whether a stack frame, or any of its callers, is part of an import."""
+    for caller, _ in traceback.walk_stack(frame):
+        if "importlib._bootstrap" in caller.f_code.co_filename:
+            return True
+    return False
+
+
+def _force_exit_after_signal(reader: socket.socket, writer: socket.socket) -> None:
+    """Wait for a signal on `reader`, and end the process if it still runs a few seconds later.
+
+    This runs in a thread, because the main thread handles no signal while XLA compiles or waits
+    for another host. `writer` is only kept open here.
+    """
     with reader, writer:
-        while (number := reader.recv(1)[0]) not in _SIGNALS:
-            pass
+        signal_number = reader.recv(1)[0]
+        while signal_number not in _STOP_SIGNALS:
+            signal_number = reader.recv(1)[0]
         time.sleep(_GRACE_SECONDS)
-        _leave(number)
+        _stop_now(signal_number)
 
 
-def _unraisable(event: "sys.UnraisableHookArgs") -> None:
+def _report_unraisable(event: "sys.UnraisableHookArgs") -> None:
+    """Print an exception that Python could not raise, as in a `__del__`, unless it is noise."""
+    if received:
+        return
     # When one read of a damaged checkpoint fails, the others finish after Orbax stopped waiting.
-    if not received and str(event.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(event)
+    if str(event.exc_value) == "Event loop is closed":
+        return
+    sys.__unraisablehook__(event)

@@ -1,9 +1,10 @@
-"""`wel study`"""
+"""The command `wel study`."""
 
 import argparse
 import logging
 
 from wel_jax.cli import common
+from wel_jax.config.groups import PAPERS_COUNT
 from wel_jax.pipeline.experiment import warn_if_slow
 from wel_jax.studies.paper import study
 
@@ -13,13 +14,14 @@ log = logging.getLogger(__name__)
 def main(args: argparse.Namespace) -> None:
     """Write and print the paper's tables."""
     plan = common.start(args)
-    warn_if_slow(plan, (2 * plan.groups[0].members.count + 1) * plan.study.seeds)
+    members_per_view = plan.values["members.count"] or PAPERS_COUNT
+    # Each seed has Random members, TopAnn members, and one on the soft labels.
+    warn_if_slow(plan, (2 * members_per_view + 1) * plan.study.seeds)
+    seeds = range(plan.seed, plan.seed + plan.study.seeds)
+    folder_endings = ["seeds", *(f"seed{seed}" for seed in seeds)]
+    default_runs = [common.default_folder(args, ending) for ending in folder_endings]
     with common.experiment_for(args, plan, "study") as experiment:
-        seeds = range(plan.seed, plan.seed + plan.study.seeds)
-        runs = (common.default_folder(args, x) for x in ("seeds", *(f"seed{s}" for s in seeds)))
-        tables = study(experiment, list(runs))
-    log.info(
-        "Wrote Markdown, CSV and LaTeX in %s. tables.tex has them all.",
-        experiment.home.path / "tables",
-    )
+        tables = study(experiment, default_runs)
+    tables_path = experiment.folder.path / "tables"
+    log.info("Wrote Markdown, CSV and LaTeX in %s. tables.tex has them all.", tables_path)
     common.show(*tables)

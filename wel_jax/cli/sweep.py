@@ -1,8 +1,9 @@
-"""`wel sweep`"""
+"""The command `wel sweep`."""
 
 import argparse
 import logging
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +11,20 @@ import numpy as np
 from wel_jax.cli import common
 from wel_jax.config.plan import Plan, SweepPlan
 from wel_jax.errors import WelError, listing
-from wel_jax.report.tables import TITLES, Table, save_csv, scores_table
-from wel_jax.runtime import hosts
-from wel_jax.runtime.claim import IDENTITY, held, recorded
+from wel_jax.report.tables import Table, save_csv, scores_table, title_of
 from wel_jax.runtime.files import staged
-from wel_jax.runtime.seeds import check_one_run
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.runtime.leader import leader_only
 from wel_jax.search.sweep import Sweep, settings_from, sweep, sweep_metrics
 from wel_jax.stack import Stack
+from wel_jax.storage import names
+from wel_jax.storage.run_folder import RunFolder
+from wel_jax.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
+_TABLE = "sweep.csv"
 _PLOTS = ("sweep-tradeoff.png", "sweep-weights.png")
+_SETTINGS_SHOWN = 5
 
 
 def main(args: argparse.Namespace) -> None:
@@ -29,74 +32,106 @@ def main(args: argparse.Namespace) -> None:
     plan = common.start(args, needs_data=args.stack is None)
     section = plan.sweep
     settings = settings_from(section.grid, plan.loss, section.sample, plan.seed)
-    path, folder = hosts.on_leader(_places, args, plan)
-    stack = hosts.on_leader(Stack.load, path)
-    if section.select not in (metrics := sweep_metrics(stack, settings.names, plan.terms)):
+    stack_path, results_path = _stack_and_folder(args, plan)
+    stack = leader_only(Stack.load)(stack_path)
+    metrics = sweep_metrics(stack, settings.names, plan.terms)
+    if section.select not in metrics:
         raise WelError(f'sweep.select is "{section.select}". Choose from {listing(metrics)}.')
-    with held(home := Workdir(folder, (path,))):
-        hosts.on_leader(home.check, "sweep.csv", *_PLOTS * section.plots)
+
+    folder = RunFolder(results_path, (stack_path,))
+    with folder.lock():
+        folder.check(_TABLE, *(_PLOTS if section.plots else ()))
         result = sweep(stack, settings, plan.terms, plan.search, section.sizes, section.subsets)
-        order = result.ranked(section.select)
-        hosts.on_leader(_save, result, order, section, home)
-    log.info("Wrote sweep.csv%s in %s.", " and two plots" * section.plots, folder)
+        best_first = result.ranked(section.select)
+        _save(result, best_first, section, folder)
+    log.info("Wrote %s%s in %s.", _TABLE, " and two plots" if section.plots else "", results_path)
 
-    best, select = order[0], TITLES.get(section.select, section.select)
-    shown = {k: c for k, c in result.columns().items() if not k.startswith(("w_", "test_"))}
-    styles = ["g" if key.startswith(("coef", "size", "members")) else ".4f" for key in shown]
-    rows = [[format(c[i], style) for c, style in zip(shown.values(), styles)] for i in order[:5]]
-    scores = {split: {m: v[best] for m, v in s.items()} for split, s in result.scores.items()}
-    coefs = [f"--config.loss.{n}={shown[f'coef_{n}'][best]:.12g}" for n in settings.names]
-    weights = ",".join(f"{w:.8g}" for w in result.weights[best] if result.sizes is None)
-    command = hosts.on_leader(_command, args, path, [*coefs, f"--config.search.weights={weights}"])
-    apply = "To apply it" if result.sizes is None else "To apply its coefficients to all members"
-    table = Table(list(shown), rows, f"The best of {len(order):,} settings, by dev {select}")
-    common.show(table, scores_table({"best": scores}), f"{apply}:\n{shlex.join(command)}")
+    best = best_first[0]
+    command = _command_to_apply(args, stack_path, _flags_of(result, best))
+    lead_in = "To apply its coefficients to all members" if section.sizes else "To apply it"
+    common.show(
+        _best_settings_table(result, best_first, section.select),
+        scores_table({"best": result.scores_of(best)}),
+        f"{lead_in}:\n{shlex.join(command)}",
+    )
 
 
-def _places(args: argparse.Namespace, plan: Plan) -> tuple[Path, Path]:
-    """The stack, and the folder for the results."""
+def _best_settings_table(result: Sweep, best_first: np.ndarray, metric: str) -> Table:
+    """Return the first few rows of a sweep in this order, without their weights and test scores."""
+    columns = {}
+    for name, values in result.columns().items():
+        if not name.startswith(("w_", "test_")):
+            style = "g" if name.startswith(("coef", "size", "members")) else ".4f"
+            columns[name] = [format(value, style) for value in values[best_first[:_SETTINGS_SHOWN]]]
+    title = f"The best of {len(best_first):,} settings, by dev {title_of(metric)}"
+    return Table(list(columns), list(zip(*columns.values())), title)
+
+
+def _flags_of(result: Sweep, row: int) -> list[str]:
+    """Return the flags for a row's coefficients and weights. A mean over subsets has no weights."""
+    coefficients = zip(result.settings.names, result.settings.coefs[row])
+    flags = [f"--config.loss.{name}={coefficient:.12g}" for name, coefficient in coefficients]
+    weights = result.weights[row] if result.sizes is None else ()
+    listed_weights = ",".join(f"{weight:.8g}" for weight in weights)
+    return [*flags, f"--config.search.weights={listed_weights}"]
+
+
+@leader_only
+def _stack_and_folder(args: argparse.Namespace, plan: Plan) -> tuple[Path, Path]:
+    """Return the stack to sweep, and the folder for the results, which is its run's by default."""
     if args.stack is None:
-        folder = common.folder_for(args, plan)
-        check_one_run(folder, f"Name one's stack, as in {folder / 'seed0/stack.npz'}")
-        if not (folder / "stack.npz").exists():
-            command = shlex.join(["wel", "run", *common.repeatable(args), "--workdir", str(folder)])
-            raise WelError(f"{folder} has no stack.npz to sweep. Make it first: {command}")
-        return folder / "stack.npz", folder
-    if args.stack.with_name(IDENTITY).exists():
+        run = RunFolder(common.folder_for(args, plan))
+        run.check_one_run(f"Name one's stack, as in {run.of_seed(0).root / names.STACK}")
+        if not run.has(names.STACK):
+            command = ["wel", "run", *common.repeatable(args), "--workdir", str(run.root)]
+            raise WelError(
+                f"{run.root} has no {names.STACK} to sweep. Make it first: {shlex.join(command)}"
+            )
+        return run.root / names.STACK, run.root
+    if RunFolder(args.stack.parent).has(names.RECORD):
         return args.stack, args.workdir or args.stack.parent
     return args.stack, common.folder_for(args, plan, f"{args.stack.stem}-sweep")
 
 
-def _command(args: argparse.Namespace, stack: Path, coefs: list[str]) -> list[str]:
-    """`wel run` with the flags that made the stack's run, or `wel search` for any other stack."""
-    flags = _overlaid(common.repeatable(args), coefs)
-    in_run = stack.with_name(IDENTITY).exists()
-    if not (made_with := in_run and recorded(stack.parent).get("arguments")):
-        return ["wel", "search", str(stack), *(x for x in flags if x.startswith("--config"))]
+def _command_to_apply(args: argparse.Namespace, stack: Path, setting: Sequence[str]) -> list[str]:
+    """Return the command that applies the flags of a setting.
+
+    That is `wel run` with the flags that made the stack's run, or `wel search` for another stack.
+    """
+    flags = _merged_flags(common.repeatable(args), setting)
+    record = RunFolder(stack.parent).record()
+    if not (record and record.arguments):
+        config_flags = [flag for flag in flags if flag.startswith("--config")]
+        return ["wel", "search", str(stack), *config_flags]
     # The sweep scored plain mixtures.
-    plain = ["--config.readout.method=search", "--config.readout.calibrate=False"]
-    return ["wel", "run", *_overlaid(made_with, flags, plain), f"--workdir={stack.parent}"]
+    plain_mixture = ["--config.readout.method=search", "--config.readout.calibrate=False"]
+    run_flags = _merged_flags(record.arguments, flags, plain_mixture)
+    return ["wel", "run", *run_flags, f"--workdir={stack.parent}"]
 
 
-def _overlaid(*commands: list[str]) -> list[str]:
-    """Lists of `--flag=value` as one, where a later list's flag replaces an earlier one's."""
+def _merged_flags(*lists: Sequence[str]) -> list[str]:
+    """Join lists of `--flag=value`, in which a later list's flag replaces an earlier one's."""
     merged: list[str] = []
-    for words in commands:
-        flags = {word.partition("=")[0] for word in words}
-        merged = [word for word in merged if word.partition("=")[0] not in flags] + words
+    for flags in lists:
+        replaced = {flag.partition("=")[0] for flag in flags}
+        merged = [flag for flag in merged if flag.partition("=")[0] not in replaced]
+        merged += flags
     return merged
 
 
-def _save(result: Sweep, order: np.ndarray, section: SweepPlan, workdir: Workdir) -> None:
+@leader_only
+def _save(result: Sweep, best_first: np.ndarray, section: SweepPlan, folder: Workdir) -> None:
+    """Write a sweep's table and, unless the plan turns them off, its plots."""
     columns = result.columns()
     rows = (row.tolist() for row in np.column_stack(list(columns.values())))
-    save_csv(workdir, "sweep.csv", list(columns), rows)
-    if section.plots:
-        from wel_jax.report import figures
+    save_csv(folder, _TABLE, list(columns), rows)
+    if not section.plots:
+        return
+    from wel_jax.report import figures
 
-        dev, select = result.scores["dev"], TITLES.get(section.select, section.select)
-        trade_off = figures.trade_off(dev["f1"], dev["ce"], dev["md"], order[0])
-        weights = figures.weights_map(result.weights, order, select)
-        for name, figure in zip(_PLOTS, [trade_off, weights]):
-            with workdir.writing(name) as path, staged(path) as scratch:
-                figure.savefig(scratch, format="png", dpi=110)
+    dev = result.scores["dev"]
+    trade_off = figures.trade_off(dev["f1"], dev["ce"], dev["md"], best_first[0])
+    weights_map = figures.weights_map(result.weights, best_first, title_of(section.select))
+    for name, figure in zip(_PLOTS, [trade_off, weights_map]):
+        with folder.writing(name) as path, staged(path) as scratch:
+            figure.savefig(scratch, format="png", dpi=110)

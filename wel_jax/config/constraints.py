@@ -27,60 +27,108 @@ NonNegative = Annotated[float, Constraint(lambda x: x >= 0, "a number from 0 up"
 Share = Annotated[float, Constraint(lambda x: 0 <= x < 1, "from 0 to below 1")]
 Rate = Annotated[float, Constraint(lambda x: 0 <= x <= 1, "from 0 to 1")]
 Function = Callable[..., Any]
+Auto = Literal["auto"]
+"""In place of a number, the one that suits the encoder: see `members/recipes.py`."""
 
 
-def build(section: type[T], values: Mapping[str, Any], prefix: str = "", **given: Any) -> T:
-    """Make a dataclass from dotted keys, checking each against its field's type.
+def build(section: type[T], values: Mapping[str, Any], prefix: str = "", /, **given: Any) -> T:
+    """Make a dataclass from dotted keys, and check each value against its field's type.
 
     Args:
         section: The dataclass. A field that is a dataclass is a subsection, and one that is a
             dict is a subsection whose keys the user names.
         values: The whole config, by dotted key.
         prefix: What the section's keys start with.
-        given: Fields that do not come from keys.
+        given: The fields that do not come from keys.
     """
-    fields = [field for field in dataclasses.fields(section) if field.name not in given]  # type: ignore[arg-type]
-    return section(**{f.name: _field(f.type, values, prefix + f.name) for f in fields}, **given)
+    arguments = dict(given)
+    for field in dataclasses.fields(section):  # type: ignore[arg-type]
+        if field.name not in given:
+            arguments[field.name] = _build_field(field.type, values, prefix + field.name)
+    return section(**arguments)
 
 
-def _field(kind: Any, values: Mapping[str, Any], key: str) -> Any:
-    if dataclasses.is_dataclass(kind):
-        return build(kind, values, f"{key}.")  # type: ignore[arg-type]
-    if get_origin(kind) is dict:
-        own = {k.removeprefix(f"{key}."): v for k, v in values.items() if k.startswith(f"{key}.")}
-        return {name: _checked(get_args(kind)[1], own[name], f"{key}.{name}") for name in own}
-    return _checked(kind, values[key], key)
+def _build_field(field_type: Any, values: Mapping[str, Any], key: str) -> Any:
+    """Return one field's value, which is a key's own or a whole subsection."""
+    prefix = f"{key}."
+    if dataclasses.is_dataclass(field_type):
+        return build(field_type, values, prefix)  # type: ignore[arg-type]
+    if get_origin(field_type) is dict:
+        _, entry_type = get_args(field_type)
+        keys = [name for name in values if name.startswith(prefix)]
+        return {name.removeprefix(prefix): check(entry_type, values[name], name) for name in keys}
+    return check(field_type, values[key], key)
 
 
-def _checked(kind: Any, value: Any, key: str) -> Any:
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin is tuple:
-        several = value if isinstance(value, tuple | list | range) else [value]
-        return tuple(_checked(parts[0], one, key) for one in several)
-    if origin is Union and parts[1] == Literal["auto"]:
-        return value if value == "auto" else _checked(parts[0], value, key)
-    if origin is Union:  # The name of a built-in part, or the user's own function.
-        if not (isinstance(value, str) or callable(value)):
-            lead = "a function that gives it, as in `lambda hyper: optax.lion(1e-5)`"
-            raise WelError(
-                f"{key} is a {type(value).__name__}. Set it to a name, or to"
-                f" {lead if hasattr(value, 'update') else 'a function'}. See docs/parts.md."
-            )
-        return _checked(parts[callable(value)], value, key)
-    if origin is Literal and value not in parts:
-        choices = [part for part in parts if part]
-        hint = closest(str(value), choices)
-        raise WelError(f'{key} is "{value}". Choose from {listing(choices)}.{hint}')
-    if origin is Annotated:
-        number, constraint = parts
-        is_number = isinstance(value, int | float) and math.isfinite(value)
-        if not (is_number and constraint.holds(value)):
-            raise WelError(f"{key} must be {constraint.wanted}, not {value}.")
-        return number(value)
-    if origin is Callable:
-        if not callable(value):
-            raise WelError(f"{key} must be a function. See docs/parts.md.")
-        # JAX remembers a function with the constants that it had, so a user's is wrapped anew.
-        ours = (getattr(value, "__module__", "") or "").startswith("optax.")
-        return value if ours else functools.partial(value)
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def check(field_type: Any, value: Any, key: str) -> Any:
+    """Return a value in the form that its type asks for, or refuse it.
+
+    Args:
+        field_type: A plain type, or a tuple, a `Literal`, a number with a `Constraint` or a union.
+        value: What the config has.
+        key: Its dotted key, for the message.
+
+    >>> check(tuple[Count, ...], [1.0, 2], "sweep.sizes")
+    (1, 2)
+    """
+    form, parts = get_origin(field_type), get_args(field_type)
+    if form is tuple:
+        entries = value if isinstance(value, tuple | list | range) else [value]
+        return tuple(check(parts[0], entry, key) for entry in entries)
+    if form is Union and parts[1] == Auto:
+        return value if value == "auto" else check(parts[0], value, key)
+    if form is Union:
+        return _check_part(parts[0], value, key)
+    if form is Literal:
+        return _check_choice(parts, value, key)
+    if form is Annotated:
+        number_type, constraint = parts
+        return number_type(_check_number(constraint, value, key))
+    if form is Callable:
+        return _check_function(value, key)
+    if field_type is str and isinstance(value, os.PathLike | int | float):
+        return str(value)
+    return value
+
+
+def _check_part(names: Any, value: Any, key: str) -> Any:
+    """Check a key that takes one of the built-in parts' names, or a user's function."""
+    if callable(value):
+        return _check_function(value, key)
+    if isinstance(value, str):
+        return check(names, value, key)
+    wanted = "a function"
+    if hasattr(value, "update"):  # It is an optax transformation itself.
+        wanted = "a function that gives it, as in `lambda hyper: optax.lion(1e-5)`"
+    raise WelError(
+        f"{key} is a {type(value).__name__}. Set it to a name, or to {wanted}. See docs/parts.md."
+    )
+
+
+def _check_choice(choices: tuple[str, ...], value: Any, key: str) -> str:
+    """Check that a value is one of the choices. An empty one stands for no choice."""
+    if value not in choices:
+        shown = [choice for choice in choices if choice]
+        hint = closest(str(value), shown)
+        raise WelError(f'{key} is "{value}". Choose from {listing(shown)}.{hint}')
+    return value
+
+
+def _check_number(constraint: Constraint, value: Any, key: str) -> float:
+    """Check that a value is a finite number that meets its constraint."""
+    is_number = isinstance(value, int | float) and math.isfinite(value)
+    if not (is_number and constraint.holds(value)):
+        raise WelError(f"{key} must be {constraint.wanted}, not {value}.")
+    return value
+
+
+def _check_function(value: Any, key: str) -> Function:
+    """Check that a value is a function, and wrap a user's own.
+
+    JAX remembers a function with the constants that it had then. A new wrapper makes it trace the
+    function again, so a changed constant takes effect.
+    """
+    if not callable(value):
+        raise WelError(f"{key} must be a function. See docs/parts.md.")
+    module = getattr(value, "__module__", "") or ""
+    return value if module.startswith(("optax.", "wel_jax.")) else functools.partial(value)

@@ -1,11 +1,11 @@
-"""The groups of members in a plan: each one's sections, and which groups a config's keys make."""
+"""The specification of each group of members, and how a config's values make them."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, NamedTuple
 
 from wel_jax.config.constraints import (
+    Auto,
     Constraint,
     Count,
     Function,
@@ -15,16 +15,29 @@ from wel_jax.config.constraints import (
     Share,
     build,
 )
-from wel_jax.config.keys import GROUP_SECTIONS, Keys
+from wel_jax.config.values import GROUP_SECTIONS, Values, changed_keys
 from wel_jax.errors import WelError
 
 MAIN, LINEAR = "encoder", "linear"
 """The names of the config's own group of members, and of the linear one."""
-MEMBERS = 10
-"""How many members a `members.count` of 0 stands for, unless the trunk is left alone."""
+TRUNK = "trunk"
+"""The name of an encoder that learns the soft labels, alone or under members who share it."""
+PAPERS_COUNT = 10
+"""How many members the paper has."""
 
-Auto = Literal["auto"]
-"""A number that follows the encoder. `members/recipes.py` fills it in."""
+TOP_LAYER_KEYS = (
+    "members.layers",
+    "members.epochs",
+    "members.learning_rate",
+    "members.weight_decay",
+)
+_HEAD_KEYS = ("members.kind", "members.folds", "train.item_weights")
+_KEYS_OF_KIND = {
+    "linear": _HEAD_KEYS,
+    "frozen": (*_HEAD_KEYS, "text.", "encoder.name", "train.precision"),
+}
+"""The keys, or whole sections, that the kinds use which fit only a head."""
+
 Precision = Literal["auto", "float32", "bfloat16"]
 ViewPart = Literal["random", "topann", "soft"] | Function
 
@@ -48,23 +61,8 @@ class EncoderPlan:
 
 
 @dataclass(frozen=True)
-class MembersPlan:
-    """How many members there are, and how they differ. The last four are for a shared trunk."""
-
-    kind: str
-    count: Index
-    view: ViewPart
-    folds: Annotated[int, Constraint(lambda x: x == 0 or x >= 2, "0, or from 2 up")]
-    trunk: Literal["independent", "shared"]
-    layers: Count
-    epochs: Count
-    learning_rate: Positive | Auto
-    weight_decay: NonNegative
-
-
-@dataclass(frozen=True)
 class TrainPlan:
-    """Fine-tuning."""
+    """How an encoder, or its top layers, is fine-tuned."""
 
     epochs: Count
     batch_size: Count
@@ -84,101 +82,145 @@ class TrainPlan:
 
 
 @dataclass(frozen=True)
+class _MembersSection:
+    """The config's `members` keys, before they are made into a specification."""
+
+    kind: str
+    count: Index
+    view: ViewPart
+    folds: Annotated[int, Constraint(lambda x: x == 0 or x >= 2, "0, or from 2 up")]
+    trunk: Literal["independent", "shared"]
+    layers: Count
+    epochs: Count
+    learning_rate: Positive | Auto
+    weight_decay: NonNegative
+
+
+class ViewPlan(NamedTuple):
+    """Some members that have the same kind of view of the labels."""
+
+    view: ViewPart
+    members: int
+    name: str = ""
+    """What a lone member is called. Otherwise they are numbered after the view."""
+
+
+class TrunkPlan(NamedTuple):
+    """A first stage: one encoder on the soft labels, of which each member retrains the top."""
+
+    train: TrainPlan
+    top_layers: int
+
+
+@dataclass(frozen=True)
 class GroupPlan:
-    """A group: members of one kind, with the same input and training."""
+    """The specification of a group: members of one model, with the same input and training."""
 
     name: str
     seed: int
-    views: tuple[tuple[ViewPart, int], ...]
-    """Each view, and how many members have it. With none, the trunk is the one member."""
-    chosen: frozenset[str]
-    """The keys of its sections that the user gave other values than their defaults."""
+    kind: str
+    """Its trainer's file in `members/kinds`."""
     text: TextPlan
     encoder: EncoderPlan
-    members: MembersPlan
+    views: tuple[ViewPlan, ...]
+    """The labels that its members learn from. A kind that fits one head has none."""
+    folds: int
+    """With 2 or more, each member is trained so many times on train and dev, less one fold."""
     train: TrainPlan
+    """How the members are trained."""
+    trunk: TrunkPlan | None
+    """Without one, fine-tuned members train all of their parameters."""
+    values: Values = field(compare=False)
+    """The keys that it uses, with its own values."""
+
+    @property
+    def prefix(self) -> str:
+        """What stands before its keys in a config."""
+        return "" if self.name == MAIN else f"groups.{self.name}."
+
+    @property
+    def splits_to_learn(self) -> tuple[str, ...]:
+        """The splits that it trains on. With folds, dev is one of them."""
+        return ("train", "dev") if self.folds else ("train",)
+
+    @property
+    def most_members(self) -> int:
+        """How many members it has, if the data has enough annotators for every view."""
+        members = sum(view.members for view in self.views)
+        return members * max(self.folds, 1) or 1
+
+    @property
+    def changed_keys(self) -> list[str]:
+        """The keys that it uses whose values are not those of `configs/base.py`."""
+        return changed_keys(self.values, GROUP_SECTIONS)
 
 
-def line_up(keys: Keys, weights: Sequence[float]) -> tuple[GroupPlan, ...]:
-    """The groups. A shipped config's choice of them gives way to the user's keys.
-
-    A group that it leaves out comes back if a key of that group is set. Its folds go if there is
-    a shared trunk, and they and its frozen group if `search.weights` has none for them.
-    """
-    values, chosen = dict(keys.values), keys.given.union(keys.differing())
-    for name in {key.split(".")[1] for key in chosen if key.startswith("groups.")}:
-        if (count := f"groups.{name}.members.count") not in chosen and values.get(count) == 0:
-            del values[count]
-    unfolded = values | ({} if "members.folds" in chosen else {"members.folds": 0})
-    shared = any(key.endswith("members.trunk") and values[key] == "shared" for key in values)
-    line_ups = [unfolded if shared else values, unfolded]
-    if not any(key.startswith("groups.frozen.") for key in chosen):
-        line_ups.append(unfolded | {"groups.frozen.members.count": 0})
-    found = [_groups(keys, own, weights) for own in line_ups[: None if weights else 1]]
-    return next((x for x in found if most_members(x) == len(weights)), found[0])
+def make_groups(values: Values) -> tuple[GroupPlan, ...]:
+    """Return the groups of a config: the main one, then the named ones, and the linear one last."""
+    seed = values["seed"]
+    groups = [_make_group(MAIN, seed, group_values(values, MAIN), "")]
+    for name in group_names(values):
+        if values.get(f"groups.{name}.members.count") != 0:
+            groups.append(_make_group(name, seed, group_values(values, name), f"groups.{name}."))
+    if values["linear"]:
+        linear_values = {**group_values(values, MAIN), "members.kind": LINEAR}
+        groups.append(_make_group(LINEAR, seed, linear_values, ""))
+    return tuple(groups)
 
 
-def most_members(groups: Sequence[GroupPlan]) -> int:
-    """How many members these groups have, if the data has enough annotators for every view."""
-    each = (
-        sum(n for _, n in x.views) * (x.members.folds or 1) * (x.members.kind == "encoder")
-        for x in groups
-    )
-    return sum(count or 1 for count in each)
-
-
-def _groups(
-    keys: Keys, values: Mapping[str, Any], weights: Sequence[float]
-) -> tuple[GroupPlan, ...]:
-    """Each group has the main one's sections, with its own changes."""
-    differing = keys.differing()
-    main = {key: value for key, value in values.items() if key.startswith(GROUP_SECTIONS)}
-    kinds = {value for key, value in values.items() if key.endswith("members.kind")}
-
-    def group(name: str, prefix: str, changes: Mapping[str, Any]) -> GroupPlan:
-        own = {prefix + key: value for key, value in main.items()} | dict(changes)
-        chosen = frozenset(
-            k for k in main if (prefix + k if prefix + k in values else k) in differing
-        )
-        given = {"name": name, "seed": values["seed"], "views": (), "chosen": chosen}
-        plan = build(GroupPlan, own, prefix, **given)
-        members = replace(plan.members, count=plan.members.count or MEMBERS)
-        # Someone who sets a key of the members, or gives them weights, means to have some.
-        asked = len(weights) >= MEMBERS or any(
-            own[prefix + key] != keys.defaults[key] or keys.given & {key, prefix + key}
-            for key in main
-            if key.startswith("members.") and key not in ("members.count", "members.folds")
-        )
-        alone = not (plan.members.count or asked) and members.trunk == "shared"
-        if members.kind == "frozen":
-            # The main group's keys are also those of any group that fine-tunes.
-            inherited = not prefix and "encoder" in kinds
-            changed = {x: own[prefix + x] for x in main if prefix + x in differing}
-            _check_frozen(prefix, {} if inherited else changed)
-        elif members.folds and members.kind == "encoder" and members.trunk == "shared":
-            if not alone:
-                raise WelError(
-                    f"{prefix}members.folds needs whole encoders, and these members share a trunk."
-                    f" Pass --config.{prefix}members.trunk=independent, or leave out the folds."
-                )
-            members, alone = replace(members, count=1, view="soft", trunk="independent"), False
-        return replace(plan, members=members, views=((members.view, members.count),) * (not alone))
-
-    groups = [group(MAIN, "", {})]
-    for name in sorted({key.split(".")[1] for key in values if key.startswith("groups.")}):
+def group_names(values: Values) -> list[str]:
+    """Return the names under `config.groups`, and refuse any that cannot name a folder."""
+    names = sorted({key.split(".")[1] for key in values if key.startswith("groups.")})
+    for name in names:
         if name in (MAIN, LINEAR) or not re.fullmatch("[a-z][a-z0-9_]*", name):
             raise WelError(
                 f'"{name}" cannot name a group. Use lower-case letters, digits and _, and neither'
                 f' "{MAIN}" nor "{LINEAR}".'
             )
-        if values.get(f"groups.{name}.members.count") != 0:
-            groups.append(group(name, f"groups.{name}.", values))
-    return (*groups, *[group(LINEAR, "", {"members.kind": LINEAR})] * bool(values["linear"]))
+    return names
 
 
-def _check_frozen(prefix: str, changed: Mapping[str, Any]) -> None:
-    used: tuple[str, ...] = ("text.", "encoder.name", "members.kind", "members.folds")
-    used += ("train.item_weights", "train.precision")
-    for key, value in changed.items():
-        if not key.startswith(used) and (key, value) != ("members.count", 1):
-            raise WelError(f"{prefix}{key} is for fine-tuning, not a frozen encoder. Leave it out.")
+def group_values(values: Values, name: str) -> Values:
+    """Return a group's four sections: those of the config, with the group's own changes."""
+    keys = [key for key in values if key.startswith(GROUP_SECTIONS)]
+    return {key: values.get(f"groups.{name}.{key}", values[key]) for key in keys}
+
+
+def _make_group(name: str, seed: int, values: Values, prefix: str) -> GroupPlan:
+    """Return a group's specification from its sections. A message puts `prefix` before a key."""
+    named_values = {prefix + key: value for key, value in values.items()}
+    members = build(_MembersSection, named_values, f"{prefix}members.")
+    train = build(TrainPlan, named_values, f"{prefix}train.")
+    used = {key: value for key, value in values.items() if _is_used(key, members)}
+    views: tuple[ViewPlan, ...] = (ViewPlan(members.view, members.count),)
+    trunk = None
+    if members.kind != "encoder":
+        views = ()
+    elif not members.count and members.folds:
+        views = (ViewPlan("soft", 1),)
+        used |= {"members.view": "soft", "members.trunk": "independent"}
+    elif not members.count:
+        views = (ViewPlan("soft", 1, TRUNK),)
+    elif members.trunk == "shared":
+        trunk = TrunkPlan(train, members.layers)
+        train = replace(
+            train,
+            epochs=members.epochs,
+            learning_rate=members.learning_rate,
+            weight_decay=members.weight_decay,
+        )
+    text = build(TextPlan, named_values, f"{prefix}text.")
+    encoder = build(EncoderPlan, named_values, f"{prefix}encoder.")
+    return GroupPlan(
+        name, seed, members.kind, text, encoder, views, members.folds, train, trunk, used
+    )
+
+
+def _is_used(key: str, members: _MembersSection) -> bool:
+    """Return whether a key of a group's sections has any effect on members such as these."""
+    if members.kind in _KEYS_OF_KIND:
+        is_its_one_member = key == "members.count" and members.count <= 1
+        return is_its_one_member or key.startswith(_KEYS_OF_KIND[members.kind])
+    if key in TOP_LAYER_KEYS:
+        return members.count > 0 and members.trunk == "shared"
+    return key != "members.view" or members.count > 0

@@ -6,41 +6,31 @@ import inspect
 import re
 import runpy
 import traceback
-import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
-from wel_jax.config.keys import GROUP_SECTIONS, Keys, as_json, flatten
 from wel_jax.config.plan import Plan
+from wel_jax.config.values import GROUP_SECTIONS, SHIPPED, Values, base_values, flatten
 from wel_jax.errors import WelError, closest, first_line, listing
 
 Config: TypeAlias = str | Path | ConfigDict
 
-_PACKAGE = Path(__file__).parent.parent
-# A wheel carries the configs inside the package. A checkout has them beside it.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-# In a dataset's config whose checksum differs, the values are a user's and not defaults.
-CHECKSUMS = {
-    "armis": "6709178c",
-    "convabuse": "1ed0bad8",
-    "csc": "dd9d4721",
-    "demo": "35c12186",
-    "hsbrexit": "629d3647",
-    "mdagreement": "21ceb5c2",
-    "mp": "64e76677",
-    "paraphrase": "8df169a5",
-    "varierrnli": "d07840b7",
-}
-
-_NUMBER_OR_AUTO = ("train.learning_rate", "members.learning_rate", "train.dropout")
 _OPEN_SECTIONS = ("loss.", "terms.", "sweep.grid.", "baselines.vectors.")
+"""Sections to which a user may add keys."""
+_NUMBER_OR_AUTO = ("train.learning_rate", "members.learning_rate", "train.dropout")
+_TRUTH_WORDS = {"true": True, "1": True, "false": False, "0": False}
+_TYPE_NAMES = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
 
 
 def split_spec(spec: str) -> tuple[str, str]:
-    """`configs/hsbrexit.py:fast` as its source and its variant."""
+    """Split what `--config` takes into the config's source and its variant.
+
+    >>> split_spec("configs/hsbrexit.py:fast"), split_spec("demo")
+    (('configs/hsbrexit.py', 'fast'), ('demo', ''))
+    """
     match = re.fullmatch(r"(.+):([\w-]*)", spec)
     return (match[1], match[2]) if match else (spec, "")
 
@@ -59,68 +49,61 @@ def load_config(
     (2, 'shared')
     """
     source, variant = split_spec(str(spec))
-    config = _execute(path := _find(source), variant)
-    unedited = path.stem in CHECKSUMS and CHECKSUMS[path.stem] == checksum(path)
-    if unedited or path.samefile(SHIPPED / "base.py"):
-        config.origin, config.overridden = f"{path.stem}:{variant}".rstrip(":"), ()
-    _add_own_terms(config)
-    for key, value in (overrides or {}).items():
-        _override(config, key, value)
-    if source != "base" or overrides:
-        _plan(config, source)
+    config = _execute(_find(source), variant)
+    _apply_overrides(config, overrides or {})
+    _make_plan(config, source)  # It refuses an unknown key or an impossible value at once.
     return config
 
 
 def load_plan(config: Config = "base", overrides: Mapping[str, Any] | None = None) -> Plan:
-    """The plan of a config, or of one that `load_config` can load, with these overrides."""
-    if not isinstance(config, ConfigDict):
-        config, overrides = load_config(config, overrides), {}
-    _add_own_terms(config := copy.deepcopy(config))
-    for key, value in (overrides or {}).items():
-        _override(config, key, value)
-    return _plan(config, "the config")
+    """Return the plan of a config.
+
+    Args:
+        config: What `load_config` takes, or what it gave. That is left unchanged.
+        overrides: Values by dotted key.
+    """
+    if isinstance(config, ConfigDict):
+        config = copy.deepcopy(config)
+        _apply_overrides(config, overrides or {})
+    else:
+        config = load_config(config, overrides)
+    return _make_plan(config, "the config")
 
 
-def checksum(path: Path) -> str:
-    """A config file's entry in `CHECKSUMS`."""
-    return f"{zlib.crc32(path.read_text('latin-1').encode()):08x}"
+def _make_plan(config: ConfigDict, source: str) -> Plan:
+    """Return a config's plan, after checking that it has every key and no unknown one."""
+    values = flatten(config)
+    known = _with_group_keys(base_values(), config.groups)
+    for key in values:
+        if key not in known and not key.startswith(_OPEN_SECTIONS):
+            raise WelError(f"{source}: {_unknown_key(key, known)}")
+    for key in base_values():
+        if key not in values and not key.startswith(_OPEN_SECTIONS):
+            raise WelError(f'{source} lacks the key "{key}". Start it from load_config("base").')
+    for name, changes in config.groups.items():
+        if not flatten(changes):  # A group with no changes must still show among the keys.
+            values[f"groups.{name}.members.kind"] = values["members.kind"]
+    return Plan.of(values)
 
 
-def _plan(config: ConfigDict, source: str) -> Plan:
-    base, values = load_config(), dict(flatten(config))
-    known = _known_keys(base, config.groups)
-    if unknown := [k for k in values if k not in known and not k.startswith(_OPEN_SECTIONS)]:
-        raise WelError(f"{source}: {_unknown_key(unknown[0], known)}")
-    # A config that a program stored under an earlier release lacks the later keys.
-    values = {k: v for k, v in flatten(base) if not k.startswith(_OPEN_SECTIONS)} | values
-    for name in [name for name, changes in config.groups.items() if not changes]:
-        values[f"groups.{name}.members.kind"] = config.members.get("kind", "encoder")
-    origin, overridden = values.pop("origin"), values.pop("overridden")
-    name, variant = split_spec(origin)
-    defaults = {k: as_json(v) for k, v in flatten(_execute(_find(name), variant)) if k in values}
-    return Plan.of(Keys(dict(sorted(values.items())), origin, defaults, frozenset(overridden)))
+def _with_group_keys(values: Values, groups: Iterable[str]) -> dict[str, Any]:
+    """Return the values, and for each of these groups the keys that it may change."""
+    known = dict(values)
+    for name in groups:
+        for key, value in values.items():
+            if key.startswith(GROUP_SECTIONS):
+                known[f"groups.{name}.{key}"] = value
+    return known
 
 
-def _known_keys(config: ConfigDict, groups: Iterable[str]) -> dict[str, Any]:
-    known = dict(flatten(config))
-    inherited = {key: value for key, value in known.items() if key.startswith(GROUP_SECTIONS)}
-    return known | {f"groups.{name}.{k}": v for name in groups for k, v in inherited.items()}
-
-
-def _unknown_key(key: str, known: Mapping[str, Any]) -> str:
+def _unknown_key(key: str, known: Iterable[str]) -> str:
+    """Say that there is no such key, and which one may be meant."""
     hint = closest(key, known, "--config.") or " configs/base.py lists them all."
     return f'the config has no key "{key}".{hint}'
 
 
-def _add_own_terms(config: ConfigDict) -> None:
-    """Give each of the user's losses a coefficient, as a float so that any can override it."""
-    with config.ignore_type():
-        for name in config.terms:
-            coef = config.loss.get(name, 0)
-            config.loss[name] = float(coef) if isinstance(coef, int) else coef
-
-
 def _find(source: str) -> Path:
+    """Return the file of a shipped config's name, or of a path."""
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.py"))}
     if source in shipped:
         return shipped[source]
@@ -133,6 +116,7 @@ def _find(source: str) -> Path:
 
 
 def _execute(path: Path, variant: str) -> ConfigDict:
+    """Run a config file's `get_config`, and refuse a variant that the file does not have."""
     try:
         get_config = runpy.run_path(str(path)).get("get_config")
         if get_config is None:
@@ -142,66 +126,87 @@ def _execute(path: Path, variant: str) -> ConfigDict:
     except WelError:
         raise
     except Exception as error:  # The file is the user's own program.
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
-        raise WelError(
-            f"{path}{lines[-1] if lines else ''}: {type(error).__name__}: {first_line(error)}."
-            " Correct the config."
-        ) from error
+        raise _failure_in(path, error) from error
     if not isinstance(config, ConfigDict) or "variants" not in config:
         raise WelError(f'get_config() in {path} must return a changed load_config("base").')
-    known = config.variants if takes_variant else ()
-    # A user's file may have variants of its own without declaring them.
-    if variant and variant not in known and (path.parent.samefile(SHIPPED) or not takes_variant):
+    declared = config.variants if takes_variant else ()
+    may_have_others = takes_variant and not path.parent.samefile(SHIPPED)
+    if variant and variant not in declared and not may_have_others:
         raise WelError(
-            f'{path.name} has no variant "{variant}". It has {listing(known) or "none"}.'
+            f'{path.name} has no variant "{variant}". It has {listing(declared) or "none"}.'
         )
     return config
 
 
+def _failure_in(path: Path, error: Exception) -> WelError:
+    """Return the error for an exception in a config file, with the file's last line in it."""
+    place = str(path)
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.filename == str(path):
+            place = f"{path}, line {frame.lineno}"
+    return WelError(f"{place}: {type(error).__name__}: {first_line(error)}. Correct the config.")
+
+
+def _apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
+    """Set these dotted keys in a config, once each of the user's own terms has a coefficient."""
+    with config.ignore_type():
+        for name in config.terms:
+            coefficient = config.loss.get(name, 0)
+            # As a float, any number can override it.
+            config.loss[name] = float(coefficient) if isinstance(coefficient, int) else coefficient
+    for key, value in overrides.items():
+        _override(config, key, value)
+
+
 def _override(config: ConfigDict, key: str, value: Any) -> None:
-    known = _known_keys(config, config.groups)
+    """Set one dotted key, with a flag's text converted to the key's type."""
+    known = _with_group_keys(flatten(config), config.groups)
     known |= {f"sweep.grid.{term}": () for term in config.loss}
     if key not in known and not key.startswith("baselines.vectors."):
         raise WelError(_unknown_key(key, known))
-    default = known.get(key, "")
-    config.overridden = (*config.get("overridden", ()), key)
-    *sections, last = key.split(".")
-    for section in sections:
-        if section not in config:  # A group has only the sections that it changes.
-            config[section] = ConfigDict()
-        config = config[section]
-    if (key.endswith("train.loss") or key.startswith("terms.")) and not callable(value):
+    takes_function = key.endswith("train.loss") or key.startswith("terms.")
+    if takes_function and not callable(value):
         raise WelError(f"{key} is a function, so set it in a config file. See docs/parts.md.")
+
+    *section_names, name = key.split(".")
+    section = config
+    for section_name in section_names:
+        if section_name not in section:  # A group has only the sections that it changes.
+            section[section_name] = ConfigDict()
+        section = section[section_name]
+
+    example = 0.0 if key.endswith(_NUMBER_OR_AUTO) else known.get(key, "")
+    is_part = callable(value) or callable(example)
     try:
-        if callable(value) or callable(config.get(last)):  # A part is a name or a function.
-            with config.ignore_type():
-                config[last] = value
-        elif key.endswith(_NUMBER_OR_AUTO):
-            default = 0.0
-            with config.ignore_type():
-                config[last] = value if value == "auto" else float(value)
+        if key.endswith(_NUMBER_OR_AUTO):
+            with section.ignore_type():
+                section[name] = value if value == "auto" else float(value)
+        elif is_part:  # It may change from a name to a function, or back.
+            with section.ignore_type():
+                section[name] = value
         else:
-            config[last] = _converted(value, default)
+            section[name] = _converted(value, example)
     except (TypeError, ValueError, KeyError) as error:
-        kinds = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
-        kind = kinds.get(type(default), "a list with commas")
-        raise WelError(f'{key} must be {kind}, not "{value}".') from error
+        wanted = _TYPE_NAMES.get(type(example), "a list with commas")
+        raise WelError(f'{key} must be {wanted}, not "{value}".') from error
 
 
-def _converted(value: Any, default: Any) -> Any:
-    if isinstance(default, tuple):
+def _converted(value: Any, example: Any) -> Any:
+    """Return a value, which may be a flag's text, in the type of an example value of its key."""
+    if isinstance(example, tuple):
         if isinstance(value, str):
-            return tuple(_literal(x.strip()) for x in value.strip("()[] ").split(",") if x.strip())
+            words = [word.strip() for word in value.strip("()[] ").split(",")]
+            return tuple(_number_or_word(word) for word in words if word)
         return tuple(value) if isinstance(value, list | range | tuple) else (value,)
     if not isinstance(value, str):
         return value
-    if isinstance(default, bool):
-        return {"true": True, "1": True, "false": False, "0": False}[value.lower()]
-    return type(default)(value)
+    if isinstance(example, bool):
+        return _TRUTH_WORDS[value.lower()]
+    return type(example)(value)
 
 
-def _literal(word: str) -> Any:
+def _number_or_word(word: str) -> Any:
+    """Return an entry of a list as the number or the quoted string that it spells, or as it is."""
     try:
         value = ast.literal_eval(word)
     except (ValueError, SyntaxError):

@@ -1,10 +1,8 @@
 """The plan: a config as typed, checked values. `configs/base.py` says what each key means."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal
 
-from wel_jax.config import groups
 from wel_jax.config.constraints import (
     Constraint,
     Count,
@@ -17,12 +15,8 @@ from wel_jax.config.constraints import (
     Share,
     build,
 )
-from wel_jax.config.groups import GroupPlan, line_up
-from wel_jax.config.keys import Keys
-from wel_jax.errors import WelError
-
-# An `Ensemble` that joblib saved with an earlier release looks for it here.
-TextPlan = groups.TextPlan
+from wel_jax.config.groups import GroupPlan, make_groups
+from wel_jax.config.values import Values
 
 Searcher = Literal["sep_cma_es", "cma_es", "snes", "pso", "de", "scipy", "optuna", "greedy"]
 
@@ -86,10 +80,9 @@ class SearchPlan:
 class ReadoutPlan:
     """How the members' distributions become the ensemble's."""
 
-    method: Literal["auto", "search", "calibrated", "average"]
+    method: Literal["calibrated", "search", "average"]
     calibrate: bool
     shrink: NonNegative
-    search: bool
 
 
 @dataclass(frozen=True)
@@ -175,8 +168,8 @@ class HostsPlan:
 class Plan:
     """All that a command is asked to do."""
 
-    keys: Keys
-    """What it was made from."""
+    values: Values = field(compare=False)
+    """The config's values, of which the other fields are made."""
     seed: Seed
     require_accelerator: bool
     cpu_minutes: float
@@ -197,32 +190,24 @@ class Plan:
     hosts: HostsPlan
 
     @classmethod
-    def of(cls, keys: Keys) -> "Plan":
-        """Check a config's keys, before any work is done."""
-        values = keys.values
-        search = build(SearchPlan, values, "search.", seed=values["seed"])
-        plan = build(cls, values, keys=keys, groups=line_up(keys, search.weights), search=search)
-        if not any(plan.loss.values()):
-            raise WelError("every coefficient is 0. Set one above 0, such as --config.loss.ce=1.")
-        if plan.threshold.recall and plan.threshold.precision:
-            raise WelError("one threshold cannot fix both recall and precision. Set one to 0.")
-        if plan.threshold.at and (plan.threshold.recall or plan.threshold.precision):
-            raise WelError("threshold.at leaves no recall or precision to reach. Set one to 0.")
-        people = plan.annotators
-        if not people.model and (people.profiles or people.traits or people.shrink):
-            raise WelError(
-                "profiles, traits and annotators.shrink are for the annotator model, and"
-                " annotators.model is off. Leave them out, or turn it on."
-            )
-        return plan
+    def of(cls, values: Values) -> "Plan":
+        """Check each of a config's values, and return their plan.
 
-    def changed(self, values: Mapping[str, Any]) -> "Plan":
-        """The plan with other values for some dotted keys."""
-        return Plan.of(replace(self.keys, values={**self.keys.values, **values}))
+        Whether they make sense together depends on the command: see `config/validation.py`.
+        """
+        values = dict(sorted(values.items()))
+        if values["data.files"]:  # A dataset's config also serves for other data of its kind.
+            values["data.name"] = ""
+        search = build(SearchPlan, values, "search.", seed=values["seed"])
+        return build(cls, values, "", values=values, groups=make_groups(values), search=search)
+
+    def changed(self, changes: Values) -> "Plan":
+        """Return the plan with other values for some dotted keys."""
+        return Plan.of({**self.values, **changes})
 
     def seeded(self, seed: int) -> "Plan":
-        """The plan with another seed. Its functions are the same, so nothing is compiled again."""
-        keys = self.changed({"seed": seed}).keys
+        """Return the plan with another seed. It keeps its functions, so nothing compiles again."""
+        values = self.changed({"seed": seed}).values
         groups = tuple(replace(group, seed=seed) for group in self.groups)
         search = replace(self.search, seed=seed)
-        return replace(self, keys=keys, seed=seed, groups=groups, search=search)
+        return replace(self, values=values, seed=seed, groups=groups, search=search)

@@ -202,16 +202,16 @@ def distinct(column: np.ndarray) -> list[Any]:
     return list(dict.fromkeys(objects))
 
 
-def recode(column: np.ndarray, function: Callable[[Any], Any], kind: type = object) -> np.ndarray:
+def recode(column: np.ndarray, function: Callable[[Any], Any], dtype: type = object) -> np.ndarray:
     """Apply a function to every cell of a column, calling it about once per distinct cell.
 
     Args:
         column: An array of objects, of shape `[rows]`.
         function: From a cell to its new value.
-        kind: The dtype of the result, which has the shape `[rows]`.
+        dtype: That of the result, which has the shape `[rows]`.
     """
     codes, objects = _distinct_objects(column)
-    new_values: np.ndarray = np.fromiter(map(function, objects), kind, len(objects))
+    new_values: np.ndarray = np.fromiter(map(function, objects), dtype, len(objects))
     return new_values[codes]
 
 

@@ -1,4 +1,4 @@
-"""From judgements' labels to a question's classes, and each judgement's place among them."""
+"""Find a question's classes from its judgements' labels, and each judgement's place among them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,53 +16,109 @@ from wel_jax.errors import WelError, listing
 
 
 class Question(NamedTuple):
-    """Classes, and the judgements on them."""
+    """A question's classes, and the judgements on them.
+
+    Attributes:
+        judged: A row for each judgement.
+        classes: The classes, in order.
+        values: Their places on a scale, or None if they are no scale.
+        label: Each judgement's index into `classes`, of shape `[judgements]`. For multi-label data,
+            whether it ticks each class, of shape `[judgements, classes]`.
+    """
 
     judged: Table
     classes: tuple[str, ...]
     values: tuple[float, ...] | None
     label: np.ndarray
-    """As in `Annotations`."""
 
 
 def classify(
     judged: Table, declared: Sequence[str], controls: Controls, notes: list[str]
 ) -> Question:
-    """The question that these judgements answer. `declared` classes exist, chosen or not."""
-    said, named = judged, [word.partition("=")[0] for word in [*controls.drop, *controls.merge]]
+    """Find the classes of these judgements, and turn their labels into indices or ticks.
+
+    Args:
+        judged: The rows that `apply_controls` kept.
+        declared: Classes that exist even if no one chose them.
+        controls: The flags.
+        notes: Gets lines on doubtful classes, and on how sets were read.
+    """
     if controls.multi_label:
-        first, ticks = sets.ticks(judged, named, controls.repeats == "keep" and not declared, notes)
-        judged, said = judged.take(first), keep_labels(ticks.unaccounted(), controls, notes)
-        if not len(said):
-            raise WelError(f"{judged.account.name} has no tick to keep. Check --label and --drop.")
-        if len(said) < len(ticks):
-            notes.append(f"ticks of dropped classes, left out: {len(ticks) - len(said):,}")
-    items = int(np.count_nonzero(np.bincount(judged["item"])))
-    answers.check_classes(said, items, bool(controls.order), controls.multi_label)
-    gone = set(map(label_key, named))
-    by_key = {label_key(label): label for label in declared if label_key(label) not in gone}
-    by_key |= {label_key(label): label for label in distinct(said["label"])}
-    plain = [key if number(key) is not None else label for key, label in by_key.items()]
-    if len(plain) > answers.MAX_CLASSES and controls.multi_label:
-        raise WelError(f"there are {len(plain)} classes. Name at most {answers.MAX_CLASSES}.")
-    classes, values = labels.in_order(plain, ["none"] if controls.multi_label else controls.order)
+        return _classify_sets(judged, declared, controls, notes)
+    answers.check_classes(judged, _count_items(judged), bool(controls.order))
+    names = _class_names(judged, declared, controls)
+    classes, values = labels.in_order(names, controls.order)
     notes += labels.doubts(classes)
-    index = {label_key(label): c for c, label in enumerate(classes)}
-    label = recode(said["label"], lambda label: index[label_key(label)], int)
-    if not controls.multi_label:
-        return Question(judged, classes, values, label)
-    marks = np.zeros((len(judged), len(classes)), bool)
-    marks[said["judgement"], label] = True
-    if marks.all() and min(marks.shape) > 1:
+    return Question(judged, classes, values, _class_indices(judged, classes))
+
+
+def _classify_sets(
+    rows: Table, declared: Sequence[str], controls: Controls, notes: list[str]
+) -> Question:
+    """Do the work of `classify` for multi-label data, where a judgement may span several rows."""
+    may_merge_rows = controls.repeats == "keep" and not declared
+    first_rows, all_ticks = sets.ticks(rows, _dropped_or_merged(controls), may_merge_rows, notes)
+    judged = rows.take(first_rows)
+    ticks = keep_labels(all_ticks.unaccounted(), controls, notes)
+    if not len(ticks):
+        raise WelError(f"{judged.account.name} has no tick to keep. Check --label and --drop.")
+    if len(ticks) < len(all_ticks):
+        notes.append(f"ticks of dropped classes, left out: {len(all_ticks) - len(ticks):,}")
+
+    answers.check_classes(ticks, _count_items(judged), bool(controls.order), split=True)
+    names = _class_names(ticks, declared, controls)
+    if len(names) > answers.MAX_CLASSES:
+        raise WelError(f"there are {len(names)} classes. Name at most {answers.MAX_CLASSES}.")
+    classes, values = labels.in_order(names, ["none"])
+    notes += labels.doubts(classes)
+
+    is_ticked = np.zeros((len(judged), len(classes)), bool)
+    is_ticked[ticks["judgement"], _class_indices(ticks, classes)] = True
+    _check_ticks(is_ticked, judged.account.name, notes)
+    return Question(judged, classes, values, is_ticked)
+
+
+def _count_items(judged: Table) -> int:
+    """Count the different items that these rows judge."""
+    return int(np.count_nonzero(np.bincount(judged["item"])))
+
+
+def _dropped_or_merged(controls: Controls) -> list[str]:
+    """List the labels that --drop removes, and those that --merge renames."""
+    return [flag.partition("=")[0] for flag in [*controls.drop, *controls.merge]]
+
+
+def _class_names(rows: Table, declared: Sequence[str], controls: Controls) -> list[str]:
+    """List the rows' labels, and the declared classes that no flag removes, each once.
+
+    A number gets its plainest spelling, such as `1` for `1.0`.
+    """
+    removed_keys = {label_key(name) for name in _dropped_or_merged(controls)}
+    remaining = [name for name in declared if label_key(name) not in removed_keys]
+    name_by_key = {label_key(name): name for name in remaining + distinct(rows["label"])}
+    return [name if number(key) is None else key for key, name in name_by_key.items()]
+
+
+def _class_indices(rows: Table, classes: Sequence[str]) -> np.ndarray:
+    """Return the index of each row's label among the classes."""
+    index_by_key = {label_key(name): index for index, name in enumerate(classes)}
+    return recode(rows["label"], lambda label: index_by_key[label_key(label)], int)
+
+
+def _check_ticks(is_ticked: np.ndarray, file_name: str, notes: list[str]) -> None:
+    """Refuse `[judgements, classes]` ticks that are all set, and note if few of them are."""
+    judgement_count, class_count = is_ticked.shape
+    if is_ticked.all() and judgement_count > 1 and class_count > 1:
         raise WelError(
-            f"{judged.account.name}: every judgement ticks every class. If a row asks of one class,"
+            f"{file_name}: every judgement ticks every class. If a row asks of one class,"
             " keep only the rows that say yes."
         )
-    if marks.sum(1).max() < 2 <= len(classes):
+    ticks_per_judgement = is_ticked.sum(axis=1)
+    if class_count > 1 and ticks_per_judgement.max() < 2:
         notes.append("no judgement ticks two classes, so --multi-label may not be needed")
-    if nothing := np.count_nonzero(~marks.any(1)):
-        notes.append(f"judgements that tick nothing: {nothing:,}")
-    return Question(judged, classes, values, marks)
+    empty_count = np.count_nonzero(ticks_per_judgement == 0)
+    if empty_count:
+        notes.append(f"judgements that tick nothing: {empty_count:,}")
 
 
 def with_annotators(data: Annotations, judged: Table) -> Annotations:
@@ -83,7 +139,7 @@ def with_annotators(data: Annotations, judged: Table) -> Annotations:
 def further_question(
     name: str, rows: Table, place: np.ndarray, controls: Controls, notes: list[str]
 ) -> Extra:
-    """An --also question, which is multi-label if its answers show that.
+    """Read an --also question, which is multi-label if its answers show that.
 
     Args:
         name: Its column.
@@ -92,58 +148,102 @@ def further_question(
         controls: The main question's. Those on annotators apply.
         notes: Gets a line on how it was read.
     """
-    inherited = tuple(map(Inherited, controls.exclude))
-    own = Controls(exclude=inherited, repeats=Inherited(controls.repeats), multi_label=True)
-    judged = apply_controls(rows.unaccounted(), place < 0, own, [])
-    single = judged.assign({"label": recode(judged["label"], answers.as_label)})
-    if not len(single := single.take(single["label"] != "")):
-        raise WelError(f"--also {name} has no answer on any labelled item. Leave it out.")
-    try:
-        try:
-            found = classify(keep_labels(single, Controls(), []), (), Controls(), [])
-        except answers.SeveralLabels:
-            found = classify(judged, (), own, [])
-    except WelError as error:
-        cause = str(error).partition(". Name a question")[0]
-        raise WelError(f"{cause}. That is in {name}. --also needs a column of classes.") from error
-    if len(found.classes) < 2:
-        raise WelError(f'--also {name} has only the answer "{found.classes[0]}". Leave it out.')
-    items, item = np.unique(place[found.judged["item"]], return_inverse=True)
-    votes = item, found.label, found.judged["count"]
-    answered = Annotations(items.tolist(), (), found.classes, *votes)
-    answered = with_annotators(answered, found.judged)
+    question = _classify_further(name, rows, place < 0, controls)
+    items, item_of_judgement = np.unique(place[question.judged["item"]], return_inverse=True)
+    answered = Annotations(
+        ids=items.tolist(),
+        texts=(),
+        classes=question.classes,
+        item=item_of_judgement,
+        label=question.label,
+        count=question.judged["count"],
+    )
+    answered = with_annotators(answered, question.judged)
     distributions = np.zeros((place.max() + 1, *answered.prior.shape), np.float32)
     distributions[items] = answered.distributions
-    unsaid = answered.multi_label and not controls.empty
-    empty = "; empty cells are missing (see --empty nothing)" * unsaid
-    choice = f"{'any' if answered.multi_label else 'one'} of {listing(found.classes, 8)}"
-    notes.append(f"also {name}, {choice}: answered on {len(items):,} items" + empty)
-    return Extra(name, found.classes, distributions)
+
+    choices = listing(question.classes, 8)
+    note = f"also {name}, {answered.task.how_many} of {choices}: answered on {len(items):,} items"
+    if answered.multi_label and not controls.empty:
+        note += "; empty cells are missing (see --empty nothing)"
+    notes.append(note)
+    return Extra(name, answered.task, distributions)
+
+
+def _classify_further(
+    name: str, rows: Table, is_left_out: np.ndarray, main_controls: Controls
+) -> Question:
+    """Find a further question's classes, with one label per answer if possible, or else as sets.
+
+    Args:
+        name: Its column.
+        rows: Its judgements, read as sets.
+        is_left_out: A mask of shape `[items]`, true for those that the main question left out.
+        main_controls: The main question's flags. Those on annotators apply where they can.
+    """
+    set_controls = Controls(
+        exclude=tuple(Inherited(annotator) for annotator in main_controls.exclude),
+        repeats=Inherited(main_controls.repeats),
+        multi_label=True,
+    )
+    as_sets = apply_controls(rows.unaccounted(), is_left_out, set_controls, notes=[])
+    as_labels = as_sets.assign({"label": recode(as_sets["label"], answers.as_label)})
+    as_labels = as_labels.take(as_labels["label"] != "")
+    if not len(as_labels):
+        raise WelError(f"--also {name} has no answer on any labelled item. Leave it out.")
+
+    try:
+        try:
+            as_labels = keep_labels(as_labels, Controls(), notes=[])
+            question = classify(as_labels, (), Controls(), notes=[])
+        except answers.SeveralLabels:
+            question = classify(as_sets, (), set_controls, notes=[])
+    except WelError as error:
+        cause = str(error).partition(". Name a question")[0]  # That remedy is for --label.
+        raise WelError(f"{cause}. That is in {name}. --also needs a column of classes.") from error
+    if len(question.classes) < 2:
+        raise WelError(f'--also {name} has only the answer "{question.classes[0]}". Leave it out.')
+    return question
 
 
 def in_classes(
     data: Annotations, classes: tuple[str, ...], values: Any, own: str, other: str, remedy: str
 ) -> Annotations:
-    """The annotations in other classes, of which they may lack some.
+    """Renumber the annotations' labels to follow another list of classes, such as a model's.
 
-    The last three are the words for a label that is not among those: `own` has it, `other` not.
+    Args:
+        data: The annotations. They need not use all of the new classes.
+        classes: The new classes.
+        values: Their places on a scale, or None.
+        own: What the error message calls the data, such as `the annotations`.
+        other: Its words for what has the classes, such as `the run knows`.
+        remedy: Its last sentence.
+
+    Raises:
+        WelError: If the data has votes for a label that is not among the new classes.
     """
-    index = {label_key(name): c for c, name in enumerate(classes)}
+    index_by_key = {label_key(name): index for index, name in enumerate(classes)}
     used = np.flatnonzero(data.votes.sum(0))
-    if unknown := [data.classes[c] for c in used if label_key(data.classes[c]) not in index]:
-        found = f"{own} have the labels {listing(unknown)}"
-        raise WelError(f"{found}, and {other} only {listing(classes)}. {remedy}")
-    places = np.array([index.get(label_key(name), 0) for name in data.classes], np.int32)
+    used_names = [data.classes[index] for index in used]
+    unknown = [name for name in used_names if label_key(name) not in index_by_key]
+    if unknown:
+        raise WelError(
+            f"{own} have the labels {listing(unknown)}, and {other} only {listing(classes)}."
+            f" {remedy}"
+        )
+    # An old class that is not among the new ones has no votes, so any index will do for it.
+    new_index = np.array([index_by_key.get(label_key(name), 0) for name in data.classes], np.int32)
+
     if data.multi_label:
         ticks = np.zeros((len(data.label), len(classes)), bool)
-        ticks[:, places[used]] = data.label[:, used]
+        ticks[:, new_index[used]] = data.label[:, used]
         return replace(data, classes=classes, label=ticks)
     soft = np.zeros((len(data), len(classes)), np.float32)
-    soft[:, places[used]] = data.soft[:, used]
+    soft[:, new_index[used]] = data.soft[:, used]
     hard = data.stored_hard
     if hard is not None:
-        hard = np.where(hard >= 0, places[hard], -1)
-    label = places[data.label]
+        hard = np.where(hard >= 0, new_index[hard], -1)
+    label = new_index[data.label]
     return replace(
         data, classes=classes, values=values, label=label, stored_soft=soft, stored_hard=hard
     )

@@ -71,7 +71,7 @@ def convert(export: Export, named: Sequence[str]) -> Export:
     headers = {
         column: header for column, header in all_headers.items() if not _is_bookkeeping(header)
     }
-    headers_are_phrases = hints.words(set(headers.values())) > 1.5
+    headers_are_phrases = hints.mean_word_count(set(headers.values())) > 1.5
     if not headers_are_phrases:
         return export
 
@@ -125,9 +125,9 @@ def _columns_on_one_scale(table: Table, columns: Sequence[str]) -> list[str]:
     Questions about the person have other answers than those about the texts. The scale is the
     answers that many columns share, with all others that occur in a column beside one of those.
     """
-    answers_by_column = {column: hints.values(table, column) for column in columns}
+    answers_by_column = {column: hints.sample_values(table, column) for column in columns}
     columns_per_answer: Counter[str] = Counter()
-    for column in hints.alike(table, columns):
+    for column in hints.columns_sharing_values(table, columns):
         columns_per_answer.update(answers_by_column[column])
     top_count = max(columns_per_answer.values(), default=0)
     common = {answer for answer, count in columns_per_answer.items() if count > top_count / 2}
@@ -175,7 +175,7 @@ def _trim_personal_columns(headers: Mapping[str, str]) -> list[str]:
     most_are_sentences = _most_match(_SENTENCE_END, list(headers.values()))
     text_positions = []
     for position, header in enumerate(headers.values()):
-        is_short = hints.words({header}) < 4
+        is_short = hints.mean_word_count({header}) < 4
         is_caption = most_are_sentences and is_short and not _SENTENCE_END.search(header)
         if not is_caption and not _ABOUT_RESPONDENT.search(header):
             text_positions.append(position)
@@ -214,7 +214,7 @@ def _look_like_texts(texts: Sequence[str], export: Export, questions: Sequence[s
         or _most_match(_SENTENCE_END, texts)
     )
     min_words = _MIN_WORDS_WITH_SIGN if has_sign_of_form else _MIN_WORDS_WITHOUT_SIGN
-    return len(texts) >= _MIN_TEXTS and hints.words(set(texts)) >= min_words
+    return len(texts) >= _MIN_TEXTS and hints.mean_word_count(set(texts)) >= min_words
 
 
 def _refuse_column_of_texts(export: Export, columns: Sequence[str], headers: Sequence[str]) -> None:
@@ -245,8 +245,8 @@ def _may_hold_texts(export: Export, column: str, headers_are_questions: bool) ->
     is_mostly_filled = (table[column] != "").mean() > 0.5
     if not is_mostly_filled:
         return False
-    values = hints.values(table, column)
-    is_wordy = hints.words(values) > 2
+    values = hints.sample_values(table, column)
+    is_wordy = hints.mean_word_count(values) > 2
     if headers_are_questions:
         is_varied = len(values) > len(table) / 2 and not hints.is_numeric(table, column)
         return is_wordy or is_varied

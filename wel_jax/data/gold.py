@@ -79,8 +79,8 @@ def _read_answers(source: Any, table: Table, options: Mapping[str, Any]) -> Read
 
 def _refuse_two_answers(gold: Annotations, name: str) -> None:
     """Refuse known answers that disagree about an item. `name` is theirs, for the message."""
-    is_split = gold.distributions.max(axis=-1) < 1  # [items], or [items, classes] for label sets.
-    has_two_answers = is_split.reshape(len(gold), -1).any(axis=1)
+    is_split = gold.distributions.max(axis=-1) < 1  # [items, questions]
+    has_two_answers = is_split.any(axis=1)
     if has_two_answers.any():
         item_id = gold.ids[has_two_answers.argmax()]
         raise WelError(f'{name} give "{item_id}" two labels. Keep one.')

@@ -42,7 +42,7 @@ def flags(flag: str, columns: Sequence[str]) -> str:
     return " ".join(spelled)
 
 
-def values(table: Table, column: str) -> set[str]:
+def sample_values(table: Table, column: str) -> set[str]:
     """Return the distinct values in up to 5,000 evenly spaced rows of a column, without blanks.
 
     Each value is cut to 200 characters and `folded`, so spellings of one value count once.
@@ -52,13 +52,13 @@ def values(table: Table, column: str) -> set[str]:
     return {folded(tidy_id(cell[:200])) for cell in sample} - {""}
 
 
-def words(cells: set[str]) -> float:
+def mean_word_count(cells: set[str]) -> float:
     """Return the mean number of words in these cells.
 
     A date, a time or a JSON object has none. In a script without spaces, such as Chinese, every two
     characters count as a further word.
 
-    >>> words({"a fine old film", "2024-05-17 09:30"})
+    >>> mean_word_count({"a fine old film", "2024-05-17 09:30"})
     2.0
     """
     total = 0.0
@@ -94,11 +94,11 @@ def is_numeric(table: Table, column: str) -> bool:
     return len(numeric) >= len(filled) / 2
 
 
-def alike(table: Table, columns: Sequence[str]) -> list[str]:
+def columns_sharing_values(table: Table, columns: Sequence[str]) -> list[str]:
     """Return those of the columns that have few values, and share a value with another of them."""
     values_by_column = {}
     for column in columns:
-        column_values = values(table, column)
+        column_values = sample_values(table, column)
         if len(column_values) <= _MAX_SCALE_VALUES:
             values_by_column[column] = column_values
     columns_per_value: Counter[str] = Counter()
@@ -123,7 +123,7 @@ def is_context(table: Table, column: str, item: np.ndarray, length: float) -> bo
     """
     key = column_key(column)
     cells = table[column]
-    if key not in names.CONTEXT and words(values(table, column)) <= length:
+    if key not in names.CONTEXT and mean_word_count(sample_values(table, column)) <= length:
         return False
     # A comment that several rows of an item share is what was judged, and not a judge's own.
     if names.REMARK.search(key) and repeated(item, cells).mean() < 0.3:
@@ -146,10 +146,10 @@ def is_likely_label(table: Table, column: str, groupings: Sequence[np.ndarray] =
     key = plain_name(column_key(column))
     if any(pattern.search(key) for pattern in _NOT_LABEL_NAMES):
         return False
-    classes = values(table, column)
+    classes = sample_values(table, column)
     filled = table[column] != ""
     max_classes = min(50, max(3, 0.6 * filled.sum()))
-    if not 1 < len(classes) <= max_classes or words(classes) > 8:
+    if not 1 < len(classes) <= max_classes or mean_word_count(classes) > 8:
         return False
     if any(_is_measurement(value) for value in classes):
         return False
@@ -174,8 +174,8 @@ def wordiest(table: Table, columns: Sequence[str]) -> list[str]:
     for column in columns:
         if names.REMARK.search(column_key(column)):
             continue
-        column_values = values(table, column)
-        mean_words = words(column_values)
+        column_values = sample_values(table, column)
+        mean_words = mean_word_count(column_values)
         if mean_words > 1.5:
             total_words[column] = mean_words * len(column_values)
     if not total_words:

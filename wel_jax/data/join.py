@@ -1,6 +1,5 @@
-"""Several tables as one table of judgements, joined on the item."""
+"""Join several tables on the item, as one table of judgements."""
 
-import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,161 +25,306 @@ from wel_jax.data.table import Table, concatenate
 from wel_jax.data.tools.label_studio import with_tasks_matched
 from wel_jax.errors import WelError, listing
 
+_NOT_LETTERS = re.compile(r"[^a-z]+")
+# The column with the split that a row itself names, where its file as a whole is no split.
+_ROW_SPLIT = "own split"
+# If more of a file's judgements than this have a label and no id, its ids are taken to be lost.
+_MAX_SHARE_WITHOUT_ID = 0.3
+# How many distinct cells are looked at to tell whether a column holds lists.
+_SAMPLE_CELLS = 200
 
-def describe(part: Export) -> str:
-    """Its kind, and the role of each column, in one line."""
-    roles = {role: x for role, x in part.columns._asdict().items() if x}
-    shown = {role: x if isinstance(x, str) else listing(x, 12) for role, x in roles.items()}
-    shown.setdefault("item", "by row" if part.by_row else "by text")
-    shown |= {"split": f"all {part.split}"} if part.split else {}
-    kind = f"{part.tool} file" if part.tool else f"table, shape {part.shape}"
+
+def describe(export: Export) -> str:
+    """Say in one line what kind of file this is, and which role each of its columns has."""
+    roles = {}
+    for role, columns in export.columns._asdict().items():
+        if columns:
+            roles[role] = columns if isinstance(columns, str) else listing(columns, 12)
+    if "item" not in roles:
+        roles["item"] = "by row" if export.by_row else "by text"
+    if export.split:
+        roles["split"] = f"all {export.split}"
+    kind = f"{export.tool} file" if export.tool else f"table, shape {export.shape}"
     article = "an" if kind.startswith("A") else "a"
-    return f"{article} {kind}; " + "; ".join(f"{role}: {x}" for role, x in shown.items())
+    return f"{article} {kind}; " + "; ".join(f"{role}: {shown}" for role, shown in roles.items())
 
 
 def split_by_name(files: Sequence[str]) -> list[str]:
-    """`train.csv` and `dev.csv` are those splits, if every file is named in that way."""
-    words = [re.split(r"[^a-z]+", Path(file).name.lower()) for file in files]
-    found = [{names.SPLITS[word] for word in name if word in names.SPLITS} for name in words]
-    if all(len(one) == 1 for one in found) and len(set().union(*found)) > 1:
-        return [one.pop() for one in found]
-    return [""] * len(files)
+    """Return the split that each file's name says, or blanks if the names do not divide the data.
 
+    Every name must say exactly one split, and they must not all say the same.
 
-def join(parts: Sequence[Export], also: Sequence[str] = (), empty: str = "") -> list[Table]:
-    """All judgements, each with its `item` number, `id`, `split`, `group` and `text0` onwards.
-
-    There is a table for the main question, and then one for each that `also` names. `empty` is
-    the rule for an empty set.
+    >>> split_by_name(["train.csv", "tweets_dev.csv"]), split_by_name(["train.csv", "more.csv"])
+    (['train', 'dev'], ['', ''])
     """
-    if len({len(part.columns.text) for part in parts}) > 1:
-        files = listing(part.table.account.name for part in parts)
+    no_splits = [""] * len(files)
+    splits = []
+    for file in files:
+        words = _NOT_LETTERS.split(Path(file).name.lower())
+        named_splits = {names.SPLITS[word] for word in words if word in names.SPLITS}
+        if len(named_splits) != 1:
+            return no_splits
+        splits.append(named_splits.pop())
+    return splits if len(set(splits)) > 1 else no_splits
+
+
+def join(exports: Sequence[Export], also: Sequence[str] = (), empty: str = "") -> list[Table]:
+    """Gather the judgements of all files, and number their items across the files.
+
+    Items are matched by id if every file has ids, and otherwise by text.
+
+    Args:
+        exports: The files, with their columns resolved.
+        also: The columns of further questions.
+        empty: How to read an empty set of labels, as --empty says.
+
+    Returns:
+        A table for the main question, and then one for each further question. A row is one
+        judgement, with its item's number in `item`, and its `id`, `split`, `group` and texts, which
+        are in `text0` onwards.
+    """
+    if len({len(export.columns.text) for export in exports}) > 1:
+        files = listing(export.table.account.name for export in exports)
         raise WelError(f"{files} differ in their number of text fields. Name them with --text.")
-    by_id = all(part.columns.item for part in parts)
-    kept = [(part, _items(part, by_id)) for part in copies.without_copied_rows(parts)]
-    kept = with_tasks_matched(kept) if by_id and kept[1:] else kept
-    tables = [_judgements(part, items, empty) for part, items in kept]
-    for number, name in enumerate(also, 1):
-        if not any(part.table.has(name) for part in parts):
-            parts[0].table.column(name, "--also")
-        asked = [(_asking(part, name), items) for part, items in kept if part.table.has(name)]
-        own = concatenate([_judgements(part, items, empty or "unasked") for part, items in asked])
-        tables.append(own.assign({"question": np.full(len(own), str(number), object)}))
-    judged = concatenate(tables)
-    texts = [judged[f"text{i}"] for i in range(len(parts[0].columns.text))]
-    keys = [judged["id"]] if by_id else [*texts, judged["copy"]]
-    if (own := judged["own split"] != "").any():
-        rows = judged.take(own)
-        agreed(rows, codes_of(*(key[own] for key in keys + texts)), "own split", "split")
-    judged = judged.assign({"item": codes_of(judged["split"], *keys)})
-    if len(parts) > 1:
+    by_id = all(export.columns.item for export in exports)
+    exports_and_items = [
+        (export, _item_columns(export, by_id)) for export in copies.without_copied_rows(exports)
+    ]
+    if by_id and len(exports_and_items) > 1:
+        exports_and_items = with_tasks_matched(exports_and_items)
+
+    # All questions go into one table, so that an item has the same number in each.
+    tables = [_judgements(export, items, empty) for export, items in exports_and_items]
+    question_tags = [str(number) for number in range(1, len(also) + 1)]
+    for tag, column in zip(question_tags, also):
+        if not any(export.table.has(column) for export in exports):
+            exports[0].table.column(column, "--also")  # Raises, and lists the columns there are.
+        answers = _further_judgements(exports_and_items, column, empty)
+        tables.append(answers.assign({"question": np.full(len(answers), tag, object)}))
+    judged = _with_item_numbers(concatenate(tables), by_id, len(exports[0].columns.text))
+
+    if len(exports) > 1:
         judged = copies.without_earlier_exports(judged)
-        _name_people_after_files(judged, parts)
+        _name_people_after_files(judged, exports)
     if not also:
         return [judged]
-    return [judged.take(judged["question"] == str(n or "")) for n in range(len(also) + 1)]
+    # The main question's rows have a blank tag.
+    return [judged.take(judged["question"] == tag) for tag in ["", *question_tags]]
 
 
-def _name_people_after_files(judged: Table, parts: Sequence[Export]) -> None:
+def _with_item_numbers(judged: Table, by_id: bool, field_count: int) -> Table:
+    """Add the column `item`, which numbers the distinct ids, or else texts, of each split.
+
+    Raises:
+        WelError: If a split column puts rows with the same id and texts into different splits.
+    """
+    texts = [judged[f"text{field}"] for field in range(field_count)]
+    keys = [judged["id"]] if by_id else [*texts, judged["copy"]]
+    names_its_split = judged[_ROW_SPLIT] != ""
+    if names_its_split.any():
+        item = codes_of(*(column[names_its_split] for column in keys + texts))
+        cell_per_item(judged.take(names_its_split), item, _ROW_SPLIT, "split")  # Only to check.
+    return judged.assign({"item": codes_of(judged["split"], *keys)})
+
+
+def _name_people_after_files(judged: Table, exports: Sequence[Export]) -> None:
     """Fill in the annotator where each person has a file of the same items, as some tools write.
 
-    A file with several votes on most of its items is not one person's.
+    A file with several votes on most of its items is not one person's. This changes `judged`.
     """
-    if not varies(judged.origins, judged["item"]):
+    files_share_items = varies(judged.origins, within=judged["item"])
+    if not files_share_items:
         return
-    stems = [Path(part.table.account.name).name.partition(".")[0] for part in parts]
-    for part, stem in zip(parts, stems):
-        account = part.table.account
+    stems = [Path(export.table.account.name).name.partition(".")[0] for export in exports]
+    for export, stem in zip(exports, stems):
+        account = export.table.account
         in_file = judged.origins == account
-        if part.shape != "long" or part.columns.annotator or not in_file.any():
+        if export.shape != "long" or export.columns.annotator or not in_file.any():
             continue
-        if not part.multi_label and copies.has_several_voters(judged.take(in_file)):
+        if not export.multi_label and copies.has_several_voters(judged.take(in_file)):
             continue
         name = stem if stems.count(stem) == 1 else account.name
         judged["annotator"][in_file] = name
         account.notes.append(f'no annotator column, so the file is the annotator "{name}"')
 
 
-def _asking(part: Export, name: str) -> Export:
-    """The export with a further question's answers as its labels, each read as a set."""
-    table, found = part.table.unaccounted(), part.table.columns(name, "--also")
-    if found[1:] and part.by_row and not sets.are_marks(table, found):  # One for each annotator.
-        return Export(table, part.tool, Columns(label=found), shape="wide", multi_label=True)
-    cells = sets.from_marks(table, found) if found[1:] else table[found[0]]
+def _further_judgements(
+    exports_and_items: Sequence[tuple[Export, Table]], column: str, empty: str
+) -> Table:
+    """Gather the answers to a further question from the files that have its column.
+
+    Unless `empty` gives another rule, an empty cell means that the question was not asked.
+    """
+    tables = []
+    for export, items in exports_and_items:
+        if export.table.has(column):
+            tables.append(_judgements(_with_labels_from(export, column), items, empty or "unasked"))
+    return concatenate(tables)
+
+
+def _with_labels_from(export: Export, name: str) -> Export:
+    """Return the export with a further question's answers as its labels, each read as a set.
+
+    `name` is the question's column, or a pattern for a column per class or per annotator.
+    """
+    table = export.table.unaccounted()
+    answer_columns = export.table.columns(name, "--also")
+    if len(answer_columns) == 1:
+        cells = table[answer_columns[0]]
+        has_list_per_item = export.by_row and _holds_lists(cells, export.shape)
+    elif export.by_row and not sets.are_marks(table, answer_columns):  # One for each annotator.
+        columns = Columns(label=answer_columns)
+        return Export(table, export.tool, columns, shape="wide", multi_label=True)
+    else:  # One for each class.
+        cells = sets.from_marks(table, answer_columns)
+        has_list_per_item = False
+
     # Beside a list of judgements may stand another, or the one answer for the item.
-    entries = split_list if part.shape == "lists" else as_structure
-    sample = distinct(cells)[:200] if part.by_row and not found[1:] else []
-    listed = any(as_structure(cell) or len(entries(cell) or ()) > 1 for cell in sample)
-    who = part.columns.annotator * (listed or not part.by_row)
-    columns = part.columns._replace(label=[name], counts=(), annotator=who)
-    shape = "lists" if listed else "long"
-    return Export(table.assign({name: cells}), part.tool, columns, shape=shape, multi_label=True)
+    has_one_answer_per_item = export.by_row and not has_list_per_item
+    annotator = "" if has_one_answer_per_item else export.columns.annotator
+    columns = export.columns._replace(label=[name], counts=(), annotator=annotator)
+    shape = "lists" if has_list_per_item else "long"
+    return Export(table.assign({name: cells}), export.tool, columns, shape=shape, multi_label=True)
+
+
+def _holds_lists(cells: np.ndarray, file_shape: str) -> bool:
+    """Tell whether any of a column's first distinct cells is a list or a dict with entries.
+
+    Plain text such as `a,b` counts only in a file whose main labels are lists too.
+    """
+    for cell in distinct(cells)[:_SAMPLE_CELLS]:
+        if as_structure(cell):
+            return True
+        if file_shape == "lists" and len(split_list(cell)) > 1:
+            return True
+    return False
 
 
 def ids_of(table: Table, columns: Sequence[str]) -> np.ndarray:
-    """Each row's id, from one column or several."""
-    return functools.reduce(lambda a, b: a + "|" + b, (recode(table[c], tidy_id) for c in columns))
+    """Return each row's id: its tidied cells in these columns, joined by `|`."""
+    ids = recode(table[columns[0]], tidy_id)
+    for column in columns[1:]:
+        ids = ids + "|" + recode(table[column], tidy_id)
+    return ids
 
 
-def agreed(table: Table, item: np.ndarray, column: str, what: str, remedy: str = "") -> np.ndarray:
-    """Per item, the first cell of its rows that is not blank. The others must not contradict it."""
-    cells, found = table[column], np.full(item.max(initial=-1) + 1, "", object)
-    backwards = np.flatnonzero(filled := cells.astype(bool))[::-1]
-    found[item[backwards]] = cells[backwards]
-    for row in np.flatnonzero(filled & (cells != found[item])):
-        if (new := folded(cells[row])) != (old := folded(found[item[row]])):
+def cell_per_item(
+    table: Table, item: np.ndarray, column: str, what: str, remedy: str = ""
+) -> np.ndarray:
+    """Return each item's first filled cell in a column, and check that its other rows agree.
+
+    Args:
+        table: The rows.
+        item: The number of each row's item, of shape `[rows]`.
+        column: The column's name in the table.
+        what: What the error message calls the column.
+        remedy: A further remedy to end the message with, starting with a comma.
+
+    Returns:
+        An array of shape `[items]`, which is blank for an item with no filled cell.
+
+    Raises:
+        WelError: If two filled cells of one item differ in more than case and spacing.
+    """
+    cells = table[column]
+    is_filled = cells.astype(bool)
+    first_cells = np.full(item.max(initial=-1) + 1, "", object)
+    # The last write to a place wins, so writing backwards leaves each item's first cell.
+    backwards = np.flatnonzero(is_filled)[::-1]
+    first_cells[item[backwards]] = cells[backwards]
+
+    for row in np.flatnonzero(is_filled & (cells != first_cells[item])):
+        cell = folded(cells[row])
+        first_cell = folded(first_cells[item[row]])
+        if cell != first_cell:
+            first_place = table.place(is_filled & (item == item[row]))
             raise WelError(
-                f"{table.place(row)}, gives the item another {what} than"
-                f' {table.place(filled & (item == item[row]))}: "{new[:40]}" and not "{old[:40]}".'
+                f"{table.place(row)}, gives the item another {what} than {first_place}:"
+                f' "{cell[:40]}" and not "{first_cell[:40]}".'
                 f" Give all of its rows the same one{remedy}."
             )
-    return found
+    return first_cells
 
 
-def _items(part: Export, by_id: bool) -> Table:
-    """What each row says of its item."""
-    table, columns = part.table, part.columns
-    cells = {f"text{i}": as_texts(table[name]) for i, name in enumerate(columns.text)}
+def _item_columns(export: Export, by_id: bool) -> Table:
+    """Return what each row of a file says of its item, such as its texts, id, split and group."""
+    table = export.table
+    columns = export.columns
+    texts = [as_texts(table[name]) for name in columns.text]
+    cells = {f"text{field}": text for field, text in enumerate(texts)}
     if by_id:
         cells["id"] = ids_of(table, columns.item)
-        if nameless := [n for n in np.flatnonzero(cells["id"] == "") if cells["text0"][n]]:
-            raise WelError(
-                f"{table.place(nameless[0])}, has no {columns.item[0]}. Fill it in, or group the"
-                f" rows by their text with {flags('--item', columns.text)}."
-            )
-    else:  # Where a row is a whole item, two rows with one text are two items.
-        texts = pd.Series(codes_of(*cells.values()))
-        cells["copy"] = texts.groupby(texts).cumcount().to_numpy() * part.by_row
-    whole = np.full(len(table), part.split, object)
-    cells["split"] = whole if part.split or not columns.split else _splits(table, columns.split)
-    if columns.split and not part.split and part.tool != "Le-Wi-Di":  # Its ids restart.
-        cells["own split"] = recode(cells["split"], lambda split: split or "none")
-    cells |= {"group": recode(table[columns.group], tidy_id)} if columns.group else {}
+        _refuse_text_without_id(export, cells["id"], texts[0])
+    elif export.by_row:  # Where a row is a whole item, two rows with one text are two items.
+        text_codes = pd.Series(codes_of(*texts))
+        cells["copy"] = text_codes.groupby(text_codes).cumcount().to_numpy()
+    else:
+        cells["copy"] = np.zeros(len(table), int)
+
+    if columns.split and not export.split:
+        cells["split"] = _read_splits(table, columns.split)
+        if export.tool != "Le-Wi-Di":  # Its ids restart in each split.
+            cells[_ROW_SPLIT] = recode(cells["split"], lambda split: split or "none")
+    else:
+        cells["split"] = np.full(len(table), export.split, object)
+
+    if columns.group:
+        cells["group"] = recode(table[columns.group], tidy_id)
     cells |= own_tables.picking_marks(table)
-    cells |= copies.occasions(part)
-    return table.only({lewidi.SOFT, lewidi.HARD} & set(table.cells)).assign(cells)
+    cells |= copies.occasions(export)
+    stored_labels = [name for name in (lewidi.SOFT, lewidi.HARD) if name in table.cells]
+    return table.only(stored_labels).assign(cells)
 
 
-def _judgements(part: Export, items: Table, empty: str) -> Table:
-    table, columns = part.table, part.columns
-    if part.multi_label and columns.counts:
-        marked = table.assign({columns.counts[0]: sets.from_marks(table, columns.counts)})
-        part = part._replace(table=marked, columns=columns._replace(label=columns.counts[:1]))
-    rows, judged = shapes.judgements(part)
-    loose = (items["id"] == "")[rows] & (judged["label"] != "") & ("id" in items.cells)
-    if loose.sum() > 0.3 * len(rows):
-        raise WelError(
-            f"{table.place(rows[loose][0])}, has a label with no item, as do many rows. If cells"
-            " were merged, give the workbook itself, or fill in the id on every row."
+def _refuse_text_without_id(export: Export, ids: np.ndarray, texts: np.ndarray) -> None:
+    """Refuse a file in which a row has a text and no id. Both arrays have the shape `[rows]`."""
+    for row in np.flatnonzero(ids == ""):
+        if texts[row]:
+            raise WelError(
+                f"{export.table.place(row)}, has no {export.columns.item[0]}. Fill it in, or group"
+                f" the rows by their text with {flags('--item', export.columns.text)}."
+            )
+
+
+def _judgements(export: Export, items: Table, empty: str) -> Table:
+    """Return a row for each judgement in a file, with the columns of its item.
+
+    Args:
+        export: The file.
+        items: What each of its rows says of its item.
+        empty: How to read an empty set of labels.
+    """
+    table = export.table
+    columns = export.columns
+    if export.multi_label and columns.counts:
+        # A column per class marks one person's ticks. The first of them is given the whole set.
+        label_sets = sets.from_marks(table, columns.counts)
+        export = export._replace(
+            table=table.assign({columns.counts[0]: label_sets}),
+            columns=columns._replace(label=columns.counts[:1]),
         )
-    found = items.take(rows).assign(judged)
-    return sets.with_empty_read(part, found, empty) if part.multi_label else found
+    source_rows, judgement_cells = shapes.judgements(export)
+
+    if "id" in items.cells:
+        has_label_and_no_id = (items["id"] == "")[source_rows] & (judgement_cells["label"] != "")
+        if has_label_and_no_id.sum() > _MAX_SHARE_WITHOUT_ID * len(source_rows):
+            raise WelError(
+                f"{table.place(source_rows[has_label_and_no_id][0])}, has a label with no item, as"
+                " do many rows. If cells were merged, give the workbook itself, or fill in the id"
+                " on every row."
+            )
+
+    judged = items.take(source_rows).assign(judgement_cells)
+    return sets.resolve_empty_answers(export, judged, empty) if export.multi_label else judged
 
 
-def _splits(table: Table, column: str) -> np.ndarray:
-    if (odd := ~table.says(column, "", *names.SPLITS)).any():
+def _read_splits(table: Table, column: str) -> np.ndarray:
+    """Read a column as `train`, `dev`, `test` or blank, and refuse a cell that is none of these."""
+    is_unknown = ~table.is_one_of(column, "", *names.SPLITS)
+    if is_unknown.any():
+        cell = table[column][is_unknown][0]
         raise WelError(
-            f'{table.place(odd)}, has "{table[column][odd][0][:40]}" in {column}. Write train, dev'
-            " or test, or rename the column to have a split made."
+            f'{table.place(is_unknown)}, has "{cell[:40]}" in {column}. Write train, dev or test,'
+            " or rename the column to have a split made."
         )
     return recode(table[column], lambda cell: names.SPLITS.get(folded(cell), ""))

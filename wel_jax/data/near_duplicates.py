@@ -33,6 +33,7 @@ _CHARACTERS = 2000
 """How much of each field is compared."""
 _BANDS, _HASHES_PER_BAND = 64, 3
 _HASHES = _BANDS * _HASHES_PER_BAND
+_SKETCH = 64
 _TEXTS_AT_ONCE, _PAIRS_AT_ONCE = 512, 16384
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 """A large odd number. Multiplying by it spreads a value over all 64 bits."""
@@ -111,8 +112,14 @@ def _nearest_earlier(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each text, the most similar earlier one that was found, and their similarity."""
     nearest = np.arange(len(signatures))
     best_similarity = np.zeros(len(signatures), np.float32)
+    # Most pairs share only a common word. A short sketch, which stays in the cache, rules them out.
+    sketches = signatures[:, :, -_SKETCH:].astype(np.uint8)
     for band in range(_BANDS):
         for earlier, later in _pairs_in_band(signatures, band):
+            is_new = nearest[later] != earlier
+            earlier, later = earlier[is_new], later[is_new]
+            is_likely = _similarities(sketches, earlier, later) >= SIMILARITIES[0] / 2
+            earlier, later = earlier[is_likely], later[is_likely]
             similarity = _similarities(signatures, earlier, later)
             is_closer = similarity > best_similarity[later]
             nearest[later[is_closer]] = earlier[is_closer]
@@ -147,7 +154,7 @@ def _similarities(signatures: np.ndarray, first: np.ndarray, second: np.ndarray)
         piece = slice(start, start + _PAIRS_AT_ONCE)
         is_equal = signatures[first[piece]] == signatures[second[piece]]
         matches = is_equal.sum(axis=2, dtype=np.uint8)
-        similarities[piece] = matches.min(axis=1) / _HASHES
+        similarities[piece] = matches.min(axis=1) / signatures.shape[2]
     return similarities
 
 

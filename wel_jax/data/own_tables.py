@@ -40,7 +40,7 @@ def picking_marks(table: Table) -> dict[str, np.ndarray]:
     columns = table.matching([PICKED_BY])
     if not columns:
         return {}
-    is_picked = table.says(columns[0], PICKER)
+    is_picked = table.is_one_of(columns[0], PICKER)
     return {PICKED_BY: np.where(is_picked, PICKER, "").astype(object)}
 
 

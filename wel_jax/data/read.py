@@ -1,26 +1,23 @@
-"""Users' files and tables, as `Annotations`, with an account of how they were read."""
+"""Read users' files and tables as `Annotations`, with an account of how they were read."""
 
 import dataclasses
-import json
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from wel_jax.annotations import Annotations
-from wel_jax.data import forms, layout, lewidi, own_tables, shapes, tools
-from wel_jax.data.cells import Inherited, as_cell, repeated
-from wel_jax.data.classes import classify, further_question, with_annotators
-from wel_jax.data.controls import Controls, apply_controls, person_key
-from wel_jax.data.export import Columns, Export
+from wel_jax.data import forms, layout, own_tables, tools
+from wel_jax.data.assemble import assemble, check_any_left, with_stored_labels
+from wel_jax.data.cells import Inherited
+from wel_jax.data.controls import Controls, person_key
+from wel_jax.data.export import Export
 from wel_jax.data.formats import read_table
-from wel_jax.data.join import agreed, describe, join, split_by_name
-from wel_jax.data.labels import label_key
-from wel_jax.data.table import Account, Table, plain_name
+from wel_jax.data.join import describe, split_by_name
+from wel_jax.data.options import Options, parse_options
+from wel_jax.data.table import Account, Table
 from wel_jax.data.texts import NO_TEXT, has_texts, lend_texts, with_ids_for_texts
-from wel_jax.errors import WelError, closest
+from wel_jax.errors import WelError
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +35,13 @@ class Reading(NamedTuple):
 def read_annotations(source: Any, *, dev: Any = (), test: Any = (), **options: Any) -> Annotations:
     """Read a file, a list of files, a DataFrame, a dict of columns or a list of records.
 
-    `dev` and `test` are further sources that make up those splits. The other keywords are the
-    reading flags of `wel inspect`: `text`, `item`, `annotator`, `label`, `counts`,
-    `multi_label`, `empty`, `also`, `split`, `group`, `exclude`, `drop`, `merge`, `order`, `repeats`
-    and `encoding`, and the `seed` for ties.
+    Args:
+        source: The annotations.
+        dev: Further sources, which make up the dev split.
+        test: Further sources, which make up the test split.
+        **options: The reading flags of `wel inspect`: `text`, `item`, `annotator`, `label`,
+            `counts`, `multi_label`, `empty`, `also`, `split`, `group`, `exclude`, `drop`, `merge`,
+            `order`, `repeats` and `encoding`, and the `seed` for ties.
 
     >>> rows = {"review": ["Hi", "Hi"], "rater": ["ann", "bo"], "tone": ["ok", "unsure"]}
     >>> read_annotations(rows, label="tone", merge={"unsure": "rude"}).votes.tolist()
@@ -51,7 +51,7 @@ def read_annotations(source: Any, *, dev: Any = (), test: Any = (), **options: A
 
 
 def logged(reading: Reading) -> Reading:
-    """The reading, once its account is logged."""
+    """Log a reading's account, and return the reading."""
     for line in reading.account:
         log.info("%s", line)
     return reading
@@ -65,184 +65,148 @@ def read(
     inherited: Any = None,
     needs_text: bool = True,
 ) -> Reading:
-    """Read the sources, with `dev` and `test` as those splits, by the flags in `options`.
+    """Read files or tables as annotations, and write an account of how they were read.
 
-    The `inherited` flags fill in for those, as far as the data has what they name. Unless it
-    `needs_text`, an item may lack one, and if all do, the annotations have no `fields`.
+    Args:
+        source: A file or a table in memory, or a list of them.
+        dev: Further sources, which make up the dev split.
+        test: Further sources, which make up the test split.
+        options: The reading flags, as `read_annotations` lists them.
+        inherited: A saved run's flags, if any. They fill in for those that `options` lacks, as far
+            as the data has what they name.
+        needs_text: Whether items without a text are left out. If not, and no file has texts, the
+            annotations have no `fields`.
     """
-    given, controls = _options(options)
-    usual, earlier = _options(inherited or {})
-    for key in {*(inherited or {})} - {*options, *Columns._fields}:
-        value: Any = getattr(earlier, key)
-        marked: Any = tuple(map(Inherited, value)) if isinstance(value, tuple) else Inherited(value)
-        changes: Any = {key: value if key in ("seed", "multi_label") else marked}
-        controls = controls._replace(**changes)
-    if controls.multi_label and [*controls.order] not in ([], ["none"]):
-        raise WelError("classes that are ticked one by one are no scale. Leave out --order.")
-    if not _sources(source):
-        raise WelError("there is nothing to read. Name a file, or pass a table with rows.")
-    held = {"": source, "dev": dev, "test": test}
-    sources = [(x, split) for split in held for x in _sources(held[split])]
-    exports = [_export(*source, given, usual, controls) for source in sources]
+    flags = parse_options(options, inherited or {})
+    exports = _read_exports(source, dev, test, flags)
 
-    def flags(export: Export) -> Columns:
-        return _with_usual(given, usual, export.table)
+    # Some files may hold only the texts, to which the others refer by id.
+    named_columns = [flags.columns_for(export.table) for export in exports]
+    with_most_texts = max(named_columns, key=lambda columns: len(columns.text))
+    exports, text_tables = lend_texts(exports, with_most_texts)
 
-    found, lent = lend_texts(exports, max(map(flags, exports), key=lambda x: len(x.text)))
-    if textless := not (needs_text or given.text or any(map(has_texts, found))):
-        found = [with_ids_for_texts(export, flags(export)) for export in found]
-        given = given._replace(text=[NO_TEXT])
-    by_name = iter(split_by_name([x.table.account.name for x in found if not x.split]))
-    found = [layout.resolve(x._replace(split=x.split or next(by_name)), flags(x)) for x in found]
+    uses_texts = needs_text or flags.given.text or any(has_texts(export) for export in exports)
+    if not uses_texts:
+        exports = [
+            with_ids_for_texts(export, flags.columns_for(export.table)) for export in exports
+        ]
+        flags = flags._replace(given=flags.given._replace(text=[NO_TEXT]))
+
+    exports = _with_splits_from_file_names(exports)
+    exports = [layout.resolve(export, flags.columns_for(export.table)) for export in exports]
+
     notes: list[str] = []
-    annotations, judged = _assemble(
-        found, [*dict.fromkeys(given.also)], controls, needs_text, notes
-    )
-    annotations = dataclasses.replace(annotations, fields=()) if textless else annotations
-    lines = [line for x in found for line in _account(x.table.account, describe(x), judged)]
-    lines += [line for x in lent for line in _account(x.account, "texts for other files", x)]
-    return Reading(annotations, lines + [f"  {note}" for note in notes], _checks(found))
+    annotations, judgements, items = assemble(exports, flags, needs_text, notes)
+    _refuse_unused_empty_flag(annotations, flags.controls)
+    if _is_unchanged_benchmark(exports, flags.controls) and not annotations.multi_label:
+        annotations = with_stored_labels(annotations, items)
+    if not uses_texts:
+        annotations = dataclasses.replace(annotations, fields=())
+
+    account = _write_account(exports, text_tables, judgements, notes)
+    return Reading(annotations, account, _control_task_scores(exports))
 
 
-def _export(source: Any, split: str, given: Columns, usual: Columns, controls: Controls) -> Export:
-    export = tools.recognise(read_table(source, given.names() + usual.names(), controls.encoding))
-    _check_any_left(export.table)
+def _read_exports(source: Any, dev: Any, test: Any, flags: Options) -> list[Export]:
+    """Read every file or table, and mark those of `dev` and `test` as these splits."""
+    if not list_sources(source):
+        raise WelError("there is nothing to read. Name a file, or pass a table with rows.")
+    exports = []
+    for split, sources in [("", source), ("dev", dev), ("test", test)]:
+        for file_or_table in list_sources(sources):
+            export = _read_export(file_or_table, flags)
+            exports.append(export._replace(split=split))
+    return exports
+
+
+def list_sources(source: Any) -> list[Any]:
+    """List the files, each once, and then the tables in memory. A list of dicts is one table."""
+    is_list = isinstance(source, list | tuple)
+    is_several = is_list and not any(isinstance(entry, dict) for entry in source)
+    entries = source if is_several else [source]
+
+    files = {}
+    tables = []
+    for entry in entries:
+        if isinstance(entry, str | Path):
+            files[Path(entry).resolve()] = Path(entry)
+        else:
+            tables.append(entry)
+    return [*files.values(), *tables]
+
+
+def _read_export(source: Any, flags: Options) -> Export:
+    """Read one file or table, and undo the layout of the tool or the form that wrote it."""
+    controls = flags.controls
+    named_columns = flags.given.names() + flags.inherited.names()
+    table = read_table(source, named_columns, controls.encoding)
+    export = tools.recognise(table)
+    check_any_left(export.table)
     export = own_tables.without_mark_as_a_role(export)
     if controls.multi_label:
         export = export._replace(table=own_tables.with_sets_as_lists(export.table))
-    named = _with_usual(given, usual, export.table)._replace(split="", group="", also=())
-    return forms.convert(export, named.names())._replace(
-        split=split, multi_label=controls.multi_label
-    )
+    judgement_columns = flags.columns_for(export.table)._replace(split="", group="", also=())
+    export = forms.convert(export, judgement_columns.names())
+    return export._replace(multi_label=controls.multi_label)
 
 
-def _with_usual(given: Columns, usual: Columns, table: Table) -> Columns:
-    """The given columns, and for each other role the usual ones, if the table has them all."""
-    usual = usual._replace(label=(), counts=()) if given.label or given.counts else usual
-    usual = usual._replace(annotator="") if given.label[1:] else usual
-    fitting: Any = (x if table.has(*[x] if isinstance(x, str) else x) else x[:0] for x in usual)
-    return Columns._make(own or other for own, other in zip(given, fitting))
+def _with_splits_from_file_names(exports: Sequence[Export]) -> list[Export]:
+    """Give the exports that have no split yet the one that their file's name says, if any."""
+    without_split = [index for index, export in enumerate(exports) if not export.split]
+    file_names = [exports[index].table.account.name for index in without_split]
+    updated = list(exports)
+    for index, split in zip(without_split, split_by_name(file_names)):
+        updated[index] = exports[index]._replace(split=split)
+    return updated
 
 
-def _account(account: Account, kind: str, kept: Table) -> list[str]:
-    lines = account.lines(kept.numbers[kept.origins == account])
-    return [f"{account.name}: {kind}", *(f"  {line}" for line in lines)]
-
-
-def _options(options: Mapping[str, Any]) -> tuple[Columns, Controls]:
-    defaults = Columns._field_defaults | Controls._field_defaults
-    values: dict[str, Any] = {}
-    for key, value in options.items():
-        if key not in defaults:
-            raise WelError(f'there is no reading option "{key}".{closest(key, defaults)}')
-        if value is None:
-            continue
-        if isinstance(value, Mapping):
-            value = [f"{old}={new}" for old, new in value.items()]
-        if defaults[key] == ():
-            listed = value if isinstance(value, list | tuple) else [value]
-            value = tuple(as_cell(str(word)) for word in listed)
-        elif isinstance(defaults[key], str) and not isinstance(value, str):
-            raise WelError(f"{key} takes one name, as a string, not {value!r}.")
-        elif isinstance(defaults[key], bool) and value not in (True, False):
-            raise WelError(f"{key} is True or False, not {value!r}.")
-        values[key] = value
-    if values.get("repeats", "keep") not in ("keep", "first", "last"):
-        raise WelError(f'--repeats takes keep, first or last, not "{values["repeats"]}".')
-    if values.get("empty", "") not in ("", "nothing", "missing"):
-        raise WelError(f'--empty takes nothing or missing, not "{values["empty"]}".')
-    columns = Columns(**{key: values.pop(key) for key in Columns._fields if key in values})
-    return columns, Controls(**values)
-
-
-def _sources(source: Any) -> list[Any]:
-    several = isinstance(source, list | tuple) and not any(isinstance(s, dict) for s in source)
-    listed = list(source) if several else [source]
-    paths = {Path(s).resolve(): Path(s) for s in listed if isinstance(s, str | Path)}
-    return [*paths.values(), *(s for s in listed if not isinstance(s, str | Path))]
-
-
-def _check_any_left(table: Table) -> None:
-    if not len(table):
-        name, reasons = table.account.name, "; ".join(table.account.lines())
-        raise WelError(f"{name} has no judgement to keep ({reasons}). Check it, and --label.")
-
-
-def _assemble(
-    found: Sequence[Export],
-    also: Sequence[str],
-    controls: Controls,
-    needs_text: bool,
-    notes: list[str],
-) -> tuple[Annotations, Table]:
-    (rows, *others), columns = join(found, also, controls.empty), found[0].columns
-    remedy = ", or name what identifies an item with --item: that may be the text column"
-    texts = [f"text{i}" for i in range(len(columns.text))]
-    fields = [agreed(rows, rows["item"], text, "text", remedy) for text in texts]
-    blank = np.array([field == "" for field in fields])
-    counted = apply_controls(rows, blank.all(0) & needs_text, controls, notes)
-    _check_any_left(counted)
-    kept = np.flatnonzero(present := np.bincount(counted["item"], minlength=blank.shape[1]) > 0)
-    place = np.where(present, present.cumsum() - 1, -1)
-    if unjudged := len(fields[0]) - len(kept):
-        notes.append(f"items with no judgement, left out: {unjudged:,}")
-    if len(fields) == 2 and (halves := blank[:, kept].any(0).sum()):
-        notes.append(f"pairs with an empty side, kept: {halves:,}")
-    items = rows.take(np.flatnonzero(~repeated(rows["item"]))[kept])
-    # A table of counts, or a benchmark, has its classes even where nobody chose one.
-    declared = [label for part in found for label in shapes.count_classes(part.columns.counts)]
-    declared += [as_cell(x) for cell in set(items[lewidi.SOFT]) for x in json.loads(cell or "{}")]
-    judged, classes, values, label = classify(counted, declared, controls, notes)
-    # With a row per tick, a person's answer to a further question is on each of their rows.
-    once = controls._replace(repeats="first") if len(judged) < len(counted) else controls
-    more: dict[str, Any] = {}
-    was_picked = rows[own_tables.PICKED_BY] != ""
-    if was_picked.any():
-        more["picked"] = np.isin(kept, rows["item"][was_picked])
-    if columns.group:
-        remedy = ", or name a --group that each item has only one of"
-        more["group"] = agreed(rows, rows["item"], "group", columns.group, remedy)[kept]
-    data = Annotations(
-        ids=items["id"].tolist() if "id" in items.cells else [str(n + 1) for n in kept],
-        texts=list(zip(*(field[kept] for field in fields))),
-        classes=classes,
-        values=values,
-        item=place[judged["item"]],
-        label=label,
-        count=judged["count"],
-        fields=tuple(map(plain_name, columns.text)),
-        split=items["split"].astype("U5"),
-        tie_seed=controls.seed,
-        also=tuple(further_question(*x, place, once, notes) for x in zip(also, others)),
-        **more,
-    )
-    data = with_annotators(data, judged)
-    of_sets = data.multi_label or any(extra.distributions.ndim == 3 for extra in data.also)
+def _refuse_unused_empty_flag(data: Annotations, controls: Controls) -> None:
+    """Refuse the user's --empty if no question is answered with sets of labels."""
+    of_sets = data.multi_label or any(extra.task.multi_label for extra in data.also)
     if controls.empty and not (of_sets or isinstance(controls.empty, Inherited)):
         raise WelError("--empty is for sets of labels. Pass --multi-label too, or leave it out.")
-    changed = controls.exclude or controls.drop or controls.merge or controls.repeats != "keep"
-    stored = not (changed or data.multi_label) and all(x.tool == "Le-Wi-Di" for x in found)
-    return _with_stored_labels(data, items) if stored else data, counted
 
 
-def _with_stored_labels(annotations: Annotations, items: Table) -> Annotations:
-    """A benchmark is scored against its organisers' labels, with their rounding and their ties."""
-    index = {label_key(label): c for c, label in enumerate(annotations.classes)}
-    soft, hard = annotations.soft.copy(), np.full(len(annotations), -1)
-    for i, (shares, label) in enumerate(zip(items[lewidi.SOFT], items[lewidi.HARD])):
-        if stored := json.loads(shares):
-            if not all(isinstance(share, int | float) for share in stored.values()):
-                raise WelError(f"{items.place(i)}, is multi-label data. Pass --multi-label.")
-            soft[i] = 0
-            soft[i, [index[label_key(as_cell(name))] for name in stored]] = list(stored.values())
-        hard[i] = index.get(label_key(label), hard[i])
-    return dataclasses.replace(annotations, stored_soft=soft, stored_hard=hard)
+def _is_unchanged_benchmark(exports: Sequence[Export], controls: Controls) -> bool:
+    """Tell whether all the files are Le-Wi-Di's, and no flag removes or changes their votes."""
+    if controls.exclude or controls.drop or controls.merge or controls.repeats != "keep":
+        return False
+    return all(export.tool == "Le-Wi-Di" for export in exports)
 
 
-def _checks(found: Sequence[Export]) -> dict[str, tuple[int, int]]:
-    checks: dict[str, tuple[int, int]] = {}
-    for part in found:
-        for who, right in part.checks.get(next(iter(part.columns.label), ""), ()):
-            good, total = checks.get(person_key(who), (0, 0))
-            checks[person_key(who)] = good + int(right), total + 1
-    return checks
+def _write_account(
+    exports: Sequence[Export], text_tables: Sequence[Table], judgements: Table, notes: list[str]
+) -> list[str]:
+    """Write the lines that tell the user how their data was read.
+
+    Args:
+        exports: The files of judgements.
+        text_tables: The files that only gave texts to the others.
+        judgements: The judgements that were kept, from all files.
+        notes: Remarks on the data as a whole, which come last.
+    """
+    lines = []
+    for export in exports:
+        lines += _lines_on_file(export.table.account, describe(export), judgements)
+    for table in text_tables:
+        lines += _lines_on_file(table.account, "texts for other files", table)
+    return lines + [f"  {note}" for note in notes]
+
+
+def _lines_on_file(account: Account, description: str, kept_rows: Table) -> list[str]:
+    """Write a heading for one file, and under it what became of its rows."""
+    is_from_file = kept_rows.origins == account
+    details = account.lines(kept_rows.numbers[is_from_file])
+    return [f"{account.name}: {description}", *(f"  {line}" for line in details)]
+
+
+def _control_task_scores(exports: Sequence[Export]) -> dict[str, tuple[int, int]]:
+    """Count each annotator's right answers, and all answers, to the question's control tasks."""
+    scores: dict[str, tuple[int, int]] = {}
+    for export in exports:
+        question = export.columns.label[0] if export.columns.label else ""
+        for annotator, is_right in export.checks.get(question, ()):
+            key = person_key(annotator)
+            right, total = scores.get(key, (0, 0))
+            scores[key] = (right + int(is_right), total + 1)
+    return scores

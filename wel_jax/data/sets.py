@@ -112,7 +112,7 @@ def from_slots(table: Table, columns: Sequence[str]) -> list[str]:
     return label_sets
 
 
-def with_empty_read(part: Export, judged: Table, rule: str) -> Table:
+def resolve_empty_answers(part: Export, judged: Table, rule: str) -> Table:
     """Decide for each empty answer whether it ticks nothing or is missing.
 
     Args:

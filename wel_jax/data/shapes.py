@@ -136,7 +136,7 @@ def _statuses(table: Table, columns: Columns) -> np.ndarray:
     item_codes = codes_of(*(table[name] for name in columns.item or columns.text))
     if cells.varies(statuses, item_codes):
         return statuses
-    if table.says(column, "rejected", "tainted", "cancelled").any():
+    if table.is_one_of(column, "rejected", "tainted", "cancelled").any():
         note = f"{column} never varies within an item; to obey it, name it answer_status"
         table.account.notes.append(note)
     return recode(statuses, lambda cell: cell if folded(cell) in ("draft", "discarded") else "")

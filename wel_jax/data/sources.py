@@ -7,7 +7,7 @@ from typing import Any
 
 from wel_jax.annotations import Annotations
 from wel_jax.config.plan import DataPlan
-from wel_jax.data.read import Reading, read
+from wel_jax.data.read import Reading, list_sources, read
 from wel_jax.data.splits import with_splits
 from wel_jax.errors import WelError
 
@@ -15,78 +15,94 @@ log = logging.getLogger(__name__)
 
 DEMO = Path(__file__).with_name("demo.csv")
 
+_KEYS_OF_SOURCES = ("name", "files", "dev", "test")
+_KEYS_OF_SPLITTING = ("seed", "dev_share", "test_share", "draw", "join_near_duplicates")
+"""The other keys of the `data` section are reading flags."""
+
 
 def load(section: DataPlan, source: Any = None, **keywords: Any) -> Reading:
-    """Read and split. A `source` and reading `keywords` take the place of the section's own."""
-    dev, test = keywords.pop("dev", section.dev), keywords.pop("test", section.test)
-    options = reading_options(vars(section), keywords)
-    given = [*options, *(key for key, x in (("dev", dev), ("test", test)) if _is_set(x))]
-    if source is None:
-        source = section.files or (DEMO if section.name == "demo" else None)
-    if isinstance(source, Annotations):
-        if given := [key for key in given if not (key == "multi_label" and source.multi_label)]:
-            raise WelError(
-                f"{given[0]} is set, and these Annotations are read already. Pass it to"
-                " read_annotations, and leave it out of train and of the config's data section."
-            )
-        reading = Reading(source, [], {})
-    elif source is not None:
-        reading = read(source, dev, test, {"seed": section.seed, **options})
-    elif section.name:
-        from wel_jax.data.builders import load_dataset
+    """Read annotations, log how, and split them.
 
-        if given := [key for key in given if (key, section.name) != ("multi_label", "varierrnli")]:
-            flag = given[0].replace("_", "-")
-            raise WelError(f"--{flag} is for your own files. Pass them with --data.")
-        reading = Reading(load_dataset(section.name), [], {})
-    else:
-        raise WelError("the config names no data. Set data.name or data.files.")
+    Args:
+        section: The config's `data` section.
+        source: `Annotations`, or anything that `read_annotations` takes, in place of its files.
+        keywords: Keywords of `read_annotations`, in place of its keys.
+    """
+    reading = _read_source(section, source, keywords)
     for line in reading.account:
         log.info("%s", line)
-    shares = section.dev_share, section.test_share
-    divided = with_splits(
-        reading.annotations, *shares, section.seed, section.draw, section.join_near_duplicates
+    data = with_splits(
+        reading.annotations,
+        section.dev_share,
+        section.test_share,
+        section.seed,
+        section.draw,
+        section.join_near_duplicates,
     )
-    return reading._replace(annotations=divided)
+    return reading._replace(annotations=data)
+
+
+def _read_source(section: DataPlan, source: Any, keywords: Mapping[str, Any]) -> Reading:
+    """Return the annotations that `load` splits, and refuse flags that cannot apply to them."""
+    dev = keywords.get("dev", section.dev)
+    test = keywords.get("test", section.test)
+    options = reading_options(vars(section), keywords)
+    if source is None:
+        source = section.files or (DEMO if section.name == "demo" else None)
+    if source is not None and not isinstance(source, Annotations):
+        return read(source, dev, test, {"seed": section.seed, **options})
+    if source is None and not section.name:
+        raise WelError("the config names no data. Set data.name or data.files.")
+
+    # These annotations are read already, so a flag could only say what is so anyway.
+    holds_sets = source.multi_label if source is not None else section.name == "varierrnli"
+    flags = [key for key, value in {**options, "dev": dev, "test": test}.items() if _is_set(value)]
+    ignored = [key for key in flags if not (key == "multi_label" and holds_sets)]
+    if source is not None:
+        if ignored:
+            raise WelError(
+                f"{ignored[0]} is set, and these Annotations are read already. Pass it to"
+                " read_annotations, and leave it out of train and of the config's data section."
+            )
+        return Reading(source, [], {})
+    if ignored:
+        flag = ignored[0].replace("_", "-")
+        raise WelError(f"--{flag} is for your own files. Pass them with --data.")
+    from wel_jax.lewidi.builders import load_dataset
+
+    return Reading(load_dataset(section.name), [], {})
 
 
 def reading_options(section: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The reading flags that are set, in the section or as keywords."""
-    others = (
-        "name",
-        "files",
-        "dev",
-        "test",
-        "seed",
-        "dev_share",
-        "test_share",
-        "draw",
-        "join_near_duplicates",
-    )
-    options = {key: value for key, value in section.items() if key not in others}
+    """Return the reading flags that are set in a `data` section, or as keywords, which win."""
+    other_keys = (*_KEYS_OF_SOURCES, *_KEYS_OF_SPLITTING)
+    options = {key: value for key, value in section.items() if key not in other_keys}
     options |= {key: value for key, value in keywords.items() if key not in ("dev", "test")}
     return {key: value for key, value in options.items() if _is_set(value)}
 
 
 def _is_set(value: Any) -> bool:
-    plain = isinstance(value, str | tuple | list | bool)
-    return value not in ("", "keep", (), [], False) if plain else True
+    """Return whether a reading flag's value is neither its default nor empty."""
+    if not isinstance(value, str | tuple | list | bool):
+        return True  # Such as a table, which cannot be compared.
+    return value not in ("", "keep", (), [], False)
 
 
 def input_files(section: DataPlan, *sources: Any) -> tuple[Path, ...]:
-    """The files among the section's sources and these."""
-    groups = [section.files, section.dev, section.test, *sources]
-    listed = [
-        x for group in groups for x in (group if isinstance(group, list | tuple) else [group])
-    ]
-    return tuple(Path(x) for x in listed if isinstance(x, str | Path))
+    """Return the files among a section's sources and these others, which may be lists."""
+    files = []
+    for source in (section.files, section.dev, section.test, *sources):
+        entries = source if isinstance(source, list | tuple) else [source]
+        files += [Path(entry) for entry in entries if isinstance(entry, str | Path)]
+    return tuple(files)
 
 
 def tables(section: DataPlan, source: Any, dev: Any, test: Any) -> list[Any]:
-    """The files and the tables in memory that `load` reads annotations from."""
-    found: list[Any] = []
-    for given, own in ((source, section.files), (dev, section.dev), (test, section.test)):
-        given = own if given is None else given
-        several = isinstance(given, list | tuple) and not any(isinstance(x, dict) for x in given)
-        found += given if several else [given]
-    return [table for table in found if not isinstance(table, Annotations)]
+    """Return the files and the tables in memory that `load` reads annotations from.
+
+    Each of `source`, `dev` and `test` that is not None takes the place of the section's own.
+    """
+    listed = []
+    for given, configured in [(source, section.files), (dev, section.dev), (test, section.test)]:
+        listed += list_sources(configured if given is None else given)
+    return [table for table in listed if not isinstance(table, Annotations)]

@@ -5,11 +5,11 @@ import logging
 
 import numpy as np
 
-from wel_jax import questions
 from wel_jax.annotations import Annotations, stable_hash
 from wel_jax.data.cells import codes_of
 from wel_jax.data.clusters import Clusters, find_clusters, text_key
 from wel_jax.errors import WelError, listing
+from wel_jax.questions import in_one_cell
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def with_splits(
     log.info("Split: %s (%s).", sizes, method)
     data = dataclasses.replace(data, split=split, cluster=clusters.number)
     drawn = [name for name, share in [("dev", dev_share), ("test", test_share)] if share]
-    _check(data, drawn)
+    _check_splits(data, drawn)
     return data
 
 
@@ -105,7 +105,7 @@ def _draw(
     cluster = codes_of(clusters.number[is_free])
     keys = np.array([text_key(text) for text in data.texts], object)[is_free]
     order = _least_hashes(cluster, keys, seed)
-    chosen[is_free] = _deal(cluster, order, data.strata[is_free], shares)
+    chosen[is_free] = _assign_stratified(cluster, order, data.strata[is_free], shares)
     return np.array(SPLITS)[chosen], "stratified"
 
 
@@ -158,51 +158,82 @@ def _stable_draw(
 
 
 def _least_hashes(cluster: np.ndarray, keys: np.ndarray, seed: int) -> np.ndarray:
-    """[clusters]: a seeded number for each, which the order of the rows does not change."""
+    """Return the least hash of each cluster's keys, which the order of the rows does not change.
+
+    Args:
+        cluster: The number of each item's cluster, of shape `[items]`.
+        keys: A string for each item.
+        seed: Seeds the hashes.
+    """
     hashes = np.array([int.from_bytes(stable_hash(seed, key)) for key in keys], np.uint64)
-    least = np.full(cluster.max() + 1, 2**64 - 1, np.uint64)
+    least = np.full(cluster.max() + 1, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(least, cluster, hashes)
     return least
 
 
-def _deal(
-    cluster: np.ndarray, order: np.ndarray, hard: np.ndarray, shares: np.ndarray
+def _assign_stratified(
+    cluster: np.ndarray, order: np.ndarray, strata: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """Give each cluster, largest first and then by `order`, to the split that most lacks it."""
-    counts = np.zeros((len(order), hard.max() + 1))
-    np.add.at(counts, (cluster, hard), 1)
+    """Give each cluster, largest first, to the split that most lacks items of its classes.
+
+    Args:
+        cluster: The number of each item's cluster, of shape `[items]`.
+        order: A number for each cluster, which sorts those of one size.
+        strata: The class to balance each item by, of shape `[items]`.
+        shares: The share of the items that each split should get.
+
+    Returns:
+        The index of each item's split.
+    """
+    class_counts = np.zeros((len(order), strata.max() + 1))  # [clusters, classes]
+    np.add.at(class_counts, (cluster, strata), 1)
     open_splits = np.flatnonzero(shares)
-    quota = shares[open_splits, None] * np.maximum(counts.sum(0), 1)
-    filled, chosen = np.zeros_like(quota), np.zeros(len(counts), int)
-    for one in np.lexsort((order, -counts.sum(1))):
+    quota = shares[open_splits, None] * np.maximum(class_counts.sum(0), 1)  # [splits, classes]
+    assigned = np.zeros_like(quota)
+    split_of_cluster = np.zeros(len(order), int)
+    largest_first = np.lexsort((order, -class_counts.sum(1)))
+    for next_cluster in largest_first:
+        counts = class_counts[next_cluster]
         # Counting only part of the cluster lets a rare class reach the small splits early.
-        place = (((filled + counts[one] / 4) / quota) @ counts[one]).argmin()
-        filled[place] += counts[one]
-        chosen[one] = open_splits[place]
-    return chosen[cluster]
+        fullness = (assigned + counts / 4) / quota
+        emptiest = (fullness @ counts).argmin()
+        assigned[emptiest] += counts
+        split_of_cluster[next_cluster] = open_splits[emptiest]
+    return split_of_cluster[cluster]
 
 
-def _check(data: Annotations, drawn: list[str]) -> None:
-    wins = questions.chosen(data.hard, len(data.classes))
+def _check_splits(data: Annotations, drawn: list[str]) -> None:
+    """Refuse splits that are of no use, and warn if a draw leaves a split without some class.
+
+    Train and dev must have items. A split that was not drawn must have several majority labels.
+
+    Args:
+        data: The items, with their splits.
+        drawn: The names of the splits that were drawn, and not given by the source.
+    """
+    is_majority = data.task.marks(data.hard_by_question)  # [items, classes]
     for name in SPLITS:
-        own = wins[data.split == name]
-        if not len(own) and name != "test":
+        majorities = is_majority[data.split == name]
+        if not len(majorities):
+            if name == "test":
+                continue
             raise WelError(
                 f"the {name} split has no items, of {len(data)} in all. Label more items, use a"
                 " finer --group, or give the split with --split or --dev."
             )
-        if len(own) and (own == own[0]).all() and name not in drawn:
-            label = questions.in_one_cell(questions.named(own[:1], data.classes)[0])
+        if name not in drawn and (majorities == majorities[0]).all():
+            label = in_one_cell(data.task.marked_classes(majorities[:1])[0])
             raise WelError(
                 f'every {name} item has the majority label "{label}",'
                 " so nothing can be learned or measured there. Add items of another class, or"
                 " divide the data another way with --split or --config.data.dev_share."
             )
-        if drawn and len(own) and len(absent := np.flatnonzero(wins.any(0) & ~own.any(0))):
+        absent_classes = np.flatnonzero(is_majority.any(0) & ~majorities.any(0))
+        if drawn and len(absent_classes):
             log.warning(
                 "no %s item has the majority label %s, so %s. Label more such items, give the"
                 " split with --split, or try another data.seed or data.draw=stratified.",
                 name,
-                listing((f'"{data.classes[c]}"' for c in absent), 5),
+                listing((f'"{data.classes[index]}"' for index in absent_classes), 5),
                 "it is hardly learned" if name == "train" else "it is not measured there",
             )

@@ -185,7 +185,7 @@ class Table:
         """
         return self._matching_pattern(pattern) or [self.column(pattern, flag)]
 
-    def says(self, column: str, *words: str) -> np.ndarray:
+    def is_one_of(self, column: str, *words: str) -> np.ndarray:
         """Return a mask of the rows whose cell in a column is one of these words.
 
         Args:

@@ -9,7 +9,7 @@ import pandas as pd
 from wel_jax.data import hints, layout, names
 from wel_jax.data.cells import codes_of, column_key, folded, recode, repeated, varies
 from wel_jax.data.export import Columns, Export
-from wel_jax.data.join import agreed, ids_of
+from wel_jax.data.join import cell_per_item, ids_of
 from wel_jax.data.table import Table, concatenate
 from wel_jax.errors import WelError, listing
 
@@ -32,7 +32,7 @@ def has_texts(export: Export) -> bool:
     usual_columns = table.matching(names.USUAL)
     other_columns = [column for column in table.cells if column not in usual_columns]
     wordiest = hints.wordiest(table, other_columns)
-    return any(len(hints.values(table, column)) > _MAX_CLASSES for column in wordiest)
+    return any(len(hints.sample_values(table, column)) > _MAX_CLASSES for column in wordiest)
 
 
 def with_ids_for_texts(export: Export, given: Columns) -> Export:
@@ -148,9 +148,9 @@ def _borrow(
     borrowed_cells = {}
     for column in text_rows.matching(lent_keys):
         if not table.has(column):
-            cell_per_item = agreed(text_rows, item_of_text_row, column, column)
+            item_cells = cell_per_item(text_rows, item_of_text_row, column, column)
             # The index -1 picks the appended blank.
-            borrowed_cells[column] = np.append(cell_per_item, "")[item_of_row]
+            borrowed_cells[column] = np.append(item_cells, "")[item_of_row]
     table = table.assign(borrowed_cells)
 
     text_columns = table.matching(lent_keys[:1])
@@ -180,7 +180,7 @@ def _refuse_own_texts(
     usual_keys = names.USUAL - set(names.TEXT)
     columns_with_role = table.matching(usual_keys | {column_key(name) for name in named})
     items = codes_of(row_ids)
-    borrowed_are_phrases = hints.words(set(borrowed_texts[:200])) > 1.5
+    borrowed_are_phrases = hints.mean_word_count(set(borrowed_texts[:200])) > 1.5
     min_words = 1.5 if borrowed_are_phrases else 0
     for column in table.cells:
         if column in columns_with_role or not _has_text_per_item(table, column, items, min_words):

@@ -18,147 +18,228 @@ from wel_jax.errors import WelError, closest, listing
 log = logging.getLogger(__name__)
 
 UNKNOWN = "unknown annotators: %d, on %d rows (%s). They get the crowd's prediction."
-_CELLS = 2**20
+_NUMBERS_AT_ONCE = 2**20
+"""A panel's predictions are made in pieces of about this size, to bound the memory."""
+_MOST_NAMES_FOR_A_HINT = 5000
 
 
 class Audience(NamedTuple):
-    """Who judges which rows."""
+    """The annotators who judge the rows of a prediction. They are its members."""
 
     people: People
     members: np.ndarray
-    """Indices into the people, and -1 for one who is not known."""
+    """[members]: each one's index among the people, or -1 for one whom the model does not know."""
     rows: np.ndarray | None = None
-    """The row that each member judges. With None, each judges every row."""
+    """[members]: the row that each judges. None for a panel, in which each judges every row."""
 
     @classmethod
     def of_rows(cls, people: People, names: Sequence[Sequence[str]]) -> "Audience":
-        """From each row's names."""
-        rows = np.repeat(np.arange(len(names)), list(map(len, names)))
-        return cls(people, _known(people, [name for row in names for name in row]), rows)
+        """Return the audience in which each row has the annotators of these names."""
+        all_names = [name for row_names in names for name in row_names]
+        rows = np.repeat(np.arange(len(names)), [len(row_names) for row_names in names])
+        return cls(people, _find_known(people, all_names), rows)
 
     @classmethod
     def of_judgements(cls, people: People, data: Annotations) -> "Audience":
-        """Each item's own annotators, in the order of the judgements."""
-        return cls(people, _known(people, data.annotators or ())[data.annotator], data.item)
+        """Return the audience with a member for each judgement: its annotator, on its item."""
+        person_of_annotator = _find_known(people, data.annotators or ())
+        return cls(people, person_of_annotator[data.annotator], data.item)
 
     @classmethod
     def of_panel(cls, people: People, panel: str | Iterable[Any] | Mapping[str, Any]) -> "Audience":
-        """From names, or from values of traits. A string is `A,B` or `TRAIT=VALUE`."""
+        """Return the audience in which the same annotators judge every row.
+
+        Args:
+            people: The annotators whom the model knows.
+            panel: Their names, or values by trait. As a string that is `A,B` or `TRAIT=VALUE`.
+        """
         if isinstance(panel, str):
-            trait, equals, value = panel.partition("=")
-            named = _known(people, [panel])[0] >= 0
-            panel = [panel] if named else {trait: value} if equals else panel.split(",")
+            panel = _parse_panel(people, panel)
         if isinstance(panel, Mapping):
-            return cls(people, _in_groups(people, panel))
-        names = [name for name in (as_cell(x).strip() for x in panel) if name]
-        members, known = _known(people, names), np.array(people.roster.names, object)[people.known]
-        if strangers := [name for name, member in zip(names, members) if member < 0]:
-            hint = closest(strangers[0], known[:5000])
-            if len(strangers) < len(names):
-                message = "unknown annotators in the panel: %d (%s). They count as the crowd.%s"
-                log.warning(message, len(strangers), listing(strangers, 5), hint)
-        if len(strangers) == len(names):
-            raise WelError(
-                f"the panel names none of this run's annotators, who are {listing(known, 8)}."
-                + (hint if strangers else "")
-            )
-        return cls(people, members)
+            return cls(people, _people_with_traits(people, panel))
+        names = [as_cell(name).strip() for name in panel]
+        return cls(people, _people_named(people, [name for name in names if name]))
 
     def each(self, probs: np.ndarray) -> np.ndarray:
-        """The members' distributions for their rows, from the crowd's `probs`."""
-        return self._personal(probs[self.rows], self._corrections(), self.members >= 0)
+        """Return [members, questions, answers]: what each member would say of their row.
+
+        Args:
+            probs: The crowd's [rows, questions, answers] distributions.
+        """
+        return self._personal(probs[self.rows], self._corrections())
 
     def shares(self, probs: np.ndarray) -> np.ndarray:
-        """The mean distribution of each row's members."""
+        """Return the mean distribution of each row's members.
+
+        Args:
+            probs: The crowd's [rows, questions, answers] distributions. The result is shaped alike.
+        """
         if self.rows is not None:
-            np.add.at(total := np.zeros_like(probs), self.rows, self.each(probs))
-            return total / total.sum(-1, keepdims=True)
-        own, known = self._corrections(), self.members >= 0
-        step = max(1, _CELLS // own.size)
-        pieces = (probs[i : i + step, None] for i in range(0, len(probs), step))
-        return np.concatenate([probs[:0], *(self._personal(x, own, known).mean(1) for x in pieces)])
+            totals = np.zeros_like(probs)
+            np.add.at(totals, self.rows, self.each(probs))
+            return totals / totals.sum(-1, keepdims=True)
+        member_corrections = self._corrections()
+        rows_at_once = max(1, _NUMBERS_AT_ONCE // member_corrections.size)
+        pieces = [probs[:0]]
+        for first in range(0, len(probs), rows_at_once):
+            crowd = probs[first : first + rows_at_once, None]
+            pieces.append(self._personal(crowd, member_corrections).mean(axis=1))
+        return np.concatenate(pieces)
 
     def sizes(self, rows: int, known: bool = False) -> np.ndarray:
-        """[rows]: how many members each has, or how many `known` ones."""
-        counted = (self.members >= 0) | (not known)
+        """Return [rows]: how many members judge each row, counting all or only the `known` ones."""
+        is_counted = self.members >= 0 if known else np.ones(len(self.members), bool)
         if self.rows is None:
-            return np.full(rows, counted.sum())
-        return np.bincount(self.rows[counted], minlength=rows)
+            return np.full(rows, is_counted.sum())
+        return np.bincount(self.rows[is_counted], minlength=rows)
 
     def _corrections(self) -> np.ndarray:
-        model, groups = self.people.model, self.people.roster.memberships[self.members]
-        return np.asarray(corrections(model._replace(own=model.own[self.members]), groups))
+        """Return [members, questions, answers + 1]: how each member differs from the crowd."""
+        model = self.people.model
+        of_members = model._replace(own=model.own[self.members])
+        memberships = self.people.roster.memberships[self.members]
+        return np.asarray(corrections(of_members, memberships))
 
-    def _personal(self, probs: np.ndarray, own: np.ndarray, known: np.ndarray) -> np.ndarray:
-        said = np.asarray(personal(self.people.model.centre, probs, own), float)
-        known = known.reshape(-1, *[1] * (own.ndim - 1))
-        return np.where(known, said / said.sum(-1, keepdims=True), probs)
+    def _personal(self, probs: np.ndarray, member_corrections: np.ndarray) -> np.ndarray:
+        """Return each member's distributions. One who is not known keeps the crowd's.
+
+        Args:
+            probs: The crowd's distributions, which broadcast to [..., members, questions, answers].
+            member_corrections: [members, questions, answers + 1]
+        """
+        corrected = np.asarray(personal(self.people.model.centre, probs, member_corrections), float)
+        corrected = corrected / corrected.sum(-1, keepdims=True)
+        is_known = self.members >= 0
+        return np.where(is_known[:, None, None], corrected, probs)
 
 
-def _known(people: People, names: Sequence[str]) -> np.ndarray:
-    found = people.roster.find(names)
-    return np.where(people.known[found], found, -1)
+def _find_known(people: People, names: Sequence[str]) -> np.ndarray:
+    """Return each name's index among the people, or -1 if the model knows nothing of them."""
+    indices = people.roster.find(names)
+    return np.where(people.known[indices], indices, -1)
 
 
-def _in_groups(people: People, wanted: Mapping[str, Any]) -> np.ndarray:
-    """The people who have all of these values."""
-    traits, inside = people.roster.traits, np.ones(len(people.judged), bool)
-    places = {column_key(trait.name): t for t, trait in enumerate(traits)}
-    for name, value in wanted.items():
-        if (t := places.get(column_key(name))) is None:
-            known = [trait.name for trait in traits]
-            remedy = "Run its training command again with --profiles FILE, which trains nothing."
-            remedy = f"It has {listing(known)}.{closest(name, known)}" if traits else remedy
-            raise WelError(f'this run knows no trait "{name}". {remedy}')
-        (group,), groups = traits[t].group_of([value := as_cell(value)]), traits[t].groups
+def _parse_panel(people: People, flag: str) -> list[str] | dict[str, str]:
+    """Return the names, or the one trait's value, that the text of `--panel` gives."""
+    is_one_name = _find_known(people, [flag])[0] >= 0  # A name may have a comma or an equals sign.
+    if is_one_name:
+        return [flag]
+    if "=" in flag:
+        trait, value = flag.split("=", 1)
+        return {trait: value}
+    return flag.split(",")
+
+
+def _people_named(people: People, names: Sequence[str]) -> np.ndarray:
+    """Return the indices of a panel's people, with -1 for a stranger. Refuse if all are such."""
+    members = _find_known(people, names)
+    known_names = np.array(people.roster.names, object)[people.known]
+    unknown_names = [name for name, member in zip(names, members) if member < 0]
+    hint = closest(unknown_names[0], known_names[:_MOST_NAMES_FOR_A_HINT]) if unknown_names else ""
+    if len(unknown_names) == len(names):
+        raise WelError(
+            f"the panel names none of this run's annotators, who are {listing(known_names, 8)}."
+            f"{hint}"
+        )
+    if unknown_names:
+        message = "unknown annotators in the panel: %d (%s). They count as the crowd.%s"
+        log.warning(message, len(unknown_names), listing(unknown_names, 5), hint)
+    return members
+
+
+def _people_with_traits(people: People, value_by_trait: Mapping[str, Any]) -> np.ndarray:
+    """Return the indices of the people who have all of these values. Refuse if there are none."""
+    roster = people.roster
+    has_all_values = np.ones(len(roster.names), bool)
+    for name, value in value_by_trait.items():
+        trait_index = _find_trait(people, name)
+        trait = roster.traits[trait_index]
+        value = as_cell(value)
+        (group,) = trait.group_of([value])
         if group < 0:
-            hint = closest(value, groups)
-            raise WelError(f'no one\'s {name} is "{value}". Choose from {listing(groups)}.{hint}')
-        inside &= people.roster.groups[:, t] == group
-        log.info("The panel: %s is %s, which leaves %d people.", name, groups[group], inside.sum())
-    if not inside.any():
+            raise WelError(
+                f'no one\'s {name} is "{value}". Choose from {listing(trait.groups)}.'
+                f"{closest(value, trait.groups)}"
+            )
+        has_all_values &= roster.groups[:, trait_index] == group
+        message = "The panel: %s is %s, which leaves %d people."
+        log.info(message, name, trait.groups[group], has_all_values.sum())
+    if not has_all_values.any():
         raise WelError("no one is in all of the panel's groups. Leave one out.")
-    return np.flatnonzero(inside)
+    return np.flatnonzero(has_all_values)
+
+
+def _find_trait(people: People, name: str) -> int:
+    """Return the index of the people's trait of this name, or refuse the name."""
+    known_names = [trait.name for trait in people.roster.traits]
+    for index, known_name in enumerate(known_names):
+        if column_key(known_name) == column_key(name):
+            return index
+    remedy = "Run its training command again with --profiles FILE, which trains nothing."
+    if known_names:
+        remedy = f"It has {listing(known_names)}.{closest(name, known_names)}"
+    raise WelError(f'this run knows no trait "{name}". {remedy}')
 
 
 class Answer(NamedTuple):
     """What an audience would say of some rows."""
 
     probs: np.ndarray
-    """The calibrated distributions."""
+    """[rows, questions, answers]: the calibrated distributions."""
     shares: np.ndarray
     """The same, in the read-out that was asked for."""
     labels: np.ndarray
+    """[rows, questions]"""
 
 
 def answer(model: Manifest, crowd: np.ndarray, audience: Audience | None, readout: str) -> Answer:
-    """From the crowd's calibrated distributions. A row with no known member keeps the crowd's."""
-    plain = Answer(crowd, as_readout(crowd, model.readout, readout), model.decide(crowd))
+    """Return what an audience would say. A row with no known member gets the crowd's answer.
+
+    Args:
+        model: The model, which has the read-outs and the thresholds.
+        crowd: The crowd's calibrated [rows, questions, answers] distributions.
+        audience: Who judges the rows, or None for the crowd.
+        readout: `ce`, `md` or `wasserstein`.
+    """
+    of_crowd = Answer(crowd, as_readout(crowd, model.readout, readout), model.decide(crowd))
     if audience is None:
-        return plain
-    shares = probs = audience.shares(crowd)
+        return of_crowd
+    probs = audience.shares(crowd)
+    shares = probs
     if readout != "ce":
-        sizes, concentration = audience.sizes(len(crowd)), audience.people.concentration
+        sizes = audience.sizes(len(crowd))
+        concentration = audience.people.concentration
         shares = median_shares(probs, sizes, concentration, readout == "wasserstein")
-    known = audience.sizes(len(crowd), known=True) > 0
-    own = probs, shares, model.decide_for_people(probs)
-    return Answer(*(np.where(known, ours.T, theirs.T).T for ours, theirs in zip(own, plain)))
+    has_known_member = audience.sizes(len(crowd), known=True) > 0
+    return Answer(
+        probs=np.where(has_known_member[:, None, None], probs, of_crowd.probs),
+        shares=np.where(has_known_member[:, None, None], shares, of_crowd.shares),
+        labels=np.where(has_known_member[:, None], model.decide_for_people(probs), of_crowd.labels),
+    )
 
 
 def own_labels(model: Manifest, crowd: np.ndarray, audience: Audience) -> np.ndarray:
-    """The label that each member would give to their row."""
-    labels = model.decide_for_people(audience.each(crowd))
-    return np.where(audience.members >= 0, labels.T, model.decide(crowd)[audience.rows].T).T
+    """Return [members, questions]: the label that each member would give to their row.
+
+    Args:
+        model: The model, which has the thresholds.
+        crowd: The crowd's calibrated [rows, questions, answers] distributions.
+        audience: Each row's own annotators. A stranger among them gets the crowd's label.
+    """
+    personal_labels = model.decide_for_people(audience.each(crowd))
+    crowd_labels = model.decide(crowd)[audience.rows]
+    is_known = audience.members >= 0
+    return np.where(is_known[:, None], personal_labels, crowd_labels)
 
 
 def strangers(audience: Audience, names: Sequence[Sequence[str]]) -> list[str]:
-    """The names that `Audience.of_rows` did not know, once for each time."""
-    flat = (name for row in names for name in row)
-    return [name for name, member in zip(flat, audience.members) if member < 0]
+    """Return the names that `Audience.of_rows` was given and did not know, once for each row."""
+    all_names = (name for row_names in names for name in row_names)
+    return [name for name, member in zip(all_names, audience.members) if member < 0]
 
 
-def warn_of_strangers(counts: Mapping[str, int]) -> None:
-    """Log how many of the annotators were not known, given each one's number of rows."""
-    if counts:
-        shown = listing((name or "an empty cell" for name in counts), 5)
-        log.warning(UNKNOWN, len(counts), sum(counts.values()), shown)
+def warn_of_strangers(rows_by_name: Mapping[str, int]) -> None:
+    """Log the annotators who were not known, if any, given how many rows each has."""
+    if rows_by_name:
+        shown = listing((name or "an empty cell" for name in rows_by_name), 5)
+        log.warning(UNKNOWN, len(rows_by_name), sum(rows_by_name.values()), shown)

@@ -9,61 +9,101 @@ from scipy.special import log_softmax
 from wel_jax.ensemble.readout import Readout, as_readout, pool_logs
 
 _SHARPNESSES = (2 ** np.linspace(-1, 4, 101)).tolist()
-_LEAST = 1e-3
+_LEAST_SCALE = 1e-3
+"""A pool whose coefficient is no more than this is dropped."""
 
 
 def averaged(pools: np.ndarray, answers: int | tuple[int, ...]) -> Readout:
-    """Equal weights for the pools, and for the members within each."""
-    sizes = np.bincount(pools)
-    weights = 1 / (sizes[pools] * np.count_nonzero(sizes))
+    """Return the read-out with equal weights for the pools, and for the members within each.
+
+    Args:
+        pools: [members], the number of each one's pool.
+        answers: The shape of one item's distributions.
+    """
+    pool_sizes = np.bincount(pools)
+    weights = 1 / (pool_sizes[pools] * np.count_nonzero(pool_sizes))
     return Readout.plain(weights, answers)._replace(pools=pools)
 
 
 def calibrated(start: Readout, probs: np.ndarray, soft: np.ndarray, shrink: float) -> Readout:
-    """The read-out with the least CE. Weights within a pool keep their ratios.
+    """Fit the pools' weights, the temperature and the bias for the least CE.
 
-    This is logistic regression on the pools' log-probabilities, so it has one optimum. Its
-    coefficients, each a weight over the temperature, are held near the start by a penalty of
-    `shrink` times the squared distance. That counts against the CE summed over items, so a large
-    dev split outweighs it and a tiny one does not.
+    This is logistic regression on the pools' log-probabilities, so it has one optimum. Weights
+    within a pool keep their ratios.
+
+    Args:
+        start: The read-out to start from, and to stay near.
+        probs: The members' [members, items, questions, answers] distributions.
+        soft: The annotators' [items, questions, answers] distributions.
+        shrink: The penalty on the squared distance from the start. It counts against the CE summed
+            over the items, so a large dev split outweighs it and a tiny one does not.
     """
-    totals, logs = pool_logs(probs, start)
-    count, centre, shape = len(totals), np.r_[totals, start.bias.ravel()], start.bias.shape
-
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        said = log_softmax(np.tensordot(point[:count], logs, 1) + point[count:].reshape(shape), -1)
-        excess, away = np.exp(said) * soft.sum(-1, keepdims=True) - soft, point - centre
-        gradient = np.r_[np.tensordot(logs, excess, excess.ndim), excess.sum(0).ravel()]
-        total = shrink * away @ away - (soft * said).sum()
-        return total / len(soft), (gradient + 2 * shrink * away) / len(soft)
-
-    bounds = [(0, None)] * count + [(None, None)] * start.bias.size
-    point = minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
-    scales, bias = np.where(point[:count] > _LEAST, point[:count], 0), point[count:].reshape(shape)
+    pool_weights, log_mixtures = pool_logs(probs, start)
+    scales, bias = _fit_regression(log_mixtures, soft, pool_weights, start.bias, shrink)
+    scales = np.where(scales > _LEAST_SCALE, scales, 0)
     if not scales.any():  # No pool knows anything, and the bias is all.
-        scales = totals * _LEAST
-    factors = np.zeros(start.pools.max() + 1)
-    factors[np.unique(start.pools[start.weights > 0])] = scales / totals
-    weights = start.weights * factors[start.pools] / scales.sum()
+        scales = pool_weights * _LEAST_SCALE
+    # A pool's coefficient is its weight over the temperature.
+    factor_by_pool = np.zeros(start.pools.max() + 1)
+    used_pools = np.unique(start.pools[start.weights > 0])
+    factor_by_pool[used_pools] = scales / pool_weights
+    weights = start.weights * factor_by_pool[start.pools] / scales.sum()
     return start._replace(weights=weights, temperature=float(1 / scales.sum()), bias=bias)
+
+
+def _fit_regression(
+    log_mixtures: np.ndarray, soft: np.ndarray, scales: np.ndarray, bias: np.ndarray, shrink: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scales and the bias for which `softmax(scales @ log_mixtures + bias)` fits best.
+
+    Args:
+        log_mixtures: [pools, items, questions, answers]
+        soft: [items, questions, answers], the distributions to fit.
+        scales: The [pools] coefficients to stay near. The fitted ones are 0 or more.
+        bias: The [questions, answers] bias to stay near.
+        shrink: The penalty on the squared distance from those two.
+    """
+    pools = len(scales)
+    start = np.concatenate([scales, bias.ravel()])
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = np.tensordot(point[:pools], log_mixtures, 1) + point[pools:].reshape(bias.shape)
+        log_probs = log_softmax(logits, -1)
+        offset = point - start
+        loss = shrink * offset @ offset - (soft * log_probs).sum()
+        by_logit = np.exp(log_probs) * soft.sum(-1, keepdims=True) - soft
+        by_scale = np.tensordot(log_mixtures, by_logit, by_logit.ndim)
+        gradient = np.concatenate([by_scale, by_logit.sum(0).ravel()]) + 2 * shrink * offset
+        return loss / len(soft), gradient / len(soft)
+
+    bounds = [(0, None)] * pools + [(None, None)] * bias.size
+    fit = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12)
+    return fit.x[:pools], fit.x[pools:].reshape(bias.shape)
 
 
 def sharpened(
     readout: Readout, mean: np.ndarray, soft: np.ndarray, values: Sequence[float] | None = None
 ) -> Readout:
-    """The read-out that sharpens the distributions `mean` for the least MD, and on a scale of
-    these `values` for the least Wasserstein distance.
+    """Return the read-out with the sharpness for the least MD and the least Wasserstein distance.
 
     CE is least at the mean of the distributions that an item might have, and those two at their
     median, which lies nearer to unanimity.
+
+    Args:
+        readout: A calibrated read-out.
+        mean: [items, questions, answers], its distributions.
+        soft: The annotators' distributions for the same items.
+        values: The answers' places on a scale. Without them there is no Wasserstein read-out.
     """
 
     def manhattan(power: float) -> float:
-        return abs(as_readout(mean, readout._replace(sharpness=power), "md") - soft).sum()
+        shares = as_readout(mean, readout._replace(sharpness=power), "md")
+        return abs(shares - soft).sum()
 
     def wasserstein(power: float) -> float:
-        said = as_readout(mean, readout._replace(steepness=power), "wasserstein")
-        return abs((said - soft).cumsum(1)[:, :-1]).sum(0) @ np.diff(values or ())
+        shares = as_readout(mean, readout._replace(steepness=power), "wasserstein")
+        moved_over_step = abs((shares - soft).cumsum(-1)[..., :-1]).sum(0)
+        return (moved_over_step @ np.diff(values or ())).sum()
 
     steepness = min(_SHARPNESSES, key=wasserstein) if values else 0.0
     return readout._replace(sharpness=min(_SHARPNESSES, key=manhattan), steepness=steepness)

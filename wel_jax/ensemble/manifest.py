@@ -1,19 +1,18 @@
 """`ensemble.json`: all that a saved model is, besides its members' arrays."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wel_jax.config.groups import MAIN
 from wel_jax.ensemble.readout import Readout
 from wel_jax.errors import WelError
-from wel_jax.members.kinds import Entry
+from wel_jax.questions import Task, task_for
 from wel_jax.runtime.files import FORMAT, read_versioned
-
-MANIFEST = "ensemble.json"
+from wel_jax.storage import migrate
+from wel_jax.storage.group_entry import GroupEntry
 
 _REMEDY = "Run the training command again, without --overwrite: it rewrites it and trains nothing."
 
@@ -28,105 +27,157 @@ class Threshold(NamedTuple):
     at: float
 
 
-def covered(label: str, classes: Sequence[str]) -> np.ndarray:
-    """[classes]: whether a threshold's label is, or lists, each."""
-    names = [label] if label in classes else label.split(",")
-    return np.isin(np.arange(len(classes)), [classes.index(name) for name in names])
+class Coverage(NamedTuple):
+    """The answers that a threshold catches, which all belong to one question."""
+
+    question: int
+    is_caught: np.ndarray
+    """[answers]"""
+
+    def probability(self, probs: np.ndarray) -> np.ndarray:
+        """Return [items]: the caught answers' summed share of [items, questions, answers]."""
+        return probs[:, self.question][:, self.is_caught].sum(1)
+
+
+def covered(label: str, task: Task) -> Coverage:
+    """Return the answers that a threshold's label names: one class, or several with commas.
+
+    Raises:
+        ValueError: If the task lacks such a class, or they answer different questions.
+    """
+    names = [label] if label in task.classes else label.split(",")
+    classes = [task.classes.index(name) for name in names]
+    questions = set(task.question_of_class[classes].tolist())
+    if len(questions) > 1:
+        raise ValueError("a threshold spans several questions")
+    _, answer_count = task.shape
+    is_caught = np.isin(np.arange(answer_count), task.answer_of_class[classes])
+    return Coverage(questions.pop(), is_caught)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Manifest:
-    """A model's classes, its groups of members, and how their outputs become a prediction."""
+    """A model's task, its groups of members, and how their outputs become a prediction."""
 
-    classes: tuple[str, ...]
-    values: tuple[float, ...] | None
+    task: Task
     fields: tuple[str, ...]
-    groups: tuple[Entry, ...]
+    groups: tuple[GroupEntry, ...]
     readout: Readout
     prior: np.ndarray
-    """The mean distribution of train."""
+    """[questions, answers]: the mean distribution of train."""
     thresholds: tuple[Threshold, ...] = ()
-    """At most one, or for multi-label data at most one for each class."""
+    """At most one for each question."""
 
     @property
-    def multi_label(self) -> bool:
-        """Whether it asks yes or no of each class."""
-        return self.prior.ndim == 2
+    def classes(self) -> tuple[str, ...]:
+        """The classes' names."""
+        return self.task.classes
+
+    @property
+    def values(self) -> tuple[float, ...] | None:
+        """The classes' places on a scale, where they are ordered."""
+        return self.task.values
+
+    @property
+    def weight_by_member(self) -> dict[str, float]:
+        """Each member's weight, 0 where pruned, by the name that the stack gives it."""
+        names = [group.full_name(member) for group in self.groups for member in group.members]
+        return dict(zip(names, self.readout.weights.tolist()))
 
     def decide(self, probs: np.ndarray) -> np.ndarray:
-        """The labels for some distributions: the likeliest answers, or by the thresholds."""
+        """Return the [items, questions] labels of [items, questions, answers] distributions.
+
+        A label is the likeliest answer. Where a threshold is reached, it is the likeliest of the
+        answers that the threshold catches, and where it is not, the likeliest of the others.
+        """
         labels = probs.argmax(-1)
-        for name, at in self.thresholds:
-            wanted = covered(name, self.classes)
-            if self.multi_label:
-                labels[:, wanted] = probs[:, wanted, 1] >= at
-            else:
-                caught = probs[:, wanted].sum(1, keepdims=True) >= at
-                labels = np.where(wanted == caught, probs, -1).argmax(1)
+        for threshold in self.thresholds:
+            coverage = covered(threshold.label, self.task)
+            is_reached = coverage.probability(probs) >= threshold.at
+            is_allowed = coverage.is_caught == is_reached[:, None]
+            allowed_probs = np.where(is_allowed, probs[:, coverage.question], -1)
+            labels[:, coverage.question] = allowed_probs.argmax(1)
         return labels
 
     def decide_for_people(self, probs: np.ndarray) -> np.ndarray:
-        """As `decide`, but on a scale the median, which lies nearest to a person's own rating."""
-        return median_class(probs) if self.values and not self.thresholds else self.decide(probs)
+        """Return labels as `decide` does, but on a scale the median, the best guess at a rating."""
+        if self.values and not self.thresholds:
+            return median_class(probs)
+        return self.decide(probs)
 
     def as_json(self) -> dict[str, Any]:
-        """The content of `ensemble.json`."""
-        readout = {k: np.asarray(v).tolist() for k, v in self.readout._asdict().items()}
-        saved = {"format": FORMAT, **vars(self), "weights": readout.pop("weights")}
-        saved |= {"readout": readout, "prior": self.prior.tolist()}
-        thresholds = saved.pop("thresholds")
-        if self.multi_label:
-            own = {"multi_label": True, "threshold": None, "thresholds": dict(thresholds)}
-            return saved | own
-        return saved | {"threshold": thresholds[0]._asdict() if thresholds else None}
+        """Return the content of `ensemble.json`."""
+        bias = self.task.for_users(self.readout.bias, question_axis=0)
+        readout_fields = self.readout._replace(bias=bias)._asdict()
+        readout = {name: np.asarray(value).tolist() for name, value in readout_fields.items()}
+        weights = readout.pop("weights")
+        saved = {
+            "format": FORMAT,
+            "classes": self.classes,
+            "values": self.values,
+            "fields": self.fields,
+            "groups": [group.as_json() for group in self.groups],
+            "readout": readout,
+            "prior": self.task.for_users(self.prior, question_axis=0).tolist(),
+            "weights": weights,
+        }
+        if self.task.multi_label:
+            thresholds = dict(self.thresholds)
+            return saved | {"multi_label": True, "threshold": None, "thresholds": thresholds}
+        return saved | {"threshold": self.thresholds[0]._asdict() if self.thresholds else None}
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        """Read and check an `ensemble.json`."""
-        saved = read_versioned(path, _REMEDY)
+        """Read and check an `ensemble.json`.
+
+        Raises:
+            WelError: If the file is missing, is of a later format, or makes no sense.
+        """
+        saved: Mapping[str, Any] = read_versioned(path, _REMEDY)
         try:
-            members, own = sum(len(g["members"]) for g in saved["groups"]), saved["readout"]
-            classes, multi_label = tuple(saved["classes"]), saved.get("multi_label")
-            answers = (len(classes), 2) if multi_label else (len(classes),)
-            readout = Readout(
-                np.array(saved["weights"], float).reshape(members),
-                np.array(own["pools"], int).reshape(members),
-                float(own["temperature"]),
-                np.array(own["bias"], float).reshape(answers),
-                float(own["sharpness"]),
-                float(own.get("steepness", 0)),
-            )
-            if not all(np.isfinite(x).all() for x in readout) or readout.temperature <= 0:
-                raise ValueError("its read-out is impossible")
-            if readout.weights.min() < 0 or not readout.weights.any():
-                raise ValueError("its weights are impossible")
-            single = [Threshold(**saved["threshold"])] if saved["threshold"] else []
-            each = dict(saved.get("thresholds", ())).items()
-            thresholds = (*single, *(Threshold(*pair) for pair in each))
-            if not all(covered(x, classes).any() and 0 <= at <= 1 for x, at in thresholds):
-                raise ValueError("its threshold is impossible")
-            folders = [Path(group["folder"]) for group in saved["groups"]]
-            if any(".." in folder.parts or folder.anchor for folder in folders):
-                raise ValueError("a group lies outside the folder")
-            values = saved["values"] and tuple(saved["values"])
-            prior = np.array(saved["prior"], float).reshape(answers)
-            names = classes, values, tuple(saved["fields"])
-            return cls(*names, tuple(saved["groups"]), readout, prior, thresholds)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise damaged(path, error) from error
+            saved = migrate.manifest(saved, path.parent)
+            are_sets = bool(saved.get("multi_label"))
+            task = task_for(saved["classes"], saved["values"], multi_label=are_sets)
+            readout = _read_readout(saved, task)
+            thresholds = _read_thresholds(saved, task)
+            prior = np.array(saved["prior"], float).reshape(task.shape)
+            groups = tuple(GroupEntry.from_json(group) for group in saved["groups"])
+            return cls(task, tuple(saved["fields"]), groups, readout, prior, thresholds)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise WelError(f"{path} is damaged ({error!r}). {_REMEDY}") from error
+
+
+def _read_readout(saved: Mapping[str, Any], task: Task) -> Readout:
+    """Return the read-out in the content of an `ensemble.json`, or raise if it is impossible."""
+    member_count = sum(len(group["members"]) for group in saved["groups"])
+    section = saved["readout"]
+    readout = Readout(
+        weights=np.array(saved["weights"], float).reshape(member_count),
+        pools=np.array(section["pools"], int).reshape(member_count),
+        temperature=float(section["temperature"]),
+        bias=np.array(section["bias"], float).reshape(task.shape),
+        sharpness=float(section["sharpness"]),
+        steepness=float(section["steepness"]),
+    )
+    if not all(np.isfinite(field).all() for field in readout) or readout.temperature <= 0:
+        raise ValueError("its read-out is impossible")
+    if readout.weights.min() < 0 or not readout.weights.any():
+        raise ValueError("its weights are impossible")
+    return readout
+
+
+def _read_thresholds(saved: Mapping[str, Any], task: Task) -> tuple[Threshold, ...]:
+    """Return the thresholds in the content of an `ensemble.json`, or raise if one is impossible."""
+    thresholds = [Threshold(**saved["threshold"])] if saved["threshold"] else []
+    for label, at in dict(saved.get("thresholds", ())).items():
+        thresholds.append(Threshold(label, at))
+    for label, at in thresholds:
+        if not (covered(label, task).is_caught.any() and 0 <= at <= 1):
+            raise ValueError("its threshold is impossible")
+    return tuple(thresholds)
 
 
 def median_class(probs: np.ndarray) -> np.ndarray:
-    """[items]: the median of each distribution over a scale."""
-    return (probs.cumsum(1)[:, :-1] < 0.5).sum(1)
-
-
-def full_name(group: Entry, member: str) -> str:
-    """What the stack and the report call a member."""
-    name = Path(group["folder"]).name
-    return member if name == MAIN else f"{name}/{member}"
-
-
-def damaged(path: Path, error: Exception) -> WelError:
-    """The error for a manifest that parses, and makes no sense."""
-    return WelError(f"{path} is damaged ({error!r}). {_REMEDY}")
+    """Return [items, questions]: the median of [items, questions, answers] shares of a scale."""
+    share_up_to_step = probs.cumsum(-1)[..., :-1]
+    return (share_up_to_step < 0.5).sum(-1)

@@ -8,29 +8,33 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-from scipy.special import softmax
 
 from wel_jax.annotations import Text
 from wel_jax.annotators.profiles import read_profiles
 from wel_jax.config.groups import Precision
 from wel_jax.data.formats.frames import as_columns
 from wel_jax.ensemble.audience import Answer, Audience, answer, strangers, warn_of_strangers
-from wel_jax.ensemble.manifest import MANIFEST, Manifest, damaged
-from wel_jax.ensemble.new_texts import Input, fields_of, gaps, names_of, with_all_fields
-from wel_jax.ensemble.people import PEOPLE, People
+from wel_jax.ensemble.manifest import Manifest
+from wel_jax.ensemble.new_texts import Input, count_gaps, fields_of, names_of, with_all_fields
+from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
 from wel_jax.errors import WelError, listing
+from wel_jax.members.encoder_group import EncoderGroup
 from wel_jax.members.kinds import Group, load_group
-from wel_jax.members.kinds.encoder import EncoderGroup
 from wel_jax.models.text import cut_notice, tokenize
-from wel_jax.questions import as_shares, by_answer, named, per_question
-from wel_jax.runtime.files import check_empty, current_version, staged, write_json
-from wel_jax.runtime.seeds import check_one_run
+from wel_jax.questions import Task
+from wel_jax.runtime.files import FORMAT, check_empty, staged, write_json
 from wel_jax.storage import migrate
+from wel_jax.storage.names import ANNOTATOR_MODEL, MANIFEST, MEMBERS
+from wel_jax.storage.replacement import current_version
+from wel_jax.storage.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 migrate.provide_pickled_names()
 
 CHUNK = 8192
+"""How many texts the members run on at once."""
 
 Texts = Iterable[Input] | Mapping[str, Any]
 
@@ -57,8 +61,19 @@ class Ensemble:
 
     _manifest: Manifest
     _groups: Mapping[str, Group] = dataclasses.field(repr=False)
-    """By their folders, and without the members that were pruned."""
+    """By their names, and without the members that were pruned."""
     _people: People | None = dataclasses.field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT, **vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(migrate.pickled_ensemble(state))
+
+    @property
+    def task(self) -> Task:
+        """The questions that it answers."""
+        return self._manifest.task
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -73,7 +88,7 @@ class Ensemble:
     @property
     def multi_label(self) -> bool:
         """Whether a label is a set of classes."""
-        return self._manifest.multi_label
+        return self.task.multi_label
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -87,32 +102,38 @@ class Ensemble:
 
     @classmethod
     def load(cls, folder: str | Path, *, precision: str = "float32") -> "Ensemble":
-        """Read a run's folder. That needs no network, and executes nothing from the folder.
+        """Read a saved model. That needs no network, and executes nothing from the folder.
 
-        With the `precision` `auto`, it predicts in bfloat16 on the devices where that is faster.
+        Args:
+            folder: A run's folder, or one that `save` wrote.
+            precision: What to predict in. `auto` is bfloat16 on the devices where that is faster.
         """
-        if precision not in (known := get_args(Precision)):
-            raise WelError(f'there is no precision "{precision}". Choose {listing(known)}.')
-        while True:  # Again if the run was replaced meanwhile, so that two are never mixed.
-            before = current_version(Path(folder), MANIFEST)
+        precisions = get_args(Precision)
+        if precision not in precisions:
+            raise WelError(f'there is no precision "{precision}". Choose {listing(precisions)}.')
+        # If the run is replaced while we read it, we read again, so that two are never mixed.
+        while True:
+            version = current_version(Path(folder))
             try:
-                model = cls._read(before[0], precision)
-                if current_version(Path(folder), MANIFEST) == before:
-                    return model
+                model = cls._read(version.folder, precision)
             except WelError:
-                if current_version(Path(folder), MANIFEST) == before:
+                if current_version(Path(folder)) == version:
                     raise
+                continue
+            if current_version(Path(folder)) == version:
+                return model
 
     @classmethod
     def _read(cls, folder: Path, precision: str) -> "Ensemble":
-        manifest = Manifest.read(finished(folder) / MANIFEST)
-        weights, groups = iter(manifest.readout.weights), {}
-        for group in manifest.groups:
-            if kept := [name for name in group["members"] if next(weights)]:
-                try:
-                    groups[group["folder"]] = load_group(folder, group, kept, precision)
-                except (KeyError, TypeError) as error:
-                    raise damaged(folder / MANIFEST, error) from error
+        """Read a folder's manifest, its annotator model, and the members that were not pruned."""
+        RunFolder(folder).check_finished()
+        manifest = Manifest.read(folder / MANIFEST)
+        weights = manifest.weight_by_member
+        groups = {}
+        for entry in manifest.groups:
+            unpruned = [member for member in entry.members if weights[entry.full_name(member)]]
+            if unpruned:
+                groups[entry.name] = load_group(folder, entry.only(unpruned), precision)
         return cls(manifest, groups, People.load(folder))
 
     def save(self, folder: str | Path, *, annotators: bool = False) -> None:
@@ -127,25 +148,30 @@ class Ensemble:
         with staged(Path(folder).resolve()) as scratch:
             write_json(scratch / MANIFEST, self._manifest.as_json())
             for name, group in self._groups.items():
-                group.save(scratch / name)
+                group.save(scratch / MEMBERS / name)
             if annotators:
-                people_of(self).save(scratch / PEOPLE)
+                people_of(self).save(scratch / ANNOTATOR_MODEL)
 
     def with_profiles(self, profiles: Any) -> "Ensemble":
-        """The same model, which also knows this file's or table's annotators by their traits."""
+        """Return the same model, which also knows further annotators by their traits.
+
+        Args:
+            profiles: A file or a table with a row for each annotator.
+        """
         people = people_of(self)
-        if not (traits := [trait.name for trait in people.roster.traits]):
+        traits = [trait.name for trait in people.roster.traits]
+        if not traits:
             raise WelError(
                 "this run knows no traits, so profiles would change nothing. Run its training"
                 " command again with --profiles FILE, which trains nothing."
             )
-        found = read_profiles([profiles], traits, people.roster.names)
-        return dataclasses.replace(self, _people=people.with_profiles(found))
+        new_profiles = read_profiles([profiles], traits, people.roster.names)
+        return dataclasses.replace(self, _people=people.with_profiles(new_profiles))
 
     def predict_proba(
         self, texts: Texts, readout: str = "ce", *, annotator: Any = None, panel: Any = None
     ) -> np.ndarray:
-        """[texts, classes]: how people would split, or if multi-label, how many would tick each.
+        """Return [texts, classes]: the share of people who would choose, or tick, each class.
 
         Args:
             texts: A DataFrame, a dict of columns, or a list in which a text is a string, a
@@ -155,87 +181,100 @@ class Ensemble:
                 those, or one name for all. A stranger gets the crowd's prediction.
             panel: Predict for a group: a list of names, or a dict of traits and their values.
         """
-        return as_shares(self._answer(texts, readout, annotator, panel).shares)
+        distributions = self._answer(texts, readout, annotator, panel).shares
+        return self.task.shares(distributions)
 
     def predict(self, texts: Texts, *, annotator: Any = None, panel: Any = None) -> list[Any]:
-        """Each text's label: the likeliest class, unless the run saved a threshold.
+        """Return each text's label: the likeliest class, unless the run saved a threshold.
 
         A multi-label model gives a list of classes for each. For an `annotator` or a `panel`, as
         in `predict_proba`, a scale's label is the median.
         """
-        return named(self._answer(texts, "ce", annotator, panel).labels, self.classes)
+        labels = self._answer(texts, "ce", annotator, panel).labels
+        return self.task.named(labels)
 
     def _answer(self, texts: Texts, readout: str, annotator: Any, panel: Any) -> Answer:
-        items, audience = fields_of(texts := as_columns(texts), self.fields), None
+        """Return what the crowd, some annotators or a panel would say: see `predict_proba`."""
+        texts = as_columns(texts)
+        items = fields_of(texts, self.fields)
         if annotator is not None and panel is not None:
             raise WelError("a prediction is for an annotator or for a panel. Leave one out.")
+        audience = None
         if annotator is not None:
             names = names_of(annotator, texts, len(items))
             audience = Audience.of_rows(people_of(self), names)
             warn_of_strangers(Counter(strangers(audience, names)))
         elif panel is not None:
             audience = Audience.of_panel(people_of(self), panel)
-        for message, count in gaps(items, self.fields).items():
-            logging.getLogger(__name__).warning(message, count)
-        chunks = [items[i : i + CHUNK] for i in range(0, len(items), CHUNK)]
-        say_cut(self, sum(count_cut(self, chunk) for chunk in chunks), len(items))
-        probs = [
-            np.empty((0, *self._manifest.prior.shape)),
-            *(mix(self, chunk)[0] for chunk in chunks),
-        ]
-        return answer(self._manifest, np.concatenate(probs), audience, readout)
+        return answer(self._manifest, predict_crowd(self, items), audience, readout)
 
 
-def finished(folder: Path) -> Path:
-    """The folder, if it holds one saved model."""
-    check_one_run(folder)
-    if not (folder / MANIFEST).is_file():
-        raise WelError(
-            f"{folder} holds no saved ensemble. Name the --workdir of a finished `wel run`. If"
-            " this one was stopped, the same command resumes it."
-        )
-    return folder
+def predict_crowd(ensemble: Ensemble, texts: Sequence[Text]) -> np.ndarray:
+    """Return the crowd's calibrated [texts, questions, answers] distributions.
+
+    Texts that are incomplete, or too long to read whole, are counted in the log.
+    """
+    for message, count in count_gaps(texts, ensemble.fields).items():
+        log.warning(message, count)
+    by_chunk = [np.empty((0, *ensemble.task.shape))]
+    cut = 0
+    for first in range(0, len(texts), CHUNK):
+        chunk = texts[first : first + CHUNK]
+        distributions, _ = mix(ensemble, chunk)
+        by_chunk.append(distributions)
+        cut += count_cut(ensemble, chunk)
+    log_cut(ensemble, cut, len(texts))
+    return np.concatenate(by_chunk)
 
 
 def people_of(ensemble: Ensemble) -> People:
-    """The people whom a model knows. One that knows none says how to change that."""
+    """Return the annotators whom a model knows, or refuse a model that knows none."""
     if ensemble._people is None:
         raise WelError(
-            f"this run has no annotator model, or its {PEOPLE} is damaged. To add it, run the"
-            " training command again with --config.annotators.model=True, which trains no member"
-            " again. The annotations must name their annotators. A shipped model has it only if it"
-            " was saved with annotators=True."
+            f"this run has no annotator model, or its {ANNOTATOR_MODEL} is damaged. To add it, run"
+            " the training command again with --config.annotators.model=True, which trains no"
+            " member again. The annotations must name their annotators. A shipped model has it"
+            " only if it was saved with annotators=True."
         )
     return ensemble._people
 
 
-def encoders_of(ensemble: Ensemble) -> list[EncoderGroup]:
-    """The groups of encoders that have any weight, the main one first."""
-    return [group for group in ensemble._groups.values() if isinstance(group, EncoderGroup)]
+def encoders_of(ensemble: Ensemble) -> dict[str, EncoderGroup]:
+    """Return the groups of encoders that have any weight by their names, the main one first."""
+    groups = ensemble._groups.items()
+    return {name: group for name, group in groups if isinstance(group, EncoderGroup)}
+
+
+def main_encoder(ensemble: Ensemble) -> EncoderGroup | None:
+    """Return the first group of encoders that has any weight, if there is one."""
+    return next(iter(encoders_of(ensemble).values()), None)
 
 
 def count_cut(ensemble: Ensemble, texts: Sequence[Text]) -> int:
-    """How many of the texts are too long for the main encoder."""
-    return sum(tokenize(x.tokenizer, x.text, texts).cut for x in encoders_of(ensemble)[:1])
+    """Return how many of the texts are too long for the main encoder."""
+    encoder = main_encoder(ensemble)
+    return tokenize(encoder.tokenizer, encoder.text, texts).cut if encoder else 0
 
 
-def say_cut(ensemble: Ensemble, cut: int, total: int) -> None:
-    """Log the share of the texts that `count_cut` found, if any."""
-    if cut:
-        logging.getLogger(__name__).info(
-            "%s", cut_notice(cut, total, encoders_of(ensemble)[0].text)
-        )
+def log_cut(ensemble: Ensemble, cut: int, total: int) -> None:
+    """Log that `cut` of so many texts were too long for the main encoder, if any were."""
+    encoder = main_encoder(ensemble)
+    if cut and encoder:
+        log.info("%s", cut_notice(cut, total, encoder.text))
 
 
 def mix(ensemble: Ensemble, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
-    """The texts' distributions, and how far the members spread.
+    """Run the members on some texts. A text with one field is the last of the model's fields.
 
-    The spread is their weighted mean total-variation distance from their mixture, between 0
-    and 1. A text with one field is the last of the model's.
+    Returns:
+        The ensemble's [texts, questions, answers] distributions, and the members' [texts] spread.
+        That is their weighted mean total-variation distance from their mixture, from 0 to 1.
     """
     texts = with_all_fields(texts, ensemble.fields)
     logits = np.concatenate([group.logits(texts) for group in ensemble._groups.values()])
-    members = softmax(by_answer(logits.astype(float), ensemble.multi_label), -1)
+    by_member = ensemble.task.predicted(logits.astype(float))
     readout = ensemble._manifest.readout.unpruned()
-    apart = abs(members - np.tensordot(readout.weights, members, 1)).sum(-1) / 2
-    return read_out(members, readout), per_question(np.tensordot(readout.weights, apart, 1))
+    mixture = np.tensordot(readout.weights, by_member, 1)
+    distances = abs(by_member - mixture).sum(-1) / 2
+    spread_by_question = np.tensordot(readout.weights, distances, 1)
+    return read_out(by_member, readout), spread_by_question.mean(1)

@@ -11,11 +11,14 @@ from wel_jax.annotations import Text, stable_hash
 from wel_jax.baselines.out_of_fold import ngrams
 from wel_jax.data.clusters import text_key
 from wel_jax.ensemble.model import Ensemble, mix
-from wel_jax.questions import per_question
 
 MOST = 10_000
 """The largest batch. Making one varied takes time in the square of its size."""
-_VARIANTS, _SHORTLIST = 4, 3
+_PARTS = 4
+"""A text's words are left out in so many turns."""
+_CANDIDATES_PER_PICK = 3
+_LONGEST_WORD = 20
+"""A text whose words are longer than this on average is in a script with no spaces."""
 
 
 class Candidate(NamedTuple):
@@ -23,31 +26,52 @@ class Candidate(NamedTuple):
 
     unsure: float
     number: int
+    """Its place in the pool."""
     text: Text
     ids: Any
+    """Whatever names it."""
+
+
+class Shortlist(NamedTuple):
+    """The texts of a pool that the model is most unsure of."""
+
+    candidates: list[Candidate]
+    """The most unsure first."""
+    rows: int
+    """How many rows the pool has."""
+    new_texts: int
+    """How many different texts it has that the run does not know."""
 
 
 def unsure(model: Ensemble, texts: Sequence[Text]) -> np.ndarray:
-    """[texts]: how far the prediction moves when each quarter of the words is left out in turn.
+    """Return [texts]: how unsure the model is of each.
 
-    It is the entropy of the mean prediction less the mean entropy. A text on which the model
-    firmly expects people to split scores 0.
+    To measure that, we hide a quarter of a text's words at a time. The more the prediction changes,
+    the higher the result: it is the entropy of the mean prediction less the mean entropy. So a text
+    on which the model firmly expects people to split scores 0.
     """
-    probs = np.stack([mix(model, [_without(x, k) for x in texts])[0] for k in range(_VARIANTS)])
-    return per_question(np.maximum(entr(probs.mean(0)).sum(-1) - entr(probs).sum(-1).mean(0), 0))
+    by_variant = []
+    for part in range(_PARTS):
+        shortened = [tuple(_without_part(field, part) for field in text) for text in texts]
+        distributions, _ = mix(model, shortened)
+        by_variant.append(distributions)
+    probs = np.stack(by_variant)
+    entropy_of_mean = entr(probs.mean(0)).sum(-1)
+    mean_entropy = entr(probs).sum(-1).mean(0)
+    by_question = np.maximum(entropy_of_mean - mean_entropy, 0)
+    return by_question.mean(1)
 
 
-def _without(text: Text, part: int) -> Text:
-    def shorter(field: str) -> str:
-        words = field.split()
-        # A script with no spaces loses pairs of characters.
-        unspaced = len(field) > 20 * len(words)
-        words = [field[i : i + 2] for i in range(0, len(field), 2)] if unspaced else words
-        first = stable_hash(field)[0]
-        kept = [word for i, word in enumerate(words, first) if i % _VARIANTS != part]
-        return ("" if unspaced else " ").join(kept) or field
-
-    return tuple(map(shorter, text))
+def _without_part(field: str, part: int) -> str:
+    """Return a field without every fourth word. The four values of `part` drop each word once."""
+    words = field.split()
+    separator = " "
+    if len(field) > _LONGEST_WORD * len(words):  # With no spaces, pairs of characters are dropped.
+        words = [field[start : start + 2] for start in range(0, len(field), 2)]
+        separator = ""
+    offset = stable_hash(field)[0]
+    kept = [word for number, word in enumerate(words, offset) if number % _PARTS != part]
+    return separator.join(kept) or field
 
 
 def shortlist(
@@ -55,33 +79,49 @@ def shortlist(
     pieces: Iterable[tuple[Sequence[Text], Sequence[Any]]],
     size: int,
     is_known: Callable[[Sequence[Text]], np.ndarray],
-) -> tuple[list[Candidate], int, int]:
-    """The candidates for a batch of this size, the number of rows, and that of the new texts.
+) -> Shortlist:
+    """Find the candidates for a batch, passing over texts that are empty, repeated or known.
 
-    Texts that are empty, repeated or known to the run are passed over.
+    Args:
+        model: The model whose doubts decide.
+        pieces: The pool, as pairs of some texts and whatever names each of them.
+        size: The size of the batch. There are a few times as many candidates.
+        is_known: Tells which of some texts the run has met.
     """
-    best, met, rows = list[Candidate](), set[bytes](), 0
+    best: list[Candidate] = []
+    new_hashes: set[bytes] = set()
+    rows = 0
     for texts, ids in pieces:
-        known = is_known(texts)
-        new = []
-        for i, text in enumerate(texts):
-            if any(text) and not known[i] and (key := stable_hash(text_key(text))) not in met:
-                met.add(key)
-                new.append(i)
-        scores = unsure(model, [texts[i] for i in new]).tolist() if new else []
-        best += [Candidate(x, rows + i, texts[i], ids[i]) for i, x in zip(new, scores)]
-        best = heapq.nlargest(_SHORTLIST * size, best, key=lambda x: x.unsure)
+        new_rows = []
+        for row, (text, is_old) in enumerate(zip(texts, is_known(texts))):
+            text_hash = stable_hash(text_key(text))
+            if any(text) and not is_old and text_hash not in new_hashes:
+                new_hashes.add(text_hash)
+                new_rows.append(row)
+        if new_rows:
+            scores = unsure(model, [texts[row] for row in new_rows]).tolist()
+            for row, score in zip(new_rows, scores):
+                best.append(Candidate(score, rows + row, texts[row], ids[row]))
+        best = heapq.nlargest(_CANDIDATES_PER_PICK * size, best, key=lambda row: row.unsure)
         rows += len(texts)
-    return best, rows, len(met)
+    return Shortlist(best, rows, len(new_hashes))
 
 
 def varied(candidates: Sequence[Candidate], size: int) -> list[Candidate]:
-    """Pick in turn the most unsure, discounted by its likeness to those already picked."""
-    features = ngrams([x.text for x in candidates])
-    by_ngram, scores = features.T.tocsr(), np.array([x.unsure for x in candidates]) + 1e-9
-    likeness, picked = np.zeros(len(scores)), list[int]()
-    for _ in range(min(size, len(scores))):
-        picked.append(best := int((scores * np.square(1.001 - likeness)).argmax()))
-        likeness = np.maximum(likeness, (features[best] @ by_ngram).toarray()[0])
+    """Pick up to `size` candidates that are unsure and unlike each other.
+
+    Each pick is the most unsure one, after a discount for its likeness to those already picked.
+    """
+    features = ngrams([candidate.text for candidate in candidates])
+    features_by_ngram = features.T.tocsr()
+    scores = np.array([candidate.unsure for candidate in candidates]) + 1e-9
+    likeness = np.zeros(len(candidates))  # The cosine with the nearest of those picked.
+    picked = []
+    for _ in range(min(size, len(candidates))):
+        discounted = scores * np.square(1.001 - likeness)
+        best = int(discounted.argmax())
+        picked.append(candidates[best])
+        cosines = (features[best] @ features_by_ngram).toarray()[0]
+        likeness = np.maximum(likeness, cosines)
         scores[best] = -1
-    return [candidates[i] for i in picked]
+    return picked

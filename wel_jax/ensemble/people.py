@@ -10,10 +10,8 @@ from wel_jax.annotators.model import AnnotatorModel
 from wel_jax.annotators.profiles import Profiles
 from wel_jax.annotators.traits import Roster, Trait
 from wel_jax.runtime.files import read_arrays, write_arrays
-
-FOLDER = "annotators"
-"""All of a run that names or describes annotators. The crowd is predicted without it."""
-PEOPLE = f"{FOLDER}/model.npz"
+from wel_jax.storage import migrate
+from wel_jax.storage.names import ANNOTATOR_MODEL
 
 
 class People(NamedTuple):
@@ -32,14 +30,15 @@ class People(NamedTuple):
         return self.judged | (self.roster.groups >= 0).any(1)
 
     def with_profiles(self, profiles: Profiles) -> "People":
-        """With those of these people who are new, and are known by their traits alone."""
+        """Return these people and the profiles' newcomers, who are known by their traits alone."""
         roster = self.roster.with_profiles(profiles)
-        new = len(roster.names) - len(self.judged)
+        old_count = len(self.judged)
+        new_count = len(roster.names) - old_count
         # A known person's own correction was fitted around the traits that they had then.
-        roster.groups[: len(self.judged)][self.judged] = self.roster.groups[self.judged]
-        padding = [(0, new)] + [(0, 0)] * (self.model.own.ndim - 1)
-        model = self.model._replace(own=np.pad(self.model.own, padding))
-        return People(roster, model, np.pad(self.judged, (0, new)), self.concentration)
+        roster.groups[:old_count][self.judged] = self.roster.groups[self.judged]
+        corrections = np.pad(self.model.own, [(0, new_count), (0, 0), (0, 0)])
+        judged = np.pad(self.judged, (0, new_count))
+        return People(roster, self.model._replace(own=corrections), judged, self.concentration)
 
     def save(self, path: Path) -> None:
         """Write them as an `.npz` file."""
@@ -49,11 +48,14 @@ class People(NamedTuple):
 
     @classmethod
     def load(cls, run: Path) -> "People | None":
-        """A run's people, or None if their file is missing or damaged."""
-        found = read_arrays(run / PEOPLE, "notes", "groups", "judged", *AnnotatorModel._fields)
-        if not found:
+        """Read the people of a run's folder, or return None if their file is missing or damaged."""
+        arrays = read_arrays(
+            run / ANNOTATOR_MODEL, "notes", "groups", "judged", *AnnotatorModel._fields
+        )
+        if not arrays:
             return None
-        notes, groups, judged, *model = found
+        notes, groups, judged, *model_arrays = arrays
         names, traits, concentration = json.loads(notes.tobytes())
         roster = Roster(tuple(names), tuple(Trait(*trait) for trait in traits), groups)
-        return cls(roster, AnnotatorModel(*model), judged, concentration)
+        model = AnnotatorModel(*migrate.annotator_arrays(model_arrays))
+        return cls(roster, model, judged, concentration)

@@ -14,7 +14,9 @@ _FLOOR = 1e-30
 
 
 class Readout(NamedTuple):
-    """p = softmax(sum_g W_g ln p_g / temperature + bias)
+    """How the members' distributions become the ensemble's.
+
+        p = softmax(sum_g W_g ln p_g / temperature + bias)
 
     A pool is members whose probabilities are mixed: a group, or after a search all members.
     p_g is pool g's weighted mixture, and W_g their total weight. One pool with a
@@ -27,7 +29,7 @@ class Readout(NamedTuple):
     """[members]: the pool that each is in."""
     temperature: float
     bias: np.ndarray
-    """For each answer of each question."""
+    """[questions, answers]"""
     sharpness: float
     """The `md` read-out raises p to this power, which changes no label."""
     steepness: float = 0.0
@@ -38,7 +40,7 @@ class Readout(NamedTuple):
 
     @classmethod
     def plain(cls, weights: np.ndarray, answers: int | tuple[int, ...]) -> "Readout":
-        """The plain mixture with these [members] weights."""
+        """Return the plain mixture with these [members] weights, for `answers` of this shape."""
         return cls(weights, np.zeros(len(weights), int), 1.0, np.zeros(answers), 1.0)
 
     @property
@@ -47,28 +49,51 @@ class Readout(NamedTuple):
         return [name for name in METHODS if name != "wasserstein" or self.steepness]
 
     def unpruned(self) -> "Readout":
-        """The same read-out, for only the members whose weight is not 0."""
+        """Return the same read-out, for only the members whose weight is not 0."""
         kept = self.weights > 0
         return self._replace(weights=self.weights[kept], pools=self.pools[kept])
 
 
 def pool_logs(probs: np.ndarray, readout: Readout) -> tuple[np.ndarray, np.ndarray]:
-    """Each pool's weight, and the log of its mixture: [pools] and [pools, items, ...]."""
-    inside = readout.pools == np.unique(readout.pools[readout.weights > 0])[:, None]
-    totals = inside @ readout.weights
-    mixtures = np.tensordot(inside * readout.weights / totals[:, None], probs, 1)
-    return totals, np.log(np.maximum(mixtures, _FLOOR))
+    """Mix the members of each pool that has any weight.
+
+    Args:
+        probs: The members' [members, items, questions, answers] distributions.
+        readout: Their weights and their pools.
+
+    Returns:
+        The [pools] weights, and the logarithm of each one's mixture, shaped like a member's.
+    """
+    used_pools = np.unique(readout.pools[readout.weights > 0])
+    is_in_pool = readout.pools == used_pools[:, None]  # [pools, members]
+    pool_weights = is_in_pool @ readout.weights
+    weights_within_pool = is_in_pool * readout.weights / pool_weights[:, None]
+    mixtures = np.tensordot(weights_within_pool, probs, 1)
+    return pool_weights, np.log(np.maximum(mixtures, _FLOOR))
 
 
 def read_out(probs: np.ndarray, readout: Readout, name: str = "ce") -> np.ndarray:
-    """The ensemble's distributions, from those of each member."""
-    totals, logs = pool_logs(probs, readout)
-    pooled = softmax(np.tensordot(totals, logs, 1) / readout.temperature + readout.bias, -1)
-    return as_readout(pooled, readout, name)
+    """Return the ensemble's [items, questions, answers] distributions.
+
+    Args:
+        probs: The members' [members, items, questions, answers] distributions.
+        readout: How they are mixed and calibrated.
+        name: The read-out to give: see `as_readout`.
+    """
+    pool_weights, log_mixtures = pool_logs(probs, readout)
+    logits = np.tensordot(pool_weights, log_mixtures, 1)
+    calibrated = softmax(logits / readout.temperature + readout.bias, -1)
+    return as_readout(calibrated, readout, name)
 
 
 def as_readout(calibrated: np.ndarray, readout: Readout, name: str) -> np.ndarray:
-    """A calibrated distribution as it is for the `name` `ce`, or sharpened for that metric."""
+    """Return calibrated distributions in one of a model's read-outs.
+
+    Args:
+        calibrated: [items, questions, answers] distributions.
+        readout: The model's read-out, which says how far to sharpen them.
+        name: `ce` leaves them as they are. `md` and `wasserstein` sharpen them for that metric.
+    """
     if name not in METHODS:
         raise WelError(f'there is no read-out "{name}". Choose from {listing(METHODS)}.')
     if name not in readout.names:
@@ -79,6 +104,7 @@ def as_readout(calibrated: np.ndarray, readout: Readout, name: str) -> np.ndarra
     if name == "ce":
         return calibrated
     if name == "wasserstein":
-        below = np.minimum(calibrated.astype(float).cumsum(-1)[:, :-1], 1)
-        return np.diff(expit(readout.steepness * logit(below)), prepend=0, append=1)
+        share_up_to_step = np.minimum(calibrated.astype(float).cumsum(-1)[..., :-1], 1)
+        steepened = expit(readout.steepness * logit(share_up_to_step))
+        return np.diff(steepened, prepend=0, append=1)
     return softmax(readout.sharpness * np.log(np.maximum(calibrated, _FLOOR)), -1)

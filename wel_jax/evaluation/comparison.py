@@ -1,18 +1,21 @@
 """Several methods on the same items, each against the first, over one seed or several."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import stats
 
 from wel_jax.evaluation.resampling import Resamples, interval
-from wel_jax.evaluation.scores import Prediction, bootstrap, score
-from wel_jax.losses import Loss, Targets, metrics_for, sign
+from wel_jax.evaluation.scores import Intervals, Prediction, Scores, bootstrap, score
+from wel_jax.losses import Loss, TaskTargets, metrics_for, sign
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "no clear difference"
 FEWEST_ITEMS = 30
 """On fewer items than this, a bootstrap interval is too narrow to rest a verdict on."""
+_ROUNDING = 1e-6
+"""A difference that is smaller than this counts as none."""
 
 
 class Scored(NamedTuple):
@@ -37,79 +40,150 @@ class Estimate(NamedTuple):
     p: float
 
 
+class Difference(TypedDict):
+    """A method's score less the first method's, on the same items."""
+
+    difference: float
+    interval: list[float]
+    p: float
+    verdict: str
+    """`BETTER` or `WORSE` where the interval leaves out 0, and otherwise `UNCLEAR`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """Methods side by side. Every mapping is by the methods' names, and then by metric."""
+
+    items: int
+    clusters: int
+    seeds: dict[str, int]
+    results: dict[str, Scores]
+    """The mean over the seeds."""
+    deviations: dict[str, dict[str, float | None]]
+    intervals: dict[str, Intervals]
+    paired: dict[str, dict[str, Difference]]
+    """For every method but the first."""
+
+
 def scored(
-    seeds: Sequence[Prediction], targets: Targets, metrics: Mapping[str, Loss], resamples: Resamples
+    seeds: Sequence[Prediction],
+    targets: TaskTargets,
+    metrics: Mapping[str, Loss],
+    resamples: Resamples,
 ) -> dict[str, Scored]:
-    """Each metric of one method's predictions, of which there is one per seed."""
-    values = [score(said, targets, metrics) for said in seeds]
-    drawn = [bootstrap(said, targets, metrics, resamples) for said in seeds]
-    return {
-        m: Scored(*(np.array([x[m] for x in each]) for each in (values, drawn))) for m in metrics
-    }
+    """Return each metric of one method, from its prediction with each seed."""
+    scores_by_seed = [score(prediction, targets, metrics) for prediction in seeds]
+    samples_by_seed = [bootstrap(prediction, targets, metrics, resamples) for prediction in seeds]
+    by_metric = {}
+    for name in metrics:
+        values = np.array([scores[name] for scores in scores_by_seed])
+        samples = np.array([samples[name] for samples in samples_by_seed])
+        by_metric[name] = Scored(values, samples)
+    return by_metric
 
 
 def estimate(ours: Scored, theirs: Scored | None = None) -> Estimate:
-    """A method's score, or its paired difference from another's.
+    """Estimate a method's score, or its paired difference from another method's.
 
-    With one seed each, this is the percentile bootstrap over items. With more, the variance is
-    that of the bootstrap plus each method's variance over its seeds, divided by their number. The
-    interval is then Student's, with Satterthwaite's degrees of freedom. A method with one seed is
-    taken to vary as the other does.
+    With one seed each, the interval is the percentile bootstrap over the items. With more, it
+    counts the seeds' variation too.
     """
-    sides = [ours] if theirs is None else [ours, theirs]
-    value = float(sum(s * x.seeds.mean() for s, x in zip((1, -1), sides)))
-    drawn: Any = sum(s * x.resamples.mean(0) for s, x in zip((1, -1), sides))
-    if not (several := [x.seeds for x in sides if len(x.seeds) > 1]):
-        tail = min((drawn < 1e-6).sum(), (drawn > -1e-6).sum())
-        return Estimate(value, interval(drawn), min(1.0, 2 * (tail + 1) / (len(drawn) + 1)))
-    alone = len(sides) - len(several)
-    parts = [(x.var(ddof=1) * (1 / len(x) + alone), len(x) - 1) for x in several]
-    if (variance := drawn.var(ddof=1) + sum(part for part, _ in parts)) < 1e-14:
-        return Estimate(value, [value, value], float(abs(value) < 1e-6))
-    student = stats.t(variance**2 / max(sum(part**2 / n for part, n in parts), 1e-6 * variance**2))
-    half = float(student.ppf(0.975) * variance**0.5)
-    p = float(2 * student.sf(abs(value) / variance**0.5))
-    return Estimate(value, [value - half, value + half], p)
+    value = float(ours.seeds.mean())
+    samples = ours.resamples.mean(0)
+    scores_by_method = [ours.seeds]
+    if theirs is not None:
+        value -= float(theirs.seeds.mean())
+        samples = samples - theirs.resamples.mean(0)
+        scores_by_method.append(theirs.seeds)
+    if any(len(scores) > 1 for scores in scores_by_method):
+        return _estimate_with_seeds(value, samples.var(ddof=1), scores_by_method)
+    smaller_tail = min((samples < _ROUNDING).sum(), (samples > -_ROUNDING).sum())
+    p = 2 * (smaller_tail + 1) / (len(samples) + 1)
+    return Estimate(value, interval(samples), min(1.0, p))
+
+
+def _estimate_with_seeds(
+    value: float, item_variance: float, scores_by_method: Sequence[np.ndarray]
+) -> Estimate:
+    """Return Student's interval around a value, with Satterthwaite's degrees of freedom.
+
+    The variance is that over the items, plus that of each method's mean over its seeds. A method
+    with one seed is taken to vary as the other does.
+
+    Args:
+        value: A mean score, or the difference of two.
+        item_variance: Its variance in the bootstrap over the items.
+        scores_by_method: The [seeds] scores of the one or two methods.
+    """
+    with_seeds = [scores for scores in scores_by_method if len(scores) > 1]
+    with_one_seed = len(scores_by_method) - len(with_seeds)
+    seed_counts = np.array([len(scores) for scores in with_seeds])
+    seed_variances = np.array([scores.var(ddof=1) for scores in with_seeds])
+    variances_of_means = seed_variances * (1 / seed_counts + with_one_seed)
+    variance = item_variance + variances_of_means.sum()
+    if variance < 1e-14:
+        return Estimate(value, [value, value], float(abs(value) < _ROUNDING))
+
+    variance_of_variance = (variances_of_means**2 / (seed_counts - 1)).sum()
+    degrees_of_freedom = variance**2 / max(variance_of_variance, 1e-6 * variance**2)
+    student = stats.t(degrees_of_freedom)
+    standard_error = variance**0.5
+    half_width = float(student.ppf(0.975) * standard_error)
+    p = float(2 * student.sf(abs(value) / standard_error))
+    return Estimate(value, [value - half_width, value + half_width], p)
 
 
 def judge(ends: Sequence[float]) -> str:
-    """Return the verdict on a difference of which less is better, from the ends of its interval."""
-    if max(ends) < -1e-6:
+    """Return the verdict on a difference of which less is better, from the ends of its interval.
+
+    >>> judge([-0.03, -0.01]), judge([-0.03, 0.01])
+    ('better', 'no clear difference')
+    """
+    if max(ends) < -_ROUNDING:
         return BETTER
-    return WORSE if min(ends) > 1e-6 else UNCLEAR
+    return WORSE if min(ends) > _ROUNDING else UNCLEAR
 
 
 def compare(
     predictions: Mapping[str, Sequence[Prediction]],
-    targets: Targets,
+    targets: TaskTargets,
     clusters: np.ndarray | None = None,
-) -> dict[str, Any]:
-    """Each method's `results`, `deviations` and `intervals`, and its `paired` difference.
+) -> Comparison:
+    """Score some methods on the same items, and each against the first.
 
-    That is from the first method. A `verdict` is clear where its 95% interval leaves out 0. The
-    items of one of the `clusters` are resampled together.
+    Args:
+        predictions: Each method's prediction with each of its seeds, by the method's name.
+        targets: The items' labels.
+        clusters: [items]. Those with one number are resampled together.
     """
     metrics = metrics_for(targets.values is not None)
     resamples = Resamples.of(len(targets.hard), clusters)
-    each = {name: scored(seeds, targets, metrics, resamples) for name, seeds in predictions.items()}
-    first, *others = predictions
-
-    def paired(name: str, metric: str) -> dict[str, Any]:
-        difference, ends, p = estimate(each[name][metric], each[first][metric])
-        verdict = judge([sign(metric) * end for end in ends])
-        if resamples.items < FEWEST_ITEMS:
-            verdict = UNCLEAR
-        return {"difference": difference, "interval": ends, "p": p, "verdict": verdict}
-
-    def of_each(figure: Any) -> dict[str, Any]:
-        return {name: {m: figure(x) for m, x in own.items()} for name, own in each.items()}
-
-    return {
-        "items": resamples.items,
-        "clusters": resamples.clusters,
-        "seeds": {name: len(seeds) for name, seeds in predictions.items()},
-        "results": of_each(lambda x: float(x.seeds.mean())),
-        "deviations": of_each(lambda x: x.deviation),
-        "intervals": of_each(lambda x: estimate(x).interval),
-        "paired": {name: {metric: paired(name, metric) for metric in metrics} for name in others},
+    by_method = {
+        name: scored(seeds, targets, metrics, resamples) for name, seeds in predictions.items()
     }
+    results, deviations, intervals = {}, {}, {}
+    for name, by_metric in by_method.items():
+        results[name] = {metric: float(by_metric[metric].seeds.mean()) for metric in metrics}
+        deviations[name] = {metric: by_metric[metric].deviation for metric in metrics}
+        intervals[name] = {metric: estimate(by_metric[metric]).interval for metric in metrics}
+    first, *others = predictions
+    paired = {
+        name: _differences(by_method[name], by_method[first], resamples.items) for name in others
+    }
+    seeds = {name: len(of_method) for name, of_method in predictions.items()}
+    return Comparison(
+        resamples.items, resamples.clusters, seeds, results, deviations, intervals, paired
+    )
+
+
+def _differences(
+    ours: Mapping[str, Scored], theirs: Mapping[str, Scored], items: int
+) -> dict[str, Difference]:
+    """Return one method's score less another's on so many items, with a verdict, by metric."""
+    differences = {}
+    for metric in ours:
+        difference, ends, p = estimate(ours[metric], theirs[metric])
+        ends_as_loss = [sign(metric) * end for end in ends]
+        verdict = judge(ends_as_loss) if items >= FEWEST_ITEMS else UNCLEAR
+        differences[metric] = Difference(difference=difference, interval=ends, p=p, verdict=verdict)
+    return differences

@@ -1,63 +1,123 @@
 """Acting on predictions: each class's scores, and what to leave to people."""
 
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from sklearn.metrics import average_precision_score
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.agreement import disagreement, krippendorff_alpha
-from wel_jax.losses import FLOOR, Targets
-from wel_jax.questions import as_shares, chosen, per_question
+from wel_jax.losses import FLOOR, TaskTargets
+
+_REFERRED_SHARES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
+
+
+class ClassScores(TypedDict):
+    """How well one class is found. A score is None where it is undefined."""
+
+    items: int
+    """How many items have it as their majority label."""
+    precision: float | None
+    recall: float | None
+    pr_auc: float | None
+    f1: NotRequired[float | None]
+    """This and the rest are there only for a class that is a question of its own."""
+    ce: NotRequired[float]
+    prior_ce: NotRequired[float]
+    md: NotRequired[float]
+    alpha: NotRequired[float | None]
+
+
+class Referral(TypedDict):
+    """What is left when the items that are expected to be most contested go to people."""
+
+    share: float
+    """The share of the items that goes."""
+    above: float
+    """The expected disagreement above which an item goes."""
+    error: float
+    """The share of the other items with any wrong answer."""
+    md: float
 
 
 def per_class(
     data: Annotations, probs: np.ndarray, labels: np.ndarray, prior: np.ndarray
-) -> dict[str, dict[str, Any]]:
-    """Each class's precision, recall and PR-AUC. A score is None where it is undefined.
+) -> dict[str, ClassScores]:
+    """Return each class's precision, recall and PR-AUC, by its name.
 
-    Where each is a question of its own, it has its F1, CE and MD too, with the `prior`'s CE and
-    the annotators' agreement.
+    A class that is a question of its own has its F1, CE and MD too, with the prior's CE and the
+    annotators' agreement.
+
+    Args:
+        data: The annotations to score on.
+        probs: [items, questions, answers], the predicted distributions.
+        labels: [items, questions], the predicted labels.
+        prior: [questions, answers], the mean distribution of train.
     """
-    predicted, actual = (chosen(x, len(data.classes)) for x in (labels, data.hard))
-
-    def scores(c: int) -> dict[str, Any]:
-        counted = data.has_majority[:, c] if data.multi_label else data.has_majority
-        said, true = predicted[counted, c], actual[counted, c]
-        shares = as_shares(probs)[counted, c]
-        found = {
-            "items": int(true.sum()),
-            "precision": float(true[said].mean()) if said.any() else None,
-            "recall": float(said[true].mean()) if true.any() else None,
-            "pr_auc": float(average_precision_score(true, shares)) if true.any() else None,
-        }
-        if not data.multi_label:
-            return found
-        soft, sizes = data.questions[c].soft, said.sum() + true.sum()
-        logs = (np.log(np.maximum(p, FLOOR)) for p in (probs[:, c], prior[c]))
-        ces = (abs(soft * x).sum(1).mean() for x in logs)
-        return found | {
-            "f1": float(2 * (said & true).sum() / sizes) if sizes else None,
-            **dict(zip(("ce", "prior_ce"), map(float, ces))),
-            "md": float(abs(probs[:, c] - soft).sum(1).mean()),
-            "alpha": krippendorff_alpha(data.questions[c]),
-        }
-
-    return {name: scores(c) for c, name in enumerate(data.classes)}
+    task = data.task
+    predicted_marks = task.marks(labels)
+    actual_marks = task.marks(data.hard_by_question)
+    shares = task.shares(probs)
+    by_class = {}
+    for index, question in enumerate(task.question_of_class):
+        counted = data.has_majority_by_question[:, question]
+        is_predicted = predicted_marks[counted, index]
+        is_actual = actual_marks[counted, index]
+        scores = _detection_scores(is_predicted, is_actual, shares[counted, index])
+        if task.multi_label:
+            size = is_predicted.sum() + is_actual.sum()
+            scores["f1"] = float(2 * (is_predicted & is_actual).sum() / size) if size else None
+            alone = data.questions[question]
+            scores["ce"] = _cross_entropy(probs[:, question], alone.soft)
+            scores["prior_ce"] = _cross_entropy(prior[question], alone.soft)
+            scores["md"] = float(abs(probs[:, question] - alone.soft).sum(1).mean())
+            scores["alpha"] = krippendorff_alpha(alone)
+        by_class[task.classes[index]] = scores
+    return by_class
 
 
-def referrals(probs: np.ndarray, labels: np.ndarray, targets: Targets) -> list[dict[str, float]]:
-    """The error on the items left, when those expected to be most contested go to people."""
+def _detection_scores(
+    is_predicted: np.ndarray, is_actual: np.ndarray, shares: np.ndarray
+) -> ClassScores:
+    """Return how well one class is found, from its [items] marks and predicted shares."""
+    return {
+        "items": int(is_actual.sum()),
+        "precision": float(is_actual[is_predicted].mean()) if is_predicted.any() else None,
+        "recall": float(is_predicted[is_actual].mean()) if is_actual.any() else None,
+        "pr_auc": float(average_precision_score(is_actual, shares)) if is_actual.any() else None,
+    }
+
+
+def _cross_entropy(predicted: np.ndarray, soft: np.ndarray) -> float:
+    """Return the mean cross-entropy of predicted distributions against [items, answers] shares."""
+    logs = np.log(np.maximum(predicted, FLOOR))
+    return float(abs(soft * logs).sum(1).mean())
+
+
+def referrals(probs: np.ndarray, labels: np.ndarray, targets: TaskTargets) -> list[Referral]:
+    """Return the error on the items left, when those expected to be most contested go to people.
+
+    Args:
+        probs: [items, questions, answers], the predicted distributions.
+        labels: [items, questions], the predicted labels.
+        targets: The annotators' labels.
+    """
     expected = disagreement(probs)
-    order = np.argsort(-expected, kind="stable")
-    wrong = per_question((labels != targets.hard) * targets.counted) > 0
-    counted = per_question(targets.counted) > 0
-    distance = per_question(abs(probs - targets.soft).sum(-1))
-
-    def point(share: float) -> dict[str, float]:
-        kept = order[int(share * len(order)) :]
-        error = wrong[kept].sum() / max(counted[kept].sum(), 1)
-        errors = {"error": float(error), "md": float(distance[kept].mean())}
-        return {"share": share, "above": float(expected[kept[0]]), **errors}
-
-    return [point(share) for share in (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)]
+    most_contested_first = np.argsort(-expected, kind="stable")
+    has_majority = targets.counted > 0
+    is_wrong = ((labels != targets.hard) & has_majority).any(1)
+    is_counted = has_majority.any(1)
+    distance = abs(probs - targets.soft).sum(-1).mean(1)
+    points: list[Referral] = []
+    for share in _REFERRED_SHARES:
+        kept = most_contested_first[int(share * len(probs)) :]
+        error = is_wrong[kept].sum() / max(is_counted[kept].sum(), 1)
+        points.append(
+            {
+                "share": share,
+                "above": float(expected[kept[0]]),
+                "error": float(error),
+                "md": float(distance[kept].mean()),
+            }
+        )
+    return points

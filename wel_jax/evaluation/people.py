@@ -11,65 +11,100 @@ from wel_jax.ensemble.audience import Audience, answer, own_labels
 from wel_jax.ensemble.manifest import Manifest, median_class
 from wel_jax.ensemble.people import People
 from wel_jax.evaluation.scores import Prediction, ballots_for
-from wel_jax.questions import per_question
 
 
 def annotator_errors(labels: np.ndarray, data: Annotations) -> np.ndarray:
-    """[items]: the mean error of these [judgements] labels.
+    """Return [items]: the mean error of [judgements, questions] labels on the data's judgements.
 
     A wrong class counts 1, and a set the share of the classes that are wrong. On a scale the error
     is the distance, over the scale's length plus one step, as in the 2025 shared task: 6 for
     ratings from 1 to 6.
     """
-    errors = per_question((labels != data.label).astype(float))
-    if data.values is not None:
-        values, classes = np.array(data.values), len(data.values)
-        errors = abs(values[labels] - values[data.label]) / np.ptp(values) * (1 - 1 / classes)
+    if data.values is None:
+        by_question = (labels != data.answers).astype(float)
+    else:
+        values = np.array(data.values)
+        distances_on_scale = abs(values[labels] - values[data.answers])
+        by_question = distances_on_scale / np.ptp(values) * (1 - 1 / len(values))
+    errors = by_question.mean(1)
     return np.bincount(data.item, errors * data.count) / np.bincount(data.item, data.count)
 
 
 def with_people(
     methods: Mapping[str, Prediction], data: Annotations, model: Manifest, people: People | None
 ) -> dict[str, Prediction]:
-    """The methods with their errors on each annotator's label, and the rows `blind` and `panel`.
+    """Return the methods with their errors on each annotator's own label, and two more methods.
 
-    Only the model's own rows know who the annotator is. `blind` is the same model without that,
-    and `panel` is its shares among each item's own annotators.
+    Only the model's own rows, whose names start with `wel`, know who the annotator is. The added
+    `blind` is the same model without that, and `panel` is its shares among each item's annotators.
+
+    Args:
+        methods: Predictions for the data's items, by their names in a report.
+        data: Annotations that name their annotators.
+        model: The model behind `wel`.
+        people: Its annotator model. Without one there is no `panel`, and `wel` is blind too.
     """
-
-    def unaware(said: Prediction) -> Prediction:
-        # On a scale the rivals give their median too, which is their best guess at one rating.
-        ballots = said.probs if said.ballots is None else said.ballots
-        labels = median_class(said.probs) if model.values else ballots.argmax(-1)
-        return said._replace(errors=annotator_errors(labels[data.item], data))
-
-    ours = methods["wel"]
-    errors = annotator_errors(model.decide_for_people(ours.probs)[data.item], data)
-    added = {"blind": ours._replace(errors=errors)}
+    crowd = methods["wel"]
+    blind_labels = model.decide_for_people(crowd.probs)[data.item]
+    model_errors = annotator_errors(blind_labels, data)
+    added = {"blind": crowd._replace(errors=model_errors)}
     if people:
         audience = Audience.of_judgements(people, data)
-        errors = annotator_errors(own_labels(model, ours.probs, audience), data)
-        probs, _, labels = answer(model, ours.probs, audience, "ce")
-        added["panel"] = Prediction(probs, ours.weights, ballots_for(labels, model), errors)
-    return {
-        name: said._replace(errors=errors) if name.startswith("wel") else unaware(said)
-        for name, said in methods.items()
-    } | added
+        model_errors = annotator_errors(own_labels(model, crowd.probs, audience), data)
+        of_panel = answer(model, crowd.probs, audience, "ce")
+        ballots = ballots_for(of_panel.labels, model)
+        added["panel"] = Prediction(of_panel.probs, crowd.weights, ballots, model_errors)
+
+    with_errors = {}
+    for name, prediction in methods.items():
+        errors = model_errors if name.startswith("wel") else _errors_of_rival(prediction, data)
+        with_errors[name] = prediction._replace(errors=errors)
+    return with_errors | added
+
+
+def _errors_of_rival(rival: Prediction, data: Annotations) -> np.ndarray:
+    """Return the [items] errors of a method that gives every annotator of an item one label."""
+    if data.values:
+        labels = median_class(rival.probs)  # That is its best guess at one rating.
+    elif rival.ballots is not None:
+        labels = rival.ballots.argmax(-1)
+    else:
+        labels = rival.probs.argmax(-1)
+    return annotator_errors(labels[data.item], data)
 
 
 def usual(train: Annotations, data: Annotations) -> Prediction:
-    """Ignoring the text: each annotator's commonest or median label, and a panel's mean rates."""
-    given = label_counts(train) + 1e-3 * train.prior  # That breaks ties, and speaks for strangers.
-    rates = (given / given.sum(-1, keepdims=True))[data.annotator]
-    np.add.at(total := np.zeros((len(data), *rates.shape[1:])), data.item, rates)
-    errors = annotator_errors(median_class(rates) if data.values else rates.argmax(-1), data)
-    return Prediction(total / total.sum(-1, keepdims=True), np.ones(1), None, errors)
+    """Return the rival that knows the annotators and ignores the text.
+
+    Each annotator's label is their commonest one in `train`, or on a scale their median. An item's
+    distribution is the mean of its annotators' rates.
+    """
+    # A trace of the prior breaks ties, and speaks for those who are not in train.
+    counts = label_counts(train) + 1e-3 * train.prior
+    rates_by_annotator = counts / counts.sum(-1, keepdims=True)
+    rates = rates_by_annotator[data.annotator]  # [judgements, questions, answers]
+    labels = median_class(rates) if data.values else rates.argmax(-1)
+    totals = np.zeros((len(data), *data.task.shape))
+    np.add.at(totals, data.item, rates)
+    probs = totals / totals.sum(-1, keepdims=True)
+    return Prediction(probs, weights=np.ones(1), errors=annotator_errors(labels, data))
 
 
 def task_a(
     crowd: np.ndarray, data: Annotations, model: Manifest, people: People | None
 ) -> np.ndarray:
-    """[items]: Task A of 2025, the distance of the median shares of each item's own annotators."""
-    audience = people and Audience.of_judgements(people, data)
-    shares = answer(model, crowd, audience, "wasserstein" if data.values else "md").shares
+    """Return [items]: the score of Task A in the 2025 shared task.
+
+    That is the distance between an item's real shares and those predicted for its own annotators:
+    Wasserstein on a scale, and otherwise Manhattan.
+
+    Args:
+        crowd: The model's calibrated [items, questions, answers] distributions.
+        data: Annotations that name their annotators.
+        model: The model.
+        people: Its annotator model. Without one, the crowd's shares are used.
+    """
+    audience = Audience.of_judgements(people, data) if people else None
+    readout = "wasserstein" if data.values else "md"
+    shares = answer(model, crowd, audience, readout).shares
     return distances(shares, data.distributions, data.values)

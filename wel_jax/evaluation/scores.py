@@ -8,22 +8,26 @@ import numpy as np
 
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import METHODS, as_readout
-from wel_jax.evaluation.resampling import Resamples
-from wel_jax.losses import OF_LABELS, TERMS, Loss, Targets, macro_f1, micro_f1, over_questions
+from wel_jax.evaluation.resampling import Resamples, interval
+from wel_jax.losses import OF_LABELS, TERMS, Loss, TaskTargets, macro_f1, micro_f1, over_questions
+from wel_jax.questions import F1Counts
 
 Scores = dict[str, float]
+"""By the metrics' names."""
+Intervals = dict[str, list[float]]
+"""The two ends of each metric's 95% interval."""
 
 ANNOTATOR_ERROR = "annotator_error"
 _MEANS = [TERMS[name] for name in ("ce", "md", "kl", "js", "brier", "wasserstein")]
 """The metrics that are a mean over the items."""
-_scored = jax.jit(over_questions, static_argnums=0)
+_compiled_score = jax.jit(over_questions, static_argnums=0)
 
 
 class Prediction(NamedTuple):
     """What one method says of some items."""
 
     probs: np.ndarray
-    """Distributions."""
+    """[items, questions, answers]"""
     weights: np.ndarray
     """[members]"""
     ballots: np.ndarray | None = None
@@ -33,24 +37,30 @@ class Prediction(NamedTuple):
 
 
 def mixture(probs: np.ndarray, weights: np.ndarray) -> Prediction:
-    """The weighted mean of the members' distributions."""
+    """Return the weighted mean of [members, items, questions, answers] distributions."""
     return Prediction(np.tensordot(weights, probs, 1), weights)
 
 
 def averaging(probs: np.ndarray) -> Prediction:
-    """The mixture with equal weights."""
+    """Return the plain mean of [members, items, questions, answers] distributions."""
     return mixture(probs, np.full(len(probs), 1 / len(probs)))
 
 
 def voting(probs: np.ndarray) -> Prediction:
-    """The members' majority label, ties to the lowest class, with their mean distribution."""
-    ballots = (probs.argmax(-1)[..., None] == np.arange(probs.shape[-1])).mean(0)
-    return averaging(probs)._replace(ballots=ballots)
+    """Return the members' mean distribution, with their majority's label.
+
+    A tie goes to the first of the classes.
+
+    Args:
+        probs: [members, items, questions, answers]
+    """
+    votes = np.eye(probs.shape[-1])[probs.argmax(-1)]
+    return averaging(probs)._replace(ballots=votes.mean(0))
 
 
-def constant(prior: np.ndarray, items: int) -> Prediction:
-    """The same distribution for every item."""
-    return Prediction(prior[None].repeat(items, 0), np.ones(1))
+def constant(distribution: np.ndarray, items: int) -> Prediction:
+    """Return the same [questions, answers] distribution for each of so many items."""
+    return Prediction(distribution[None].repeat(items, 0), np.ones(1))
 
 
 def blind_rivals(prior: np.ndarray, items: int) -> dict[str, Prediction]:
@@ -63,106 +73,131 @@ def blind_rivals(prior: np.ndarray, items: int) -> dict[str, Prediction]:
 
 
 def rivals(probs: np.ndarray) -> dict[str, Prediction]:
-    """The simple ways to combine the members, by their names in a report."""
+    """Return the simple ways to combine members' distributions, by their names in a report."""
     return {"averaging": averaging(probs), "voting": voting(probs)}
 
 
 def readouts(calibrated: np.ndarray, model: Manifest) -> dict[str, Prediction]:
-    """A model's rows, from its distributions. Their label is `predict`'s.
+    """Return a model's prediction in each of its read-outs, by the rows' names in a report.
 
-    With a threshold that is not always the likeliest class, which then has a row of its own.
+    All have the label that `predict` gives. With a threshold that is not always the likeliest
+    class, which then has a row of its own.
+
+    Args:
+        calibrated: The model's [items, questions, answers] distributions.
+        model: The model.
     """
-    weights, ballots = model.readout.weights, ballots_for(model.decide(calibrated), model)
-    said = {METHODS[x]: as_readout(calibrated, model.readout, x) for x in model.readout.names}
-    rows = {method: Prediction(probs, weights, ballots) for method, probs in said.items()}
-    return rows | ({"likeliest": Prediction(calibrated, weights)} if model.thresholds else {})
+    weights = model.readout.weights
+    ballots = ballots_for(model.decide(calibrated), model)
+    predictions = {}
+    for name in model.readout.names:
+        probs = as_readout(calibrated, model.readout, name)
+        predictions[METHODS[name]] = Prediction(probs, weights, ballots)
+    if model.thresholds:
+        predictions["likeliest"] = Prediction(calibrated, weights)
+    return predictions
 
 
 def ballots_for(labels: np.ndarray, model: Manifest) -> np.ndarray:
-    """Distributions that are certain of these labels."""
-    return np.eye(model.prior.shape[-1])[labels]
+    """Return [items, questions, answers] distributions that are certain of these labels."""
+    _, answer_count = model.task.shape
+    return np.eye(answer_count)[labels]
 
 
-def _inputs(name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
-    """A metric's `probs` and `weights`. Where those are unused, one shape saves a compilation."""
-    weights = np.ones(1) if name in TERMS and name != "l2" else prediction.weights
-    by_ballot = name in OF_LABELS and prediction.ballots is not None
-    probs = np.asarray(prediction.ballots if by_ballot else prediction.probs)
-    return probs.astype(np.float32), weights.astype(np.float32)
+def _inputs(metric_name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `probs` and the `weights` to call a metric with.
+
+    A metric of labels gets the prediction's ballots. A built-in one that ignores the weights gets
+    a stand-in of one shape, which saves compiling it for each number of members.
+    """
+    probs = prediction.probs
+    if metric_name in OF_LABELS and prediction.ballots is not None:
+        probs = prediction.ballots
+    ignores_weights = metric_name in TERMS and metric_name != "l2"
+    weights = np.ones(1) if ignores_weights else prediction.weights
+    return np.asarray(probs, np.float32), weights.astype(np.float32)
 
 
-def score(prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss]) -> Scores:
-    """Each metric of a prediction, by name."""
-
-    def one(name: str) -> float:
-        probs, weights = _inputs(name, prediction)
-        with jax.default_matmul_precision("highest"):
-            return float(_scored(metrics[name], probs, targets, weights))
-
-    own = {} if prediction.errors is None else {ANNOTATOR_ERROR: float(prediction.errors.mean())}
-    return {name: one(name) for name in metrics} | own
-
-
-def per_item(prediction: Prediction, targets: Targets) -> dict[str, np.ndarray]:
-    """F1, CE and MD for each item alone. A tied item has an F1 of 0."""
-    return {name: _each(name, TERMS[name], prediction, targets) for name in ("f1", "ce", "md")}
+def score(prediction: Prediction, targets: TaskTargets, metrics: Mapping[str, Loss]) -> Scores:
+    """Return each metric of a prediction, and its error on annotators' labels if it has one."""
+    scores = {}
+    with jax.default_matmul_precision("highest"):
+        for name, metric in metrics.items():
+            probs, weights = _inputs(name, prediction)
+            scores[name] = float(_compiled_score(metric, probs, targets, weights))
+    if prediction.errors is not None:
+        scores[ANNOTATOR_ERROR] = float(prediction.errors.mean())
+    return scores
 
 
-def _each(name: str, metric: Loss, prediction: Prediction, targets: Targets) -> np.ndarray:
-    items = np.arange(len(prediction.probs), dtype=np.int32)[:, None]
-    return np.asarray(_resampled(metric, *_inputs(name, prediction), targets, items), float)
+def per_item(prediction: Prediction, targets: TaskTargets) -> dict[str, np.ndarray]:
+    """Return the [items] F1, CE and MD of each item alone. A tied item has an F1 of 0."""
+    names = ("f1", "ce", "md")
+    return {name: _score_each_item(name, TERMS[name], prediction, targets) for name in names}
+
+
+def _score_each_item(
+    name: str, metric: Loss, prediction: Prediction, targets: TaskTargets
+) -> np.ndarray:
+    """Return [items]: a metric of each item alone."""
+    probs, weights = _inputs(name, prediction)
+    one_item_each = np.arange(len(probs), dtype=np.int32)[:, None]
+    return np.asarray(_score_subsets(metric, probs, weights, targets, one_item_each), float)
 
 
 @jax.jit(static_argnums=0)
-def _resampled(
-    metric: Loss, probs: jax.Array, weights: jax.Array, targets: Targets, draws: jax.Array
+def _score_subsets(
+    metric: Loss, probs: jax.Array, weights: jax.Array, targets: TaskTargets, subsets: jax.Array
 ) -> jax.Array:
-    def one(items: jax.Array) -> jax.Array:
+    """Return [subsets]: a metric on each row of a [subsets, size] array of item indices."""
+
+    def score_subset(items: jax.Array) -> jax.Array:
         return over_questions(metric, probs[items], targets.select(items), weights)
 
     with jax.default_matmul_precision("highest"):
-        return jax.lax.map(one, draws)
+        return jax.lax.map(score_subset, subsets)
 
 
 def bootstrap(
-    prediction: Prediction, targets: Targets, metrics: Mapping[str, Loss], resamples: Resamples
+    prediction: Prediction, targets: TaskTargets, metrics: Mapping[str, Loss], resamples: Resamples
 ) -> dict[str, np.ndarray]:
     """Return each metric of a prediction on each of the resamples, by the metric's name."""
-
-    def resampled(name: str, metric: Loss) -> np.ndarray:
+    samples = {}
+    for name, metric in metrics.items():
         probs, weights = _inputs(name, prediction)
         if metric in (micro_f1, macro_f1):
-            return _resampled_f1(probs.argmax(-1), targets, metric is micro_f1, resamples)
-        if metric in _MEANS:
-            return resamples.means(_each(name, metric, prediction, targets))
-        batches = resamples.batches()
-        return np.concatenate([_resampled(metric, probs, weights, targets, x) for x in batches])
-
-    samples = {name: resampled(name, metric) for name, metric in metrics.items()}
+            samples[name] = _resampled_f1(probs.argmax(-1), targets, metric is micro_f1, resamples)
+        elif metric in _MEANS:
+            samples[name] = resamples.means(_score_each_item(name, metric, prediction, targets))
+        else:
+            by_batch = [
+                _score_subsets(metric, probs, weights, targets, batch)
+                for batch in resamples.batches()
+            ]
+            samples[name] = np.concatenate(by_batch)
     if prediction.errors is not None:
         samples[ANNOTATOR_ERROR] = resamples.means(prediction.errors)
     return samples
 
 
+def intervals(samples: Mapping[str, np.ndarray]) -> Intervals:
+    """Return the 95% interval of each metric, from what `bootstrap` gave."""
+    return {metric: interval(values) for metric, values in samples.items()}
+
+
 def _resampled_f1(
-    labels: np.ndarray, targets: Targets, is_micro: bool, resamples: Resamples
+    labels: np.ndarray, targets: TaskTargets, is_micro: bool, resamples: Resamples
 ) -> np.ndarray:
-    """Return F1 on each resample, from labels or from [items, classes] ticks.
+    """Return [resamples]: micro or macro F1 of [items, questions] labels on each resample.
 
     It needs only two counts for each class.
     """
-    predicted, actual, counted = labels, targets.hard, targets.counted
-    are_ticks = actual.ndim == 2
-    if not are_ticks and is_micro:
-        right = resamples.totals((predicted == actual) * counted)
-        return right / np.maximum(resamples.totals(counted), 1)
-    if not are_ticks:
-        classes = np.unique([predicted, actual])
-        predicted, actual = predicted[:, None] == classes, actual[:, None] == classes
-        counted = counted[:, None]
-    hits = resamples.totals(2 * counted * predicted * actual)
-    sizes = resamples.totals(counted * predicted + counted * actual)
+    by_item = targets.task.f1_counts(labels, targets.hard, targets.counted)
     if is_micro:
-        return hits.sum(1) / np.maximum(sizes.sum(1), 1)
-    scored_classes = (are_ticks | (sizes > 0)).sum(1)
-    return (hits / np.maximum(sizes, 1)).sum(1) / np.maximum(scored_classes, 1)
+        hits = resamples.totals(by_item.hits.sum(1))
+        sizes = resamples.totals(by_item.sizes.sum(1))
+        return hits / np.maximum(sizes, 1)
+    occurs = by_item.sizes.any(0)
+    hits = resamples.totals(by_item.hits[:, occurs])
+    sizes = resamples.totals(by_item.sizes[:, occurs])
+    return targets.task.macro_f1(F1Counts(hits, sizes))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -11,70 +11,94 @@ from wel_jax.config.plan import ThresholdPlan
 from wel_jax.data.labels import label_key
 from wel_jax.ensemble.manifest import Threshold, covered
 from wel_jax.errors import WelError, listing
-from wel_jax.losses import Targets
-from wel_jax.questions import as_shares, chosen
+from wel_jax.losses import TaskTargets
+from wel_jax.questions import Task
 
 log = logging.getLogger(__name__)
 
 _RECALLS = (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3, 0.1)
+_ROUND_DOWN = 1 - 6e-4
+"""A number that is multiplied by this and rounded to four figures is lower than it was."""
+
+
+class Caught(TypedDict):
+    """What a threshold does on some items. A score is None where it is undefined."""
+
+    at: float
+    precision: float | None
+    recall: float | None
+    flagged: float
+    """The share of all items that reach it."""
 
 
 def labels_to_catch(plan: ThresholdPlan, dev: Annotations) -> list[str]:
-    """What needs a threshold: the named classes as one, or else the rarest that wins on dev.
+    """Return the labels that need a threshold, of which each question has at most one.
 
-    Multi-label data has one for each of the named classes, or else for all, the rarest first.
+    The classes that the plan names are caught together where they answer one question. If it names
+    none, each question's rarest class that wins on dev is caught, the rarest first.
+
+    Raises:
+        WelError: If the plan needs a class and names none, or names what no threshold can catch.
     """
+    task = dev.task
     wins = dev.wins.sum(0)
-    present = [dev.classes[c] for c in np.argsort(wins, kind="stable") if wins[c]]
+    winners = [task.classes[index] for index in np.argsort(wins, kind="stable") if wins[index]]
     if not plan.label:
-        if plan.at and len(dev.classes) > 2 and not dev.multi_label:
+        _, answer_count = task.shape
+        if plan.at and answer_count > 2:
             raise WelError("threshold.at needs the class to catch. Name it with threshold.label.")
-        return present if dev.multi_label else present[:1]
-    known = {label_key(name): name for name in dev.classes}
-    words = [plan.label] if label_key(plan.label) in known else plan.label.split(",")
-    asked = {known.get(label_key(word.strip())) for word in words}
-    names = [name for name in dev.classes if name in asked]
-    if None in asked:
+        return [names[0] for names in _by_question(winners, task)]
+
+    labels = []
+    for names in _by_question(_named_classes(plan.label, task), task):
+        if not any(name in winners for name in names):
+            raise WelError(
+                f'threshold.label is "{plan.label}", which names the majority label of no dev item.'
+                f" Choose from {listing(name for name in task.classes if name in winners)}."
+            )
+        is_ambiguous = len(names) > 1 and any("," in name for name in names)
+        if is_ambiguous or not task.leaves_a_rival(names, winners):
+            raise WelError(
+                f'threshold.label is "{plan.label}". Name classes that have no comma, and leave out'
+                " one that is the majority label of a dev item."
+            )
+        labels.append(",".join(names))
+    return labels
+
+
+def _named_classes(label: str, task: Task) -> list[str]:
+    """Return the classes that a user's `threshold.label` is or lists, in the task's order."""
+    class_by_key = {label_key(name): name for name in task.classes}
+    words = [label] if label_key(label) in class_by_key else label.split(",")
+    named = {class_by_key.get(label_key(word.strip())) for word in words}
+    if None in named:
         raise WelError(
-            f'threshold.label is "{plan.label}", which names a class that the data lacks. Choose'
-            f" from {listing(dev.classes)}."
+            f'threshold.label is "{label}", which names a class that the data lacks. Choose'
+            f" from {listing(task.classes)}."
         )
-    if not (all if dev.multi_label else any)(name in present for name in names):
-        raise WelError(
-            f'threshold.label is "{plan.label}", which names the majority label of no dev item.'
-            f" Choose from {listing(name for name in dev.classes if name in present)}."
-        )
-    if dev.multi_label:
-        return names
-    if set(present) <= asked or (names[1:] and any("," in name for name in names)):
-        raise WelError(
-            f'threshold.label is "{plan.label}". Name classes that have no comma, and leave out one'
-            " that is the majority label of a dev item."
-        )
-    return [",".join(names)]
+    return [name for name in task.classes if name in named]
 
 
-def _probability(label: str, probs: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-    """Return [items]: the summed probability of the classes that a threshold's label lists."""
-    return as_shares(probs)[:, covered(label, classes)].sum(1)
+def _by_question(names: Sequence[str], task: Task) -> list[list[str]]:
+    """Group classes by the question that they answer, and keep their order."""
+    question_by_name = dict(zip(task.classes, task.question_of_class.tolist()))
+    groups: dict[int, list[str]] = {}
+    for name in names:
+        groups.setdefault(question_by_name[name], []).append(name)
+    return list(groups.values())
 
 
-def _truth(label: str, targets: Targets, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _truth(label: str, targets: TaskTargets) -> tuple[np.ndarray, np.ndarray]:
     """Return two [items] masks: whether the label is the majority's, and whether there is one."""
-    wanted = covered(label, classes)
-    is_majority = chosen(targets.hard, len(classes))[:, wanted].sum(1) > 0
-    counted = targets.counted > 0
-    if counted.ndim == 2:
-        counted = counted[:, wanted].all(1)
-    return is_majority, counted
+    question, is_caught = covered(label, targets.task)
+    return is_caught[targets.hard[:, question]], targets.counted[:, question] > 0
 
 
 def fit_thresholds(
     plan: ThresholdPlan,
     labels: Sequence[str],
     models: Sequence[np.ndarray],
-    dev: Targets,
-    classes: Sequence[str],
+    dev: TaskTargets,
 ) -> tuple[Threshold, ...]:
     """Return the thresholds that meet the plan on dev, if it asks for any.
 
@@ -85,7 +109,6 @@ def fit_thresholds(
         labels: What needs a threshold, from `labels_to_catch`.
         models: The distributions on dev of each model that will use the thresholds.
         dev: The labels of those items.
-        classes: The classes' names.
     """
     if not (plan.recall or plan.precision):
         if plan.label and not plan.at:
@@ -96,8 +119,9 @@ def fit_thresholds(
         return tuple(Threshold(label, plan.at) for label in labels if plan.at)
     thresholds = []
     for label in labels:
-        is_majority, counted = _truth(label, dev, classes)
-        probs = np.stack([_probability(label, model, classes)[counted] for model in models])
+        is_majority, counted = _truth(label, dev)
+        coverage = covered(label, dev.task)
+        probs = np.stack([coverage.probability(model)[counted] for model in models])
         try:
             thresholds.append(
                 choose_threshold(label, probs, is_majority[counted], plan.recall, plan.precision)
@@ -105,11 +129,17 @@ def fit_thresholds(
         except WelError:
             if label == labels[-1] and not thresholds:
                 raise
-    unmet = set(labels if plan.label else classes) - {threshold.label for threshold in thresholds}
-    if unmet and dev.hard.ndim == 2:
+    _warn_of_unmet(labels if plan.label else dev.task.classes, thresholds, dev.task)
+    return tuple(thresholds)
+
+
+def _warn_of_unmet(labels: Sequence[str], thresholds: Sequence[Threshold], task: Task) -> None:
+    """Log those of the labels whose question got none of the thresholds."""
+    served = {covered(threshold.label, task).question for threshold in thresholds}
+    unmet = [label for label in labels if covered(label, task).question not in served]
+    if unmet:
         message = "dev gives no such threshold for %s. Those are said from one half up."
         log.warning(message, listing(sorted(unmet)))
-    return tuple(thresholds)
 
 
 def choose_threshold(
@@ -153,13 +183,18 @@ def _count_from(cuts: np.ndarray, values: np.ndarray) -> np.ndarray:
     return len(values) - np.searchsorted(np.sort(values), cuts)
 
 
-def caught(
-    threshold: Threshold, probs: np.ndarray, classes: Sequence[str], targets: Targets
-) -> dict[str, Any]:
-    """A threshold's precision and recall, None where undefined, and the share that it flags."""
-    is_majority, counted = _truth(threshold.label, targets, classes)
-    is_flagged = _probability(threshold.label, probs, classes) >= threshold.at
-    true, flagged = is_majority[counted], is_flagged[counted]
+def caught(threshold: Threshold, probs: np.ndarray, targets: TaskTargets) -> Caught:
+    """Return a threshold's precision and recall, and the share of the items that it flags.
+
+    Args:
+        threshold: The threshold.
+        probs: [items, questions, answers], the predicted distributions.
+        targets: The labels of those items.
+    """
+    is_majority, counted = _truth(threshold.label, targets)
+    is_flagged = covered(threshold.label, targets.task).probability(probs) >= threshold.at
+    true = is_majority[counted]
+    flagged = is_flagged[counted]
     return {
         "at": threshold.at,
         "precision": float(true[flagged].mean()) if flagged.any() else None,
@@ -168,15 +203,20 @@ def caught(
     }
 
 
-def choices(
-    label: str, probs: np.ndarray, classes: Sequence[str], dev: Targets
-) -> list[dict[str, Any]]:
-    """What some thresholds catch, from all of the label's items to a tenth of them.
+def choices(label: str, probs: np.ndarray, dev: TaskTargets) -> list[Caught]:
+    """Return what some thresholds catch, from all of the label's items to a tenth of them.
 
     Each is rounded down to four figures first, so one that is copied gives the same row.
+
+    Args:
+        label: What to catch.
+        probs: [items, questions, answers], the predicted distributions on dev.
+        dev: The labels of those items.
     """
-    is_majority, counted = _truth(label, dev, classes)
-    ranked = np.sort(_probability(label, probs, classes)[is_majority & counted])[::-1]
-    last = ranked[np.ceil(np.array(_RECALLS) * len(ranked) - 1e-9).astype(int) - 1]
-    cuts = sorted({float(f"{x * (1 - 6e-4):.4g}") for x in last})
-    return [caught(Threshold(label, at), probs, classes, dev) for at in cuts]
+    is_majority, counted = _truth(label, dev)
+    probability = covered(label, dev.task).probability(probs)
+    likeliest_first = np.sort(probability[is_majority & counted])[::-1]
+    counts_to_catch = np.ceil(np.array(_RECALLS) * len(likeliest_first) - 1e-9).astype(int)
+    lowest_caught = likeliest_first[counts_to_catch - 1]
+    cuts = {float(f"{lowest * _ROUND_DOWN:.4g}") for lowest in lowest_caught}
+    return [caught(Threshold(label, at), probs, dev) for at in sorted(cuts)]

@@ -1,7 +1,6 @@
 """The exported model's `README.md`. It quotes no text and names no annotator."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from wel_jax.config.groups import TextPlan
 from wel_jax.ensemble.manifest import Manifest
@@ -43,26 +42,17 @@ _LIMITS = """## Limits
 """
 
 
-def model_card(run: Manifest, text: TextPlan, origin: str, scores: Sequence[Table]) -> str:
-    """The card, with these tables of scores."""
-    fields, joined = markdown(listing(run.fields)), is_joined(run.fields, text)
-    takes = f"a pair of texts ({fields})" if len(run.fields) == 2 else "a text"
-    if joined or (text.join == "last" and run.fields[1:]):
-        takes = (
-            f"one text: {'these joined by spaces' if joined else 'the last of these'} ({fields})"
-        )
-    if run.multi_label:
-        gives = "each logit's sigmoid is the share of people who would tick that class"
-        label = "has each class whose share reaches its threshold below, or else one half"
-    else:
-        gives = "the logits' softmax is the share of people who would choose each class"
-        label = "is the likeliest class"
-        for name, at in run.thresholds:
-            label = (
-                f"is the likeliest of {markdown(name)} where their shares add up to {at:.4f} or"
-                " more, and otherwise the likeliest other class. `pipeline` knows no threshold"
-            )
-    end = "the start" if joined else "the longer side" if takes.startswith("a pair") else "the end"
+def model_card(model: Manifest, text: TextPlan, origin: str, scores: Sequence[Table]) -> str:
+    """Return an exported model's card, in Markdown.
+
+    Args:
+        model: Its classes, its fields and its thresholds.
+        text: How it reads a text.
+        origin: The encoder that it started from, in words.
+        scores: The tables of its scores.
+    """
+    takes, end = _describe_input(model.fields, text)
+    gives, label = _describe_output(model)
     head = _HEAD.format(
         origin=markdown(origin),
         takes=takes,
@@ -71,13 +61,50 @@ def model_card(run: Manifest, text: TextPlan, origin: str, scores: Sequence[Tabl
         gives=gives,
         label=label,
     )
-    columns: dict[str, Any] = {
-        "logit": range(len(run.classes)),
-        "class": run.classes,
-        "value": run.values,
+    tables = [as_markdown(table) for table in (_classes_table(model), *scores)]
+    return head + "\n".join([*tables, _LIMITS])
+
+
+def _describe_input(fields: tuple[str, ...], text: TextPlan) -> tuple[str, str]:
+    """Say what a model with these fields takes, and which part of a long input is cut."""
+    names = markdown(listing(fields))
+    if is_joined(fields, text):
+        return f"one text: these joined by spaces ({names})", "the start"
+    if len(fields) == 1:
+        return "a text", "the end"
+    if text.join == "last":
+        return f"one text: the last of these ({names})", "the end"
+    return f"a pair of texts ({names})", "the longer side"
+
+
+def _describe_output(model: Manifest) -> tuple[str, str]:
+    """Say what a model's logits mean, and how its label follows from them."""
+    if model.task.multi_label:
+        return (
+            "each logit's sigmoid is the share of people who would tick that class",
+            "has each class whose share reaches its threshold below, or else one half",
+        )
+    gives = "the logits' softmax is the share of people who would choose each class"
+    if not model.thresholds:
+        return gives, "is the likeliest class"
+    (threshold,) = model.thresholds
+    label = (
+        f"is the likeliest of {markdown(threshold.label)} where their shares add up to"
+        f" {threshold.at:.4f} or more, and otherwise the likeliest other class. `pipeline` knows no"
+        " threshold"
+    )
+    return gives, label
+
+
+def _classes_table(model: Manifest) -> Table:
+    """Return a row for each logit, with its class, and any place on a scale or threshold."""
+    columns: dict[str, Sequence[object]] = {
+        "logit": range(len(model.classes)),
+        "class": model.classes,
     }
-    if run.multi_label and run.thresholds:
-        columns["threshold"] = [*map(dict(run.thresholds).get, run.classes)]
-    filled = {name: column for name, column in columns.items() if column}
-    classes = Table([*filled], [*zip(*filled.values())], "Classes")
-    return head + "\n".join([*map(as_markdown, [classes, *scores]), _LIMITS])
+    if model.values:
+        columns["value"] = model.values
+    if model.task.multi_label and model.thresholds:
+        thresholds = dict(model.thresholds)
+        columns["threshold"] = [thresholds.get(name) for name in model.classes]
+    return Table(list(columns), list(zip(*columns.values())), "Classes")

@@ -12,57 +12,82 @@ from tokenizers import Tokenizer
 
 from wel_jax.ensemble.manifest import Manifest, Threshold
 from wel_jax.export import graph
-from wel_jax.members.kinds.encoder import EncoderGroup
+from wel_jax.members.encoder_group import EncoderGroup
 from wel_jax.models import naming
 from wel_jax.models.families import bert
+from wel_jax.models.layers import Architecture, Params
 from wel_jax.models.text import is_joined
 from wel_jax.runtime.files import read_json, write_json, write_text
 
 TOKENIZER, WHOLE, SMALL = "tokenizer.json", "model.onnx", "model_int8.onnx"
 
 
-def write_model(folder: Path, student: EncoderGroup, run: Manifest) -> None:
-    """Write all but the thresholds and the model card."""
-    sizes = dataclasses.replace(student.encoder.architecture, types=2)
+def write_model(folder: Path, student: EncoderGroup, model: Manifest) -> None:
+    """Write a student's weights, tokenizer and ONNX models: all but its thresholds and its card.
+
+    Args:
+        folder: An empty folder.
+        student: The group whose one member is the student.
+        model: The ensemble that it was distilled from, for its classes and fields.
+    """
+    architecture = dataclasses.replace(student.encoder.architecture, types=2)
     (params,) = student.members.values()
-    # A family with one token type, or none, gets the same row for both.
-    types = params["embeddings"].get("types", np.zeros((1, sizes.hidden), np.float32))
-    tables = {**params["embeddings"], "types": types.take([0, 1], 0, mode="clip")}
-    params, tokenizer = {**params, "embeddings": tables}, _tokenizer(student, run)
-    config: dict[str, Any] = {
-        "architectures": ["BertForSequenceClassification"],
-        "model_type": "bert",
-        "vocab_size": sizes.words,
-        "hidden_size": sizes.hidden,
-        "num_hidden_layers": sizes.layers,
-        "num_attention_heads": sizes.heads,
-        "intermediate_size": sizes.intermediate,
-        "hidden_act": "gelu",
-        "layer_norm_eps": sizes.epsilon,
-        "max_position_embeddings": sizes.positions,
-        "type_vocab_size": sizes.types,
-        "pad_token_id": tokenizer.padding["pad_id"],
-        "id2label": dict(enumerate(run.classes)),
-        "label2id": {name: c for c, name in enumerate(run.classes)},
-        "problem_type": f"{'multi' if run.multi_label else 'single'}_label_classification",
-        "class_values": run.values,
-    }
+    params = _with_two_token_types(params, architecture.hidden)
+    tokenizer = _tokenizer_for_serving(student, model)
+    config = _bert_config(architecture, model, tokenizer.padding["pad_id"])
     write_json(folder / "config.json", config)
-    base = bert.to_hugging_face(params, SimpleNamespace(**config))
-    heads = naming.of_modules({"pooler": "bert.pooler.dense", "head": "classifier"})
-    tensors = {f"bert.{name}": x for name, x in base.items()} | naming.scattered(params, heads)
-    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
     write_text(folder / TOKENIZER, tokenizer.to_str())
-    (folder / "model.safetensors").chmod((folder / TOKENIZER).stat().st_mode)  # It is made private.
-    settings = {
+    tokenizer_config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_input_names": [*graph.INPUTS],
+        "model_input_names": list(graph.INPUTS),
         "model_max_length": student.text.max_length,
         "pad_token": tokenizer.padding["pad_token"],
         "truncation_side": tokenizer.truncation["direction"],
     }
-    write_json(folder / "tokenizer_config.json", settings)
-    graph.save(graph.build(sizes, params), folder / WHOLE, folder / SMALL)
+    write_json(folder / "tokenizer_config.json", tokenizer_config)
+
+    encoder_tensors = bert.to_hugging_face(params, SimpleNamespace(**config))
+    tensors = {f"bert.{name}": tensor for name, tensor in encoder_tensors.items()}
+    head_names = naming.of_modules({"pooler": "bert.pooler.dense", "head": "classifier"})
+    tensors |= naming.to_tensors(params, head_names)
+    weights_file = folder / "model.safetensors"
+    save_file(tensors, weights_file, {"format": "pt"})
+    # safetensors makes its file private, and it should be as readable as the others.
+    weights_file.chmod((folder / TOKENIZER).stat().st_mode)
+
+    graph.save(graph.build(architecture, params), folder / WHOLE, folder / SMALL)
+
+
+def _with_two_token_types(params: Params, hidden: int) -> Params:
+    """Return the parameters with BERT's two token types. One type, or none, serves for both."""
+    embeddings = params["embeddings"]
+    types = embeddings.get("types", np.zeros((1, hidden), np.float32))
+    two_types = types.take([0, 1], axis=0, mode="clip")
+    return {**params, "embeddings": {**embeddings, "types": two_types}}
+
+
+def _bert_config(architecture: Architecture, model: Manifest, pad_id: int) -> dict[str, object]:
+    """Return the `config.json` with which transformers loads the student as a BERT classifier."""
+    labels = "multi_label" if model.task.multi_label else "single_label"
+    return {
+        "architectures": ["BertForSequenceClassification"],
+        "model_type": "bert",
+        "vocab_size": architecture.words,
+        "hidden_size": architecture.hidden,
+        "num_hidden_layers": architecture.layers,
+        "num_attention_heads": architecture.heads,
+        "intermediate_size": architecture.intermediate,
+        "hidden_act": "gelu",
+        "layer_norm_eps": architecture.epsilon,
+        "max_position_embeddings": architecture.positions,
+        "type_vocab_size": architecture.types,
+        "pad_token_id": pad_id,
+        "id2label": dict(enumerate(model.classes)),
+        "label2id": {name: index for index, name in enumerate(model.classes)},
+        "problem_type": f"{labels}_classification",
+        "class_values": model.values,
+    }
 
 
 def write_thresholds(folder: Path, thresholds: Sequence[Threshold]) -> None:
@@ -71,12 +96,12 @@ def write_thresholds(folder: Path, thresholds: Sequence[Threshold]) -> None:
     write_json(folder / "config.json", {**config, "thresholds": dict(thresholds)})
 
 
-def _tokenizer(student: EncoderGroup, run: Manifest) -> Any:
-    """The student's, set to cut as in training and to pad a batch to its longest text."""
+def _tokenizer_for_serving(student: EncoderGroup, model: Manifest) -> Any:
+    """Return the student's tokenizer, set to cut as in training and to pad a batch's texts."""
     tokenizer: Any = Tokenizer.from_str(student.tokenizer.to_str())
-    side = "left" if is_joined(run.fields, student.text) else "right"
+    side = "left" if is_joined(model.fields, student.text) else "right"
     tokenizer.enable_truncation(student.text.max_length, direction=side)
-    known = (x for x in ("[PAD]", "<pad>") if tokenizer.token_to_id(x) is not None)
-    pad = next(known, tokenizer.id_to_token(0))
-    tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
+    candidates = ("[PAD]", "<pad>", tokenizer.id_to_token(0))
+    pad_token = next(token for token in candidates if tokenizer.token_to_id(token) is not None)
+    tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad_token), pad_token=pad_token)
     return tokenizer

@@ -1,4 +1,7 @@
-"""The student as an ONNX graph, in float32 and in int8. It needs the `export` extra."""
+"""The student as an ONNX graph, in float32 and in int8. It needs the `export` extra.
+
+While a graph is built, each tensor in it is known by its name, a string.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -17,97 +20,227 @@ from wel_jax.models.layers import Architecture, Params
 INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 """The model's inputs, and what `tokenizers` calls each."""
 
+_OPSET_VERSION = 17
+_IR_VERSION = 8
+_PADDING_PENALTY = 1e9
+
+# Orders for the axes of [batch, tokens, heads, head size]. The first is its own inverse.
+_SWAP_TOKENS_AND_HEADS = [0, 2, 1, 3]
+_TOKENS_LAST = [0, 2, 3, 1]
+_SAME_SIZE = 0  # In the shape given to Reshape, this keeps an axis as long as it is.
+
 
 class _Graph:
-    """Nodes and their constants. Calling it adds a node, and gives the name of its output."""
+    """The nodes of an ONNX graph that is being built, and the constants that they use."""
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
 
-    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        names = [x if isinstance(x, str) else self._constant(np.asarray(x)) for x in inputs]
+    def node(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Add a node, and return the name of its output.
+
+        Args:
+            operator: An ONNX operator, such as "MatMul".
+            inputs: Names of tensors, or numbers and arrays, which become constants.
+            name: The output's name. By default one is made up.
+            attributes: The operator's attributes.
+        """
+        input_names = []
+        for value in inputs:
+            if isinstance(value, str):
+                input_names.append(value)
+            else:
+                input_names.append(self._constant(np.asarray(value)))
         name = name or f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [name], f"{name}_node", **attributes))
+        node = helper.make_node(operator, input_names, [name], f"{name}_node", **attributes)
+        self.nodes.append(node)
         return name
 
     def _constant(self, array: np.ndarray) -> str:
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
-        return self.constants[-1].name
+        """Add an array as a float32 or int64 constant, and return its name."""
+        dtype = np.float32 if array.dtype.kind == "f" else np.int64
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array.astype(dtype), name))
+        return name
 
 
 def build(sizes: Architecture, params: Params) -> onnx.ModelProto:
-    """BERT with its pooler and head, from `INPUTS` of any shape to [batch, classes] `logits`."""
-    node, size = _Graph(), sizes.hidden // sizes.heads
+    """Build the ONNX model of a BERT classifier.
 
-    def dense(x: str, own: Params, name: str = "") -> str:
-        return node("Add", node("MatMul", x, own["kernel"]), own["bias"], name=name)
+    Args:
+        sizes: The encoder's architecture.
+        params: Its parameters, with the pooler and the head.
 
-    def norm(x: str, own: Params) -> str:
-        return node("LayerNormalization", x, own["scale"], own["bias"], epsilon=sizes.epsilon)
+    Returns:
+        A model from `INPUTS`, each [batch, tokens] of any size, to [batch, classes] `logits`.
+    """
+    graph = _Graph()
+    states = _embed(graph, sizes, params["embeddings"])
+    padding_bias = _padding_bias(graph)
+    for index in range(sizes.layers):
+        layer = params[f"layer_{index}"]
+        is_last = index == sizes.layers - 1  # The pooler reads only the state of [CLS].
+        states = _attention_block(graph, sizes, layer, states, padding_bias, cls_only=is_last)
+        states = _feed_forward_block(graph, sizes, layer, states)
+    cls_state = graph.node("Squeeze", states, [1])
+    pooled = graph.node("Tanh", _dense(graph, cls_state, params["pooler"]))
+    _dense(graph, pooled, params["head"], name="logits")
+    return _as_model(graph, class_count=len(params["head"]["bias"]))
 
-    def heads(x: str, own: Params, order: list[int]) -> str:
-        split = node("Reshape", dense(x, own), [0, 0, sizes.heads, size])
-        return node("Transpose", split, perm=order)
 
-    def gelu(x: str) -> str:
-        return node(
-            "Mul", node("Mul", x, node("Add", node("Erf", node("Div", x, 2**0.5)), 1.0)), 0.5
-        )
+def _embed(graph: _Graph, sizes: Architecture, tables: Params) -> str:
+    """Add nodes that sum and normalise the vectors of each token's word, position and type."""
+    input_shape = graph.node("Shape", "input_ids")
+    token_count = graph.node("Gather", input_shape, 1)
+    positions = graph.node("Range", 0, token_count, 1)
+    # Tokens past the last position all get that one, so that no length fails.
+    positions = graph.node("Min", positions, sizes.positions - 1)
 
-    tables = params["embeddings"]
-    length = node("Gather", node("Shape", "input_ids"), 1)
-    # Past its last position it goes on with that one, so that no length fails.
-    places = node("Min", node("Range", 0, length, 1), sizes.positions - 1)
-    x = node(
-        "Add",
-        node("Gather", tables["words"], "input_ids"),
-        node("Gather", tables["positions"], places),
+    word_vectors = graph.node("Gather", tables["words"], "input_ids")
+    position_vectors = graph.node("Gather", tables["positions"], positions)
+    states = graph.node("Add", word_vectors, position_vectors)
+    type_vectors = graph.node("Gather", tables["types"], "token_type_ids")
+    states = graph.node("Add", states, type_vectors)
+    return _layer_norm(graph, states, tables["norm"], sizes.epsilon)
+
+
+def _padding_bias(graph: _Graph) -> str:
+    """Add nodes for the [batch, 1, 1, tokens] term that hides padding from attention's scores."""
+    mask = graph.node("Cast", "attention_mask", to=TensorProto.FLOAT)
+    minus_one_at_padding = graph.node("Sub", mask, 1.0)
+    bias = graph.node("Mul", minus_one_at_padding, _PADDING_PENALTY)
+    return graph.node("Unsqueeze", bias, [1, 2])
+
+
+def _attention_block(
+    graph: _Graph,
+    sizes: Architecture,
+    layer: Params,
+    states: str,
+    padding_bias: str,
+    cls_only: bool,
+) -> str:
+    """Add a layer's self-attention on [batch, tokens, hidden] states, its residual and its norm.
+
+    With `cls_only`, only the first token is a query, and the result is [batch, 1, hidden].
+    """
+    head_size = sizes.hidden // sizes.heads
+
+    def project_to_heads(inputs: str, params: Params, axis_order: list[int]) -> str:
+        projected = _dense(graph, inputs, params)
+        by_head = graph.node("Reshape", projected, [_SAME_SIZE, _SAME_SIZE, sizes.heads, head_size])
+        return graph.node("Transpose", by_head, perm=axis_order)
+
+    keys = project_to_heads(states, layer["key"], _TOKENS_LAST)
+    values = project_to_heads(states, layer["value"], _SWAP_TOKENS_AND_HEADS)
+    if cls_only:
+        states = graph.node("Slice", states, [0], [1], [1])  # From 0 up to 1, on axis 1.
+    queries = project_to_heads(states, layer["query"], _SWAP_TOKENS_AND_HEADS)
+
+    scores = graph.node("MatMul", queries, keys)
+    scores = graph.node("Mul", scores, head_size**-0.5)
+    scores = graph.node("Add", scores, padding_bias)
+    weights = graph.node("Softmax", scores)
+    attended = graph.node("MatMul", weights, values)
+    attended = graph.node("Transpose", attended, perm=_SWAP_TOKENS_AND_HEADS)
+    attended = graph.node("Reshape", attended, [_SAME_SIZE, _SAME_SIZE, sizes.hidden])
+
+    update = _dense(graph, attended, layer["mix"])
+    states = graph.node("Add", update, states)
+    return _layer_norm(graph, states, layer["mix_norm"], sizes.epsilon)
+
+
+def _feed_forward_block(graph: _Graph, sizes: Architecture, layer: Params, states: str) -> str:
+    """Add a layer's feed-forward network, its residual and its norm."""
+    widened = _dense(graph, states, layer["up"])
+    activated = _gelu(graph, widened)
+    update = _dense(graph, activated, layer["down"])
+    states = graph.node("Add", update, states)
+    return _layer_norm(graph, states, layer["down_norm"], sizes.epsilon)
+
+
+def _dense(graph: _Graph, inputs: str, params: Params, name: str = "") -> str:
+    """Add nodes for `inputs @ kernel + bias`, whose output may be given a name."""
+    product = graph.node("MatMul", inputs, params["kernel"])
+    return graph.node("Add", product, params["bias"], name=name)
+
+
+def _layer_norm(graph: _Graph, inputs: str, params: Params, epsilon: float) -> str:
+    """Add a node that normalises the last axis."""
+    return graph.node(
+        "LayerNormalization", inputs, params["scale"], params["bias"], epsilon=epsilon
     )
-    x = norm(node("Add", x, node("Gather", tables["types"], "token_type_ids")), tables["norm"])
-    real = node("Cast", "attention_mask", to=TensorProto.FLOAT)
-    padding = node("Unsqueeze", node("Mul", node("Sub", real, 1.0), 1e9), [1, 2])
-    for i in range(sizes.layers):
-        own = params[f"layer_{i}"]
-        key, value = heads(x, own["key"], [0, 2, 3, 1]), heads(x, own["value"], [0, 2, 1, 3])
-        x = node("Slice", x, [0], [1], [1]) if i == sizes.layers - 1 else x  # Only [CLS] is read.
-        scores = node("Mul", node("MatMul", heads(x, own["query"], [0, 2, 1, 3]), key), size**-0.5)
-        mixed = node("MatMul", node("Softmax", node("Add", scores, padding)), value)
-        mixed = node("Reshape", node("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, sizes.hidden])
-        x = norm(node("Add", dense(mixed, own["mix"]), x), own["mix_norm"])
-        x = norm(node("Add", dense(gelu(dense(x, own["up"])), own["down"]), x), own["down_norm"])
-    pooled = node("Tanh", dense(node("Squeeze", x, [1]), params["pooler"]))
-    dense(pooled, params["head"], "logits")
 
-    describe, classes = helper.make_tensor_value_info, len(params["head"]["bias"])
-    inputs = [describe(name, TensorProto.INT64, ["batch", "tokens"]) for name in INPUTS]
-    outputs = [describe("logits", TensorProto.FLOAT, ["batch", classes])]
-    graph = helper.make_graph(node.nodes, "student", inputs, outputs, node.constants)
-    versions = {"opset_imports": [helper.make_opsetid("", 17)], "ir_version": 8}
-    return helper.make_model(graph, producer_name="wel-jax", **versions)
+
+def _gelu(graph: _Graph, inputs: str) -> str:
+    """Add nodes for the exact GELU, `inputs * (erf(inputs / sqrt(2)) + 1) / 2`."""
+    scaled = graph.node("Div", inputs, 2**0.5)
+    erf = graph.node("Erf", scaled)
+    gate = graph.node("Add", erf, 1.0)
+    gated = graph.node("Mul", inputs, gate)
+    return graph.node("Mul", gated, 0.5)
+
+
+def _as_model(graph: _Graph, class_count: int) -> onnx.ModelProto:
+    """Declare a finished graph's inputs and its output, `logits`, and wrap it as a model."""
+    inputs = [
+        helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "tokens"])
+        for name in INPUTS
+    ]
+    output = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", class_count])
+    return helper.make_model(
+        helper.make_graph(graph.nodes, "student", inputs, [output], graph.constants),
+        producer_name="wel-jax",
+        opset_imports=[helper.make_opsetid("", _OPSET_VERSION)],
+        ir_version=_IR_VERSION,
+    )
 
 
 def save(model: onnx.ModelProto, whole: Path, small: Path) -> None:
-    """Write the model as it is, and with its weights in int8."""
+    """Write a model twice: as it is, and with its weights in int8.
+
+    Args:
+        model: The result of `build`.
+        whole: The file for the float32 model.
+        small: The file for the int8 model.
+    """
     onnx.save(model, whole)
-    logging.disable(logging.WARNING)  # It advises a step that is for other graphs than this.
+    # The quantiser advises a step of preprocessing that is for other graphs than this.
+    logging.disable(logging.WARNING)
     try:
-        # With the full range of 8 bits, products overflow on CPUs that have only AVX2.
-        options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
-        quantize_dynamic(model, small, op_types_to_quantize=["MatMul", "Gather"], **options)
+        quantize_dynamic(
+            model,
+            small,
+            op_types_to_quantize=["MatMul", "Gather"],
+            per_channel=True,
+            # With the full range of 8 bits, products overflow on CPUs that have only AVX2.
+            reduce_range=True,
+            weight_type=QuantType.QInt8,
+        )
     finally:
         logging.disable(logging.NOTSET)
 
 
 def served_logits(model: Path, tokenizer: Path, inputs: Sequence[Any]) -> np.ndarray:
-    """[inputs, classes], from the written files alone, one input at a time."""
+    """Predict as a server would: from the written files alone, and one input at a time.
+
+    Args:
+        model: An ONNX file that `save` wrote.
+        tokenizer: The model's tokenizer.json.
+        inputs: Texts, or pairs of texts.
+
+    Returns:
+        [inputs, classes] logits.
+    """
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    encode = Tokenizer.from_file(str(tokenizer)).encode_batch
-
-    def one(text: Any) -> np.ndarray:
-        (tokens,) = encode([text])
-        arrays = {name: np.array([getattr(tokens, x)], np.int64) for name, x in INPUTS.items()}
-        return session.run(None, arrays)[0]
-
-    return np.concatenate([*map(one, inputs)])
+    loaded_tokenizer = Tokenizer.from_file(str(tokenizer))
+    rows = []
+    for text in inputs:
+        encoding = loaded_tokenizer.encode_batch([text])[0]
+        feed = {}
+        for input_name, attribute in INPUTS.items():
+            feed[input_name] = np.array([getattr(encoding, attribute)], np.int64)
+        outputs = session.run(None, feed)
+        rows.append(outputs[0])
+    return np.concatenate(rows)

@@ -3,8 +3,8 @@
 import dataclasses
 import logging
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,31 +15,31 @@ from tokenizers import Tokenizer
 from wel_jax.annotations import Annotations, Text
 from wel_jax.config.groups import TextPlan
 from wel_jax.config.load import load_plan
-from wel_jax.ensemble.model import Ensemble, encoders_of, mix
+from wel_jax.ensemble.model import Ensemble, encoders_of, main_encoder, mix
 from wel_jax.errors import WelError
 from wel_jax.members import loop
+from wel_jax.members.encoder_group import EncoderGroup
 from wel_jax.members.inputs import for_whole_encoder
-from wel_jax.members.kinds.encoder import EncoderGroup
 from wel_jax.members.parallel import unstacked
-from wel_jax.members.pretrained import PINNED
+from wel_jax.members.recipes import is_small
 from wel_jax.members.saving import memory_advice
 from wel_jax.members.views import draw
 from wel_jax.models.hub import Pretrained, load_pretrained
 from wel_jax.models.language import resolve_encoder
 from wel_jax.models.layers import Compute
-from wel_jax.questions import as_shares, by_answer
 from wel_jax.runtime.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
 FAMILIES = ("bert", "distilbert")
 """Those that can be written as transformers' BERT."""
-_SMALL = 25_000_000
-"""Parameters in a small encoder's layers. A MiniLM of twelve has 21 million."""
-_ENOUGH, _MOST_VARIANTS = 8000, 8
-"""Variants of the texts are added to make so many in all, but no more than so many of each."""
+_ENOUGH_TEXTS = 8000
+"""Variants of the texts are added to make so many in all."""
+_MOST_VARIANTS_PER_TEXT = 8
 _RATE = 384e-4
 """The learning rate times the hidden size, since a narrow encoder takes larger steps."""
+_TEXTS_AT_ONCE = 1024
+_STUDENT = "student"
 _TRAINING = {"train.epochs": 2, "train.batch_size": 32, "train.dropout": 0.0}
 
 
@@ -53,113 +53,154 @@ class Start(NamedTuple):
 
 
 def starting_point(teacher: Ensemble, name: str, texts: Sequence[Text]) -> Start:
-    """The named encoder, or else the ensemble's own small one, or else a MiniLM."""
-    groups = encoders_of(teacher)
-    small = [x for x in groups if _can_start(x) and not name]
-    if small:
-        whole = small[0].trunk or next(iter(small[0].members.values()))
-        params = {key: x for key, x in whole.items() if key not in ("head", "also")}
-        tokenizer = Tokenizer.from_str(small[0].tokenizer.to_str())
-        pretrained = Pretrained(small[0].encoder.architecture, params, tokenizer)
-        (entry,) = (
-            x for x in teacher._manifest.groups if teacher._groups.get(x["folder"]) is small[0]
-        )
-        origin = f"the run's own {entry['architecture'].get(PINNED) or 'small encoder'}"
-    else:
-        try:
-            pretrained = load_pretrained(resolve_encoder(name or "auto", texts)[0])
-        except WelError as error:
-            message = re.sub(r"(--config\.)?encoder\.name", "--encoder", str(error))
-            raise WelError(re.sub(r" to one of the types .*,", " to a BERT,", message)) from error
-        origin = pretrained.pinned or "an encoder in a folder"
+    """Choose the encoder that a student starts from, and how much of a text it reads.
+
+    Args:
+        teacher: The ensemble. If it has a small encoder, that is the default.
+        name: The user's `--encoder`, or nothing.
+        texts: The train texts. For want of both, a MiniLM for their language is taken.
+    """
+    own_encoder = None if name else _own_small_encoder(teacher)
+    pretrained, origin = own_encoder or _load_encoder(name, texts)
     if pretrained.architecture.family not in FAMILIES:
         raise WelError(
             f"--encoder {name} is of the family {pretrained.architecture.family}. A student must be"
             " a BERT, RoBERTa, XLM-R, CamemBERT or DistilBERT, such as a MiniLM."
         )
-    read = groups[0].text if groups else TextPlan()
-    length = min(read.max_length * read.windows, pretrained.architecture.positions)
-    if length < read.max_length * read.windows:
+    main = main_encoder(teacher)
+    teachers_text = main.text if main else TextPlan()
+    teachers_length = teachers_text.max_length * teachers_text.windows
+    length = min(teachers_length, pretrained.architecture.positions)
+    if length < teachers_length:
         log.warning("the student reads only %d tokens, which is fewer than the run does.", length)
-    return Start(pretrained, TextPlan("none", read.join, length), origin)
+    return Start(pretrained, TextPlan("none", teachers_text.join, length), origin)
 
 
-def _can_start(group: EncoderGroup) -> bool:
-    sizes = group.encoder.architecture
-    layer = sizes.hidden * (4 * sizes.hidden + 2 * sizes.intermediate)
-    return sizes.family in FAMILIES and sizes.layers * layer <= _SMALL
+def _own_small_encoder(teacher: Ensemble) -> tuple[Pretrained, str] | None:
+    """Return the first of an ensemble's encoders that can be a student, and its origin in words."""
+    groups = encoders_of(teacher)
+    for entry in teacher._manifest.groups:
+        if entry.encoder is None or entry.name not in groups:
+            continue
+        architecture, pinned = entry.encoder.model
+        if architecture.family in FAMILIES and is_small(architecture):
+            group = groups[entry.name]
+            whole = group.trunk or next(iter(group.members.values()))
+            params = {name: part for name, part in whole.items() if name not in ("head", "also")}
+            tokenizer = Tokenizer.from_str(group.tokenizer.to_str())
+            origin = f"the run's own {pinned or 'small encoder'}"
+            return Pretrained(architecture, params, tokenizer), origin
+    return None
+
+
+def _load_encoder(name: str, texts: Sequence[Text]) -> tuple[Pretrained, str]:
+    """Load the named encoder, or a MiniLM for these texts, and return it with its origin."""
+    try:
+        resolved_name, _ = resolve_encoder(name or "auto", texts)
+        pretrained = load_pretrained(resolved_name)
+    except WelError as error:
+        # The message is worded for a config, and offers families that a student cannot be.
+        message = re.sub(r"(--config\.)?encoder\.name", "--encoder", str(error))
+        raise WelError(re.sub(r" to one of the types .*,", " to a BERT,", message)) from error
+    return pretrained, pretrained.pinned or "an encoder in a folder"
 
 
 def variants(texts: Sequence[Text], count: int) -> list[Text]:
-    """New texts: one with some of its words left out, or with some of another's put in.
+    """Make so many new texts, each from one of these with words left out or taken from another.
 
     The ensemble has learned its own train texts by heart, and shows how it generalises on these.
     """
     rng = np.random.default_rng(0)
+    originals = np.resize(rng.permutation(len(texts)), count)
+    donors = rng.integers(len(texts), size=count)
+    new_texts = []
+    for original, donor in zip(originals.tolist(), donors.tolist()):
+        field_pairs = zip(texts[original], texts[donor])
+        new_texts.append(tuple(_vary(field, other, rng) for field, other in field_pairs))
+    return new_texts
 
-    def varied(own: str, other: str) -> str:
-        words, others = own.split(), other.split()
-        if rng.random() < 0.5:
-            words = [word for word in words if rng.random() > 0.25]
-        else:
-            start, end = np.sort(rng.integers(len(words) + 1, size=2))
-            first = rng.integers(max(len(others) - (size := max(end - start, 2)), 0) + 1)
-            words[start:end] = others[first : first + size]
-        return " ".join(words) or own
 
-    pairs: Any = zip(
-        np.resize(rng.permutation(len(texts)), count), rng.integers(len(texts), size=count)
-    )
-    return [tuple(map(varied, texts[a], texts[b])) for a, b in pairs]
+def _vary(field: str, donor: str, rng: np.random.Generator) -> str:
+    """Drop about a quarter of a field's words, or replace a stretch by one of the donor's."""
+    words = field.split()
+    if rng.random() < 0.5:
+        words = [word for word in words if rng.random() > 0.25]
+    else:
+        start, end = np.sort(rng.integers(len(words) + 1, size=2))
+        length = max(end - start, 2)
+        donor_words = donor.split()
+        donor_start = rng.integers(max(len(donor_words) - length, 0) + 1)
+        words[start:end] = donor_words[donor_start : donor_start + length]
+    return " ".join(words) or field
 
 
 def distil(
     teacher: Ensemble, start: Start, texts: Sequence[Text], dev: Sequence[Text]
 ) -> EncoderGroup:
-    """The student. Its epoch and its temperature are those nearest to the teacher on `dev`."""
-    added = variants(texts, min(_MOST_VARIANTS * len(texts), max(_ENOUGH - len(texts), len(texts))))
-    log.info(
-        "Distilling into %s, on %d texts and %d variants.", start.origin, len(texts), len(added)
-    )
-    train, held = _taught(teacher, [*dict.fromkeys([*texts, *added])]), _taught(teacher, dev)
-    plan = load_plan("base", _TRAINING).groups[0]
-    plan = dataclasses.replace(plan, text=start.text)
-    inputs = for_whole_encoder(start.pretrained, plan, train, held)
+    """Train a student on an ensemble's shares, and return it as a group of one member.
+
+    Args:
+        teacher: The ensemble.
+        start: What the student starts from.
+        texts: The texts to learn on. Variants of them are added.
+        dev: The student's epoch and temperature are those nearest to the teacher on these.
+    """
+    wanted_variants = max(_ENOUGH_TEXTS - len(texts), len(texts))
+    added = variants(texts, min(wanted_variants, _MOST_VARIANTS_PER_TEXT * len(texts)))
+    message = "Distilling into %s, on %d texts and %d variants."
+    log.info(message, start.origin, len(texts), len(added))
+    distinct_texts = list(dict.fromkeys([*texts, *added]))
+    train = _labelled_by(teacher, distinct_texts)
+    taught_dev = _labelled_by(teacher, dev)
+    student = _train_student(start, train, taught_dev)
+
+    logits = teacher.task.answer_logits(student.logits(dev)[0])
+
+    def cross_entropy(scale: float) -> float:
+        return -(taught_dev.distributions * log_softmax(scale * logits, -1)).sum()
+
+    best_scale = np.float32(minimize_scalar(cross_entropy, bounds=(0.5, 2)).x)
+    params = student.members[_STUDENT]
+    scaled_head = jax.tree.map(lambda array: array * best_scale, params["head"])
+    return dataclasses.replace(student, members={_STUDENT: {**params, "head": scaled_head}})
+
+
+def _train_student(start: Start, train: Annotations, dev: Annotations) -> EncoderGroup:
+    """Fine-tune the starting encoder on soft labels, with the pooler of transformers' BERT."""
+    group = dataclasses.replace(load_plan("base", _TRAINING).groups[0], text=start.text)
+    inputs = for_whole_encoder(start.pretrained, group, train, dev)
     hidden = inputs.encoder.architecture.hidden
     pooler = {"kernel": np.eye(hidden, dtype=np.float32), "bias": np.zeros(hidden, np.float32)}
     inputs = inputs._replace(
         encoder=inputs.encoder.clone(pooling="pooler"), params={**inputs.params, "pooler": pooler}
     )
-    rates = _RATE / hidden, plan.train.weight_decay
-    member = loop.Member(draw("soft", train, 1, 0)[0], 0, *rates)
-    with progress_bar("Distilling", plan.train.epochs) as bar, memory_advice():
-        for progress in loop.fit(inputs, [member], plan.train, on_step=bar.update):
+    (view,) = draw("soft", train, 1, 0)
+    member = loop.Member(view, 0, _RATE / hidden, group.train.weight_decay)
+    with progress_bar("Distilling", group.train.epochs) as bar, memory_advice():
+        for progress in loop.fit(inputs, [member], group.train, on_step=bar.update):
             best = progress.best
     assert inputs.vocabulary is not None
     params = inputs.vocabulary.expand(unstacked(best, 0))
     encoder = inputs.encoder.clone(architecture=start.pretrained.architecture, compute=Compute())
-
-    def student(scale: float) -> EncoderGroup:
-        head = jax.tree.map(lambda x: x * np.float32(scale), params["head"])
-        members = {"student": {**params, "head": head}}
-        return EncoderGroup(start.pretrained.tokenizer, start.text, encoder, members, None)
-
-    logits = by_answer(student(1).logits(dev)[0], teacher.multi_label)
-    return student(_least(lambda x: -(held.distributions * log_softmax(x * logits, -1)).sum()))
+    return EncoderGroup(start.pretrained.tokenizer, start.text, encoder, {_STUDENT: params}, None)
 
 
-def _least(loss: Callable[[float], float]) -> float:
-    return float(minimize_scalar(loss, bounds=(0.5, 2)).x)
-
-
-def _taught(teacher: Ensemble, texts: Sequence[Text]) -> Annotations:
-    """The texts, with the teacher's shares as their soft labels."""
-    shares, size = [], len(texts)
-    with progress_bar("Asking the ensemble", size) as bar:
-        for first in range(0, size, 1024):
-            shares.append(as_shares(mix(teacher, texts[first : first + 1024])[0]))
-            bar.update(len(shares[-1]))
-    soft = np.concatenate(shares, dtype=np.float32)
-    label = soft > 0.5 if teacher.multi_label else soft.argmax(1)
-    judgements = np.arange(size), label, np.ones(size)
-    return Annotations([""] * size, texts, teacher.classes, *judgements, stored_soft=soft)
+def _labelled_by(teacher: Ensemble, texts: Sequence[Text]) -> Annotations:
+    """Return the texts as annotations, with the teacher's shares as their soft labels."""
+    task = teacher.task
+    pieces = []
+    with progress_bar("Asking the ensemble", len(texts)) as bar:
+        for first in range(0, len(texts), _TEXTS_AT_ONCE):
+            distributions, _ = mix(teacher, texts[first : first + _TEXTS_AT_ONCE])
+            pieces.append(task.shares(distributions))
+            bar.update(len(distributions))
+    soft = np.concatenate(pieces, dtype=np.float32)
+    return Annotations(
+        ids=[""] * len(texts),
+        texts=texts,
+        classes=task.classes,
+        item=np.arange(len(texts)),
+        label=task.for_users(task.distributions(soft).argmax(-1)),
+        count=np.ones(len(texts)),
+        stored_soft=soft,
+    )

@@ -2,11 +2,12 @@
 
 import functools
 import logging
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike, DTypeLike
 
 from wel_jax.errors import WelError, first_line
 from wel_jax.members.parallel import over_members
@@ -15,46 +16,80 @@ from wel_jax.models.precision import exact_if_float32
 
 log = logging.getLogger(__name__)
 
+_TRIAL_ITEMS_PER_ROW = 3
+_RELATIVE_TOLERANCE = 0.05
+
 
 @functools.cache
-def fuses_attention(choice: str, dtype: Any, shape: tuple[int, ...]) -> bool:
-    """Whether to use the fused kernel on [members, rows, width, heads, size] for one device.
+def fuses_attention(choice: str, dtype: DTypeLike, shape: tuple[int, ...]) -> bool:
+    """Decide whether training uses the fused attention kernel.
 
-    cuDNN takes only some devices and shapes, so it is tried. `auto` then does without it, and
-    `fused` is refused.
+    cuDNN takes only some devices and shapes, so on an accelerator the kernel is tried first.
+
+    Args:
+        choice: The value of `train.attention`: "plain", "fused", or "auto" for fused on an
+            accelerator where it works.
+        dtype: The number format that attention computes in.
+        shape: The queries' shape on one device, [members, rows, width, heads, head size].
+
+    Raises:
+        WelError: If the choice is "fused", and the kernel cannot be used.
     """
-    if choice == "plain" or jax.default_backend() == "cpu":
+    if choice == "plain":
+        return False
+    if jax.default_backend() == "cpu":
         return choice == "fused"
+
     if jax.default_backend() == "gpu" and dtype == jnp.float32:
         fault = "on a GPU it takes only bfloat16, and this run computes in float32"
     else:
-        fault = _fused_fault(dtype, shape)
-    if fault and choice == "fused":
+        fault = _try_fused_kernel(dtype, shape)
+    if not fault:
+        return True
+    if choice == "fused":
         raise WelError(
             f"train.attention=fused cannot be used: {fault}. Pass --config.train.attention=auto."
         )
-    if fault:
-        log.info("Fused attention is off: %s.", fault)
-    return not fault
+    log.info("Fused attention is off: %s.", fault)
+    return False
 
 
-def attention_gradient(fused: bool) -> Any:
-    """A compiled program that differentiates attention for each member, as training does."""
+def attention_gradient(fused: bool) -> Callable[[ArrayLike, ArrayLike], jax.Array]:
+    """Return a jitted function that differentiates attention for each member, as training does.
 
-    def one(x: jax.Array, mask: jax.Array) -> jax.Array:
-        with exact_if_float32(x.dtype):
-            return jax.grad(lambda x: jnp.square(attend(x, x, x, mask, fused)).sum())(x)
+    Args:
+        fused: Whether it uses the fused kernel.
 
-    return jax.jit(over_members(one))
+    Returns:
+        A function of states, [members, rows, width, heads, head size], and a mask, [members, rows,
+        width, width]. The states serve as queries, keys and values. It gives the gradient of the
+        sum of attention's squared outputs, shaped like the states.
+    """
+
+    def squared_output(states: jax.Array, mask: jax.Array) -> jax.Array:
+        output = attend(states, states, states, mask, fused)
+        return jnp.square(output).sum()
+
+    def member_gradient(states: jax.Array, mask: jax.Array) -> jax.Array:
+        with exact_if_float32(states.dtype):
+            return jax.grad(squared_output)(states, mask)
+
+    return jax.jit(over_members(member_gradient))
 
 
-def _fused_fault(dtype: Any, shape: tuple[int, ...]) -> str:
+def _try_fused_kernel(dtype: DTypeLike, shape: tuple[int, ...]) -> str:
+    """Compare fused with plain attention on random states. Return what went wrong, or ""."""
     rng = np.random.default_rng(0)
-    x, slots = rng.normal(0, 0.5, shape).astype(dtype), np.sort(rng.integers(3, size=shape[:3]))
+    states = rng.normal(0, 0.5, shape).astype(dtype)
+    # As in a packed batch, a row holds a few items, and a token attends only to its own item.
+    slots = np.sort(rng.integers(_TRIAL_ITEMS_PER_ROW, size=shape[:3]))
     mask = slots[..., None] == slots[..., None, :]
     try:
-        fused, plain = (np.asarray(attention_gradient(f)(x, mask), float) for f in (True, False))
+        fused_gradient = np.asarray(attention_gradient(fused=True)(states, mask), float)
+        plain_gradient = np.asarray(attention_gradient(fused=False)(states, mask), float)
     except Exception as error:  # Each unsupported case raises a type of its own.
         return first_line(error)
-    agrees = np.linalg.norm(fused - plain) <= 0.05 * np.linalg.norm(plain)
-    return "" if agrees else "its result differs from plain attention's"
+    difference = np.linalg.norm(fused_gradient - plain_gradient)
+    if difference <= _RELATIVE_TOLERANCE * np.linalg.norm(plain_gradient):
+        return ""
+    return "its result differs from plain attention's"

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from tensorboardX import RecordWriter
@@ -10,76 +10,102 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 
 from wel_jax.members.loop import Progress
-from wel_jax.runtime import hosts
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage.names import CURVES
+from wel_jax.storage.workdir import Workdir
 
-Log = Callable[[int, Mapping[str, float]], None]
-"""Takes a step, and its values by tag."""
 _EVENTS = "events.out.tfevents."
+_SECONDS_BETWEEN_FLUSHES = 2
 
 
-@contextlib.contextmanager
-def event_file(workdir: Workdir, folder: str) -> Iterator[Log]:
-    """Start a folder's events anew. A running TensorBoard needs a new file's name to see that."""
-    workdir.remove(x for x in workdir.written() if x.startswith(f"{folder}/{_EVENTS}"))
-    with workdir.writing(f"{folder}/{_EVENTS}{time.time():.6f}.wel") as path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = RecordWriter(str(path.absolute()))
+class EventFile:
+    """A new file of TensorBoard events, which replaces any earlier one in its subfolder.
 
-    def log(step: int, values: Mapping[str, float]) -> None:
-        summary = Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in values.items()])
-        file.write(Event(wall_time=time.time(), step=step, summary=summary).SerializeToString())
-        if time.monotonic() > flushed[0] + 2:
-            file.flush()
-            flushed[0] = time.monotonic()
+    A running TensorBoard sees that the events start anew only if the file has a new name.
 
-    with contextlib.closing(file):
-        file.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
-        flushed = [0.0]
-        yield log
+    Args:
+        workdir: The folder to write in.
+        subfolder: Where in that folder the events go.
+    """
+
+    def __init__(self, workdir: Workdir, subfolder: str) -> None:
+        prefix = f"{subfolder}/{_EVENTS}"
+        workdir.remove([name for name in workdir.written() if name.startswith(prefix)])
+        with workdir.writing(f"{prefix}{time.time():.6f}.wel") as path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._writer = RecordWriter(str(path.absolute()))
+        self._last_flush = 0.0
+        self._write(Event(wall_time=time.time(), file_version="brain.Event:2"))
+
+    def add(self, step: int, values: Mapping[str, float]) -> None:
+        """Log some values by their tags, at one step."""
+        entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
+        self._write(Event(wall_time=time.time(), step=step, summary=Summary(value=entries)))
+        if time.monotonic() > self._last_flush + _SECONDS_BETWEEN_FLUSHES:
+            self._writer.flush()
+            self._last_flush = time.monotonic()
+
+    def close(self) -> None:
+        """Write what is left, and close the file."""
+        self._writer.close()
+
+    def _write(self, event: Event) -> None:
+        """Append one event to the file."""
+        self._writer.write(event.SerializeToString())
 
 
 class Curves(contextlib.ExitStack):
-    """The curves of members who train together, from their last saved epoch on."""
+    """The curves of members who train together. As a context manager, it closes their files.
 
-    def __init__(self, workdir: Workdir, names: Sequence[str], resumed: Progress | None) -> None:
+    Args:
+        folder: The group's folder.
+        names: The members' names.
+        resumed: Their progress so far, whose curves are logged again, or None.
+    """
+
+    def __init__(self, folder: Workdir, names: Sequence[str], resumed: Progress | None) -> None:
         super().__init__()
-        self.workdir, self.names, self.steps = workdir, names, np.zeros(len(names), int)
-        self.logs: list[Log] = []
-        hosts.on_leader(self._open)
-        for epoch in range(resumed.epoch) if resumed else ():
-            assert resumed
-            for losses in resumed.losses[:, epoch].T:
-                self.add_step(losses)
-            self._add_dev(resumed.dev_ce[:, epoch])
-
-    def _open(self) -> None:
-        self.logs = [
-            self.enter_context(event_file(self.workdir, f"curves/{x}")) for x in self.names
-        ]
+        self._folder = folder
+        self._names = names
+        self._steps = np.zeros(len(names), int)
+        self._event_files: list[EventFile] = []
+        folder.on_its_host(self._open_event_files)
+        if resumed:
+            for epoch in range(resumed.epoch):
+                for losses in resumed.losses[:, epoch].T:
+                    self.add_step(losses)
+                self._add_dev_ce(resumed.dev_ce[:, epoch])
 
     def add_step(self, losses: np.ndarray) -> None:
-        """Log each member's loss, which is NaN for one whose epoch has ended."""
-        self.steps += ~np.isnan(losses)
-        for log, step, loss in zip(self.logs, self.steps.tolist(), losses.tolist()):
+        """Log one step's [members] losses. A member whose epoch has ended has NaN."""
+        self._steps += ~np.isnan(losses)
+        for events, step, loss in zip(self._event_files, self._steps.tolist(), losses.tolist()):
             if not np.isnan(loss):
-                log(step, {"train/loss": loss})
+                events.add(step, {"train/loss": loss})
 
     def add_epoch(self, progress: Progress) -> None:
-        """Log each member's dev CE, and write its table."""
-        self._add_dev(progress.dev_ce[:, -1])
-        for name, losses, dev_ce in zip(self.names, progress.losses, progress.dev_ce):
-            self.workdir.write_text(f"curves/{name}.csv", _table(losses, dev_ce))
+        """Log each member's dev CE after an epoch, and write its table of all epochs so far."""
+        self._add_dev_ce(progress.dev_ce[:, -1])
+        for name, losses, dev_ce in zip(self._names, progress.losses, progress.dev_ce):
+            self._folder.write_text(f"{CURVES}/{name}.csv", _as_csv(losses, dev_ce))
 
-    def _add_dev(self, dev_ce: np.ndarray) -> None:
-        for log, step, ce in zip(self.logs, self.steps.tolist(), dev_ce.tolist()):
-            log(step, {"dev/ce": ce})
+    def _open_event_files(self) -> None:
+        """Start a file of events for each member."""
+        for name in self._names:
+            events = EventFile(self._folder, f"{CURVES}/{name}")
+            self._event_files.append(self.enter_context(contextlib.closing(events)))
+
+    def _add_dev_ce(self, dev_ce: np.ndarray) -> None:
+        """Log the [members] dev CE at each member's latest step."""
+        for events, step, ce in zip(self._event_files, self._steps.tolist(), dev_ce.tolist()):
+            events.add(step, {"dev/ce": ce})
 
 
-def _table(losses: np.ndarray, dev_ce: np.ndarray) -> str:
+def _as_csv(losses: np.ndarray, dev_ce: np.ndarray) -> str:
+    """Return one member's curve as CSV, from its [epochs, steps] losses and [epochs] dev CE."""
     lines = ["step,epoch,loss,dev_ce"]
-    for epoch, (steps, ce) in enumerate(zip(losses, dev_ce), 1):
-        for loss in steps[~np.isnan(steps)]:
-            lines.append(f"{len(lines)},{epoch},{loss:.6g},")
+    for epoch, (epoch_losses, ce) in enumerate(zip(losses, dev_ce), 1):
+        for loss in epoch_losses[~np.isnan(epoch_losses)]:
+            step = len(lines)
+            lines.append(f"{step},{epoch},{loss:.6g},")
         lines[-1] += f"{ce:.6g}"
     return "\n".join(lines) + "\n"

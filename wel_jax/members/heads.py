@@ -1,47 +1,57 @@
-"""What the kinds share whose one member is a regression on fixed features."""
+"""Fitting a logistic regression on fixed features. The linear and frozen members both use it."""
 
 import logging
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wel_jax.annotations import Annotations, Text
+from wel_jax.annotations import Text
 from wel_jax.config.groups import GroupPlan
-from wel_jax.members import folds
 from wel_jax.members.item_weights import weigh
+from wel_jax.members.kinds import Fitted, GroupData
 from wel_jax.members.regression import Head, fit_head
-from wel_jax.runtime import checkpoint
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage.group_entry import GroupEntry
+from wel_jax.storage.group_folder import GroupFolder
 
 log = logging.getLogger(__name__)
 
 
-def texts_of(plan: GroupPlan, train: Annotations, dev: Annotations) -> list[Text]:
-    """The texts whose features `fitter` takes, those of train first."""
-    return [*train.texts, *(() if plan.members.folds else dev.texts)]
+def texts_to_encode(data: GroupData) -> list[Text]:
+    """Return the texts whose features `fit` needs: those of train, and without folds dev's too."""
+    if data.held_out is not None:
+        return list(data.train.texts)
+    return [*data.train.texts, *data.dev.texts]
 
 
-def is_fitted(plan: GroupPlan, folder: Path | None, member: str) -> bool:
-    """Whether a folder has all of the member."""
-    if folder is None or (plan.members.folds and folds.saved(folder, [member]) is None):
-        return False
-    return checkpoint.is_sound(folder / member)
+def already_fitted(entry: GroupEntry, data: GroupData, folder: GroupFolder) -> Fitted | None:
+    """Return a group's result if its folder has all of it, and otherwise None."""
+    if folder.missing(entry.members):
+        return None
+    if data.held_out is None:
+        return Fitted(entry)
+    out_of_fold = folder.saved_out_of_fold(entry.members)
+    return None if out_of_fold is None else Fitted(entry, out_of_fold)
 
 
-def fitter(
-    plan: GroupPlan, train: Annotations, dev: Annotations, member: str
-) -> Callable[[Workdir, Any], Head]:
-    """A function that fits the member's head to features, and saves any out-of-fold logits."""
-    held: np.ndarray | None = folds.deal(plan, train) if plan.members.folds else None
+def fit(
+    group: GroupPlan, entry: GroupEntry, data: GroupData, features: Any, folder: GroupFolder
+) -> tuple[Head, Fitted]:
+    """Fit a group's one head, and save its out-of-fold logits. The caller saves the member.
 
-    def fit(workdir: Workdir, rows: Any) -> Head:
-        head = fit_head(rows, train, dev, weigh(plan.train, train), held)
-        log.info("%s: %s CE %.4f.", member, "dev" if held is None else "out-of-fold", head.ce)
-        workdir.remove([member])
-        if held is not None:
-            folds.save(workdir, [member], head.held_out[None])
-        return head
-
-    return fit
+    Args:
+        group: The group's specification.
+        entry: Its entry, which names the one member.
+        data: What it learns from.
+        features: Dense or sparse [texts, features], for the `texts_to_encode`.
+        folder: Its folder, from which any earlier member is deleted.
+    """
+    item_weights = weigh(group.train, data.train)
+    head = fit_head(features, data.train, data.dev, item_weights, data.held_out)
+    scored_on = "dev" if data.held_out is None else "out-of-fold"
+    log.info("%s: %s CE %.4f.", entry.members[0], scored_on, head.ce)
+    folder.forget(entry.members)
+    if data.held_out is None:
+        return head, Fitted(entry)
+    out_of_fold = head.held_out[None].astype(np.float32)
+    folder.save_out_of_fold(entry.members, out_of_fold)
+    return head, Fitted(entry, out_of_fold)

@@ -12,7 +12,7 @@ from wel_jax.annotations import Annotations, Extra
 from wel_jax.config.groups import GroupPlan, TextPlan
 from wel_jax.errors import WelError
 from wel_jax.members.forward import trunk_states
-from wel_jax.models.encoder import Encoder, own_params, trunk_and_top
+from wel_jax.models.encoder import Encoder, params_of_part, trunk_and_top
 from wel_jax.models.hub import Pretrained
 from wel_jax.models.layers import Architecture, Compute, Params
 from wel_jax.models.precision import compute_type
@@ -34,17 +34,18 @@ class Vocabulary(NamedTuple):
     used: np.ndarray
 
     def shrink(self, params: Params) -> Params:
-        """The parameters with only the used rows."""
+        """Return the parameters with only the used rows of the table."""
         return _with_words(params, params["embeddings"]["words"][self.used])
 
     def expand(self, params: Params) -> Params:
-        """Shrunk parameters, with the pretrained rows put back around theirs."""
+        """Undo `shrink`, by putting the pretrained rows back around the used ones."""
         table = self.table.copy()
         table[self.used] = params["embeddings"]["words"]
         return _with_words(params, table)
 
 
 def _with_words(params: Params, words: np.ndarray) -> Params:
+    """Return the parameters with another table of word embeddings."""
     return {**params, "embeddings": {**params["embeddings"], "words": words}}
 
 
@@ -57,6 +58,7 @@ class TrainInputs(NamedTuple):
     train: Corpus
     dev: Corpus
     dev_soft: np.ndarray
+    """[dev items, questions, answers]"""
     vocabulary: Vocabulary | None
     """None for the top of a trunk."""
     also: np.ndarray | None = None
@@ -64,7 +66,7 @@ class TrainInputs(NamedTuple):
 
 
 def check_lengths(sizes: Architecture, text: TextPlan) -> None:
-    """Refuse to read more than an encoder can."""
+    """Refuse a `text` section that asks for more tokens than an encoder can read."""
     if text.max_length > sizes.positions:
         raise WelError(
             f"text.max_length is {text.max_length}, and the encoder has only {sizes.positions}"
@@ -77,56 +79,100 @@ def check_lengths(sizes: Architecture, text: TextPlan) -> None:
 def for_whole_encoder(
     pretrained: Pretrained, plan: GroupPlan, train: Annotations, dev: Annotations
 ) -> TrainInputs:
-    """Tokenise train and dev, to fine-tune all of an encoder."""
-    check_lengths(sizes := pretrained.architecture, plan.text)
-    if plan.members.trunk == "shared" and plan.members.layers > sizes.layers:
+    """Tokenise train and dev, and return the inputs for fine-tuning all of an encoder.
+
+    Args:
+        pretrained: The encoder to start from.
+        plan: The group's settings.
+        train: What is learned.
+        dev: What chooses the best epoch.
+
+    Raises:
+        WelError: If the plan asks for more positions or layers than the encoder has.
+    """
+    sizes = pretrained.architecture
+    check_lengths(sizes, plan.text)
+    if plan.trunk and plan.trunk.top_layers > sizes.layers:
         raise WelError(
-            f"members.layers is {plan.members.layers}, and the encoder has only {sizes.layers}."
+            f"members.layers is {plan.trunk.top_layers}, and the encoder has only {sizes.layers}."
             f" Pass --config.members.layers={sizes.layers} or less."
         )
-    corpora = [tokenize(pretrained.tokenizer, plan.text, part.texts) for part in (train, dev)]
-    if cut := sum(corpus.cut for corpus in corpora):
+    train_corpus = tokenize(pretrained.tokenizer, plan.text, train.texts)
+    dev_corpus = tokenize(pretrained.tokenizer, plan.text, dev.texts)
+    cut = train_corpus.cut + dev_corpus.cut
+    if cut:
         log.info("In training, %s", cut_notice(cut, len(train) + len(dev), plan.text))
-    used = np.unique(np.concatenate([corpus.inputs for corpus in corpora]))
-    seen, held = (c._replace(inputs=used.searchsorted(c.inputs).astype(np.int32)) for c in corpora)
+    used = np.unique(np.concatenate([train_corpus.inputs, dev_corpus.inputs]))
     vocabulary = Vocabulary(pretrained.params["embeddings"]["words"], used)
-    sizes, dtype = dataclasses.replace(sizes, words=len(used)), compute_type(plan.train.precision)
-    encoder = Encoder(sizes, len(train.classes), plan.encoder.pooling, Compute(dtype))
-    encoder = encoder.clone(windowed=plan.text.windows > 1)
-    also = _further_questions(train.also, plan.train.also_weight)
-    encoder = encoder.clone(multi_label=train.multi_label, also=tuple(x.shape[1] for x in also))
-    params, answers = vocabulary.shrink(pretrained.params), np.hstack(also) if also else None
-    return TrainInputs(encoder, params, seen, held, dev.distributions, vocabulary, answers)
+    further = _further_questions(train.also, plan.train.also_weight)
+    encoder = Encoder(
+        dataclasses.replace(sizes, words=len(used)),
+        classes=len(train.classes),
+        pooling=plan.encoder.pooling,
+        compute=Compute(compute_type(plan.train.precision)),
+        task=train.task,
+        also=tuple(answers.shape[1] for answers in further),
+        windowed=plan.text.windows > 1,
+    )
+    return TrainInputs(
+        encoder,
+        params=vocabulary.shrink(pretrained.params),
+        train=_renumbered(train_corpus, used),
+        dev=_renumbered(dev_corpus, used),
+        dev_soft=dev.distributions,
+        vocabulary=vocabulary,
+        also=np.hstack(further) if further else None,
+    )
+
+
+def _renumbered(corpus: Corpus, used: np.ndarray) -> Corpus:
+    """Return the corpus with each token as its index among the sorted tokens that are `used`."""
+    return corpus._replace(inputs=used.searchsorted(corpus.inputs).astype(np.int32))
 
 
 def _further_questions(extras: Sequence[Extra], weights: Sequence[float]) -> list[np.ndarray]:
-    """Each one's weighted [items, answers]. The classes of a multi-label one share its weight."""
-    found: list[np.ndarray] = []
+    """Return each further question's [items, answers] distributions, times its weight.
+
+    The questions of one `--also` column share that column's weight.
+    """
+    by_question: list[np.ndarray] = []
     for extra, weight in zip(extras, itertools.cycle(weights)):
         if not extra.distributions.any():
             raise WelError(f"--also {extra.name} has no answer on a train item. Leave it out.")
-        shape = extra.distributions.shape
-        each = extra.distributions.reshape(shape[0], -1, shape[-1])
-        found += [*(weight / each.shape[1] * each.swapaxes(0, 1)).astype(np.float32)]
-    return found
+        weighted = weight / len(extra.task.questions) * extra.distributions
+        by_question.extend(weighted.astype(np.float32).swapaxes(0, 1))
+    return by_question
 
 
-def tuned_on(whole: TrainInputs, kept: np.ndarray) -> TrainInputs:
-    """The inputs with only some of their dev items."""
-    dev = whole.dev._replace(lengths=whole.dev.lengths[kept], offsets=whole.dev.offsets[kept])
-    return whole._replace(dev=dev, dev_soft=whole.dev_soft[kept])
+def tuned_on(inputs: TrainInputs, is_kept: np.ndarray) -> TrainInputs:
+    """Return the inputs with only those dev items that a [dev items] mask marks."""
+    dev = inputs.dev
+    kept_dev = dev._replace(lengths=dev.lengths[is_kept], offsets=dev.offsets[is_kept])
+    return inputs._replace(dev=kept_dev, dev_soft=inputs.dev_soft[is_kept])
 
 
 def for_top(whole: TrainInputs, trained: Params, layers: int) -> TrainInputs:
-    """Run a trained encoder's trunk once, to fine-tune its top `layers` and head on the states."""
+    """Run a trained encoder's lower layers once, and return the inputs for fine-tuning its top.
+
+    Args:
+        whole: What the encoder was trained on.
+        trained: Its parameters.
+        layers: How many of its layers, with the head, are the top.
+    """
     assert whole.vocabulary is not None
     trunk, top = trunk_and_top(whole.encoder, layers)
-    frozen = own_params(trunk, whole.vocabulary.shrink(trained))
-    train, dev = (trunk_states(trunk, frozen, corpus) for corpus in (whole.train, whole.dev))
-    return TrainInputs(top, own_params(top, trained), train, dev, whole.dev_soft, None, whole.also)
+    trunk_params = params_of_part(trunk, whole.vocabulary.shrink(trained))
+    return whole._replace(
+        encoder=top,
+        params=params_of_part(top, trained),
+        train=trunk_states(trunk, trunk_params, whole.train),
+        dev=trunk_states(trunk, trunk_params, whole.dev),
+        vocabulary=None,
+    )
 
 
 def without_trunk(whole: TrainInputs, layers: int) -> TrainInputs:
-    """Inputs with the shapes of a top's parameters, before there is a trunk to train one on."""
+    """Return inputs for a dry run of a top of so many layers, before its trunk is trained."""
     _, top = trunk_and_top(whole.encoder, layers)
-    return whole._replace(encoder=top, params=own_params(top.clone(classes=0), whole.params))
+    headless_params = params_of_part(top.clone(classes=0), whole.params)
+    return whole._replace(encoder=top, params=headless_params)

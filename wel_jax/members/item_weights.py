@@ -19,12 +19,18 @@ _WANTED = (
 
 
 def annohard(train: Annotations) -> np.ndarray:
-    """The sum over an item's annotators of how often each sides with the majority (Cui, 2023)."""
+    """Return [items]: the sum of how often each of its annotators sides with the majority.
+
+    That is the AnnoHard of Cui (2023).
+    """
     return item_weights(train, rank_annotators(train).annohard)
 
 
 def annosoft(train: Annotations) -> np.ndarray:
-    """The same sum, of how large the majorities are that each sides with (Cui, 2023)."""
+    """Return [items]: the sum of how large the majorities are that its annotators side with.
+
+    That is the AnnoSoft of Cui (2023).
+    """
     return item_weights(train, rank_annotators(train).annosoft)
 
 
@@ -32,8 +38,9 @@ WEIGHTS = {"annohard": annohard, "annosoft": annosoft}
 
 
 def weigh(plan: TrainPlan, train: Annotations) -> np.ndarray | None:
-    """[items]: the plan's weights with a mean of 1, or None where all are equal."""
-    if (part := plan.item_weights) == "equal":
+    """Return the plan's [items] weights for train, with a mean of 1, or None if all are equal."""
+    part = plan.item_weights
+    if part == "equal":
         return None
     if not callable(part) and train.annotators is None:
         raise WelError(
@@ -42,21 +49,30 @@ def weigh(plan: TrainPlan, train: Annotations) -> np.ndarray | None:
         )
     function = part if callable(part) else WEIGHTS[part]
     with blaming("train.item_weights", function, _WANTED):
-        weights, again = (np.asarray(function(train.copy()), float) for _ in range(2))
-        if weights.shape != (len(train),):
-            raise Fault(f"returns shape {weights.shape} for {len(train)} items")
-        if (wrong := ~np.isfinite(weights) | (weights < 0)).any():
-            raise Fault(f'gives {weights[wrong][0]} for item "{train.ids[wrong.argmax()]}"')
-        if not weights.any():
-            raise Fault("gives 0 for every item")
-        if not np.array_equal(weights, again):
+        weights = np.asarray(function(train.copy()), float)
+        _check_weights(weights, train)
+        if not np.array_equal(weights, np.asarray(function(train.copy()), float)):
             raise Fault("gives other weights each time")
-    return None if np.allclose(weights / weights.mean(), 1) else weights / weights.mean()
+    weights = weights / weights.mean()
+    return None if np.allclose(weights, 1) else weights
+
+
+def _check_weights(weights: np.ndarray, train: Annotations) -> None:
+    """Raise a `Fault` unless these are a number from 0 up for each item, and not all 0."""
+    if weights.shape != (len(train),):
+        raise Fault(f"returns shape {weights.shape} for {len(train)} items")
+    is_wrong = ~np.isfinite(weights) | (weights < 0)
+    if is_wrong.any():
+        first_wrong = is_wrong.argmax()
+        raise Fault(f'gives {weights[first_wrong]} for item "{train.ids[first_wrong]}"')
+    if not weights.any():
+        raise Fault("gives 0 for every item")
 
 
 def weight_settings(plan: TrainPlan, train: Annotations) -> dict[str, object]:
-    """What a folder keeps of the weights. A user's function is known by its result."""
-    weights, part = weigh(plan, train), plan.item_weights
+    """Return what a folder records of the item weights. A user's function goes by its result."""
+    part = plan.item_weights
+    weights = weigh(plan, train)
     if weights is None and part != "equal":
         log.warning(
             "train.item_weights is the same for every item, as when all have the same annotators."

@@ -25,8 +25,7 @@ from wel_jax.models.encoder import Encoder
 from wel_jax.models.families import families
 from wel_jax.models.layers import Compute, Params
 from wel_jax.models.text import Corpus
-from wel_jax.questions import by_answer
-from wel_jax.runtime import devices
+from wel_jax.runtime import sharding
 
 
 class Member(NamedTuple):
@@ -38,7 +37,7 @@ class Member(NamedTuple):
     weight_decay: float
 
     def rng(self, epoch: int) -> np.random.Generator:
-        """Its random numbers: for epoch 0 the head's, and then the order's and dropout's."""
+        """Return its random numbers for an epoch's order and dropout, or at 0, for its head."""
         return np.random.default_rng([self.seed, *self.view.stream, epoch])
 
 
@@ -56,6 +55,17 @@ class Progress(NamedTuple):
     """[members, epochs so far, steps], NaN past a member's own last step."""
 
 
+class _EpochShapes(NamedTuple):
+    """How the members' items fill an epoch's batches."""
+
+    grid: Grid
+    """The shape of every batch."""
+    layouts: list[np.ndarray]
+    """Each member's items, packed into rows."""
+    steps: np.ndarray
+    """[members]: how many batches each has."""
+
+
 def fit(
     inputs: TrainInputs,
     members: Sequence[Member],
@@ -64,62 +74,99 @@ def fit(
     on_step: Callable[[float], object] = lambda epochs: None,
     on_losses: Callable[[np.ndarray], object] = lambda losses: None,
 ) -> Iterator[Progress]:
-    """Train, and yield after each epoch.
+    """Train members together, and yield their progress after each epoch.
 
-    `on_step` is told how many members' epochs a step was, and `on_losses` their losses in it.
+    Args:
+        inputs: What all of them start from and learn on.
+        members: What differs between them.
+        plan: How they are trained.
+        resume: The progress to go on from, or None to begin.
+        on_step: Is told after each step how much of an epoch that was, summed over the members.
+        on_losses: Is told each step's [members] losses, with NaN for a member who waits.
     """
-    mesh = devices.mesh_for(len(members))
-    grid, layouts, steps = _epoch_shapes(inputs, members, plan)
-    each = [hyperparameters(member, plan, count) for member, count in zip(members, steps.tolist())]
-    fixed = tuple(dict.fromkeys(each)) if callable(plan.optimiser) else ()
+    mesh = sharding.mesh_for(len(members))
+    shapes = _epoch_shapes(inputs, members, plan)
+    settings = _hyperparameters_of(members, plan, shapes)
+    if callable(plan.optimiser):
+        fixed = tuple(dict.fromkeys(settings))
+        hyper: Any = stacked([fixed.index(of_member) for of_member in settings])
+    else:
+        fixed = ()
+        hyper = stacked([jax.tree.map(np.float32, of_member) for of_member in settings])
     encoder = training_encoder(inputs, plan, len(members))
-    train_step = make_train_step(encoder, plan, mesh, len(set(steps)) > 1, fixed)
-    progress = resume or first_progress(inputs, members, steps.max())
-    state = progress.state if resume else initial_state(plan, each, progress.best)
-    members = [_with_further_answers(member, inputs.also) for member in members]
-    hyper: Any = [fixed.index(x) if fixed else jax.tree.map(np.float32, x) for x in each]
-    state, hyper = devices.place((state, stacked(hyper)), mesh, BY_MEMBER)
+    some_wait = len(set(shapes.steps)) > 1
+    train_step = make_train_step(encoder, plan, mesh, some_wait, fixed)
 
-    def run_epoch(epoch: int) -> Iterator[jax.Array]:
+    progress = resume or first_progress(inputs, members, shapes.steps.max())
+    state: Any = progress.state if resume else initial_state(plan, settings, progress.best)
+    state, hyper = sharding.place((state, hyper), mesh, BY_MEMBER)
+    members = [_with_further_answers(member, inputs.also) for member in members]
+
+    def take_steps(epoch: int) -> Iterator[jax.Array]:
+        """Train for one epoch, and yield each step's losses, which are still on the devices."""
         nonlocal state
-        own = [epoch_batches(inputs.train, m, grid, x, epoch) for m, x in zip(members, layouts)]
-        for batch in _side_by_side(own, mesh, plan.accumulate):
-            state, loss = train_step(state, batch, hyper)
-            on_step(len(members) / steps.max())
-            yield loss
+        batches_by_member = [
+            epoch_batches(inputs.train, member, shapes.grid, layout, epoch)
+            for member, layout in zip(members, shapes.layouts)
+        ]
+        for batch in _stack_batches(batches_by_member, mesh, plan.accumulate):
+            state, step_losses = train_step(state, batch, hyper)
+            on_step(len(members) / shapes.steps.max())
+            yield step_losses
 
     for epoch in range(progress.epoch + 1, plan.epochs + 1):
-        losses = []
-        for step, loss in enumerate(devices.fetch_behind(run_epoch(epoch))):
-            losses.append(np.where(step < steps, _finite(loss, members, epoch, plan), np.nan))
-            on_losses(losses[-1])
-        logits = forward.logits(forward.bind(inputs.encoder, state.params, mesh), inputs.dev, mesh)
-        logs = log_softmax(by_answer(logits, encoder.multi_label), -1)
-        dev_ce = -(inputs.dev_soft * logs).sum(-1).reshape(len(members), -1).mean(1)
-        _finite(dev_ce, members, epoch, plan)
-        progress = _advance(progress, state, dev_ce, np.stack(losses, 1), epoch == plan.epochs)
+        losses_by_step = []
+        for step, step_losses in enumerate(sharding.fetch_behind(take_steps(epoch))):
+            _check_finite(step_losses, members, epoch, plan)
+            losses_by_step.append(np.where(step < shapes.steps, step_losses, np.nan))
+            on_losses(losses_by_step[-1])
+        dev_ce = _dev_cross_entropy(inputs, state.params, mesh)
+        _check_finite(dev_ce, members, epoch, plan)
+        losses = np.stack(losses_by_step, axis=1)
+        progress = _advance(progress, state, dev_ce, losses, epoch == plan.epochs)
         yield progress
 
 
-def _epoch_shapes(
-    inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan
-) -> tuple[Grid, list[np.ndarray], np.ndarray]:
-    """The shape of every batch, and each member's rows and its steps in an epoch."""
-    grid = batches.grid_for(inputs.train.lengths, plan.batch_size)
-    layouts = [batches.pack(inputs.train.lengths[m.view.items], *grid[1:]) for m in members]
-    return grid, layouts, np.array([math.ceil(len(layout) / grid.rows) for layout in layouts])
+def _dev_cross_entropy(inputs: TrainInputs, params: Params, mesh: Mesh) -> np.ndarray:
+    """Return [members]: the mean cross-entropy on dev of members with these stacked parameters."""
+    assert inputs.encoder.task is not None
+    outputs = forward.logits(forward.bind(inputs.encoder, params, mesh), inputs.dev, mesh)
+    logs = log_softmax(inputs.encoder.task.answer_logits(outputs), -1)
+    by_question = -(inputs.dev_soft * logs).sum(-1)
+    return by_question.reshape(len(outputs), -1).mean(1)
 
 
-def rehearse(inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan) -> None:
-    """Try a user's optimiser on these members' shapes and numbers of steps."""
-    if callable(plan.optimiser):
-        params = unstacked(first_progress(inputs, members[:1], 1).best, 0)
-        steps = _epoch_shapes(inputs, members, plan)[2].tolist()
-        for hyper in {hyperparameters(x, plan, count) for x, count in zip(members, steps)}:
-            optimisers.rehearse(plan, hyper, params)
+def _epoch_shapes(inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan) -> _EpochShapes:
+    """Pack each member's items into the rows of batches of one shape."""
+    lengths = inputs.train.lengths
+    grid = batches.grid_for(lengths, plan.batch_size)
+    layouts = [
+        batches.pack(lengths[member.view.items], grid.width, grid.slots) for member in members
+    ]
+    steps = np.array([math.ceil(len(layout) / grid.rows) for layout in layouts])
+    return _EpochShapes(grid, layouts, steps)
+
+
+def _hyperparameters_of(
+    members: Sequence[Member], plan: TrainPlan, shapes: _EpochShapes
+) -> list[Hyperparameters]:
+    """Return each member's settings for the optimiser."""
+    steps_by_member = shapes.steps.tolist()
+    return [hyperparameters(member, plan, steps) for member, steps in zip(members, steps_by_member)]
+
+
+def dry_run(inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan) -> None:
+    """Try a user's optimiser on these members' shapes and numbers of steps, without training."""
+    if not callable(plan.optimiser):
+        return
+    params = unstacked(first_progress(inputs, members[:1], 1).best, 0)
+    settings = _hyperparameters_of(members, plan, _epoch_shapes(inputs, members, plan))
+    for hyper in set(settings):
+        optimisers.dry_run(plan, hyper, params)
 
 
 def _with_further_answers(member: Member, also: np.ndarray | None) -> Member:
+    """Return the member with the [train items, answers] of `also`, if any, after its own labels."""
     if also is None:
         return member
     labels = np.hstack([member.view.labels, also[member.view.items]])
@@ -127,117 +174,191 @@ def _with_further_answers(member: Member, also: np.ndarray | None) -> Member:
 
 
 def training_encoder(inputs: TrainInputs, plan: TrainPlan, members: int) -> Encoder:
-    """The encoder with dropout, and with the attention kernel that suits so many members."""
-    sizes, dtype = inputs.encoder.architecture, inputs.encoder.compute.dtype
-    mesh, grid = devices.mesh_for(members), batches.grid_for(inputs.train.lengths, plan.batch_size)
-    rows = math.ceil(grid.rows / (mesh.shape["rows"] * plan.accumulate))
-    heads = sizes.heads, sizes.hidden // sizes.heads
-    shape = members // mesh.shape["members"], rows, grid.width, *heads
-    biased = hasattr(families()[sizes.family], "Shared")
-    if biased and plan.attention == "fused":
+    """Return the encoder with dropout, and with the attention kernel that suits so many members."""
+    architecture = inputs.encoder.architecture
+    dtype = inputs.encoder.compute.dtype
+    adds_position_bias = hasattr(families()[architecture.family], "Shared")
+    if adds_position_bias and plan.attention == "fused":
         raise WelError(
-            f"{sizes.family} has no fused attention. Pass --config.train.attention=auto."
+            f"{architecture.family} has no fused attention. Pass --config.train.attention=auto."
         )
-    fused = not biased and fuses_attention(plan.attention, dtype, shape)
+    mesh = sharding.mesh_for(members)
+    grid = batches.grid_for(inputs.train.lengths, plan.batch_size)
+    shape_on_a_device = (
+        members // mesh.shape["members"],
+        math.ceil(grid.rows / (mesh.shape["rows"] * plan.accumulate)),
+        grid.width,
+        architecture.heads,
+        architecture.hidden // architecture.heads,
+    )
+    fused = not adds_position_bias and fuses_attention(plan.attention, dtype, shape_on_a_device)
     return inputs.encoder.clone(compute=Compute(dtype, float(plan.dropout), fused, plan.remat))
 
 
 def hyperparameters(member: Member, plan: TrainPlan, steps_per_epoch: int) -> Hyperparameters:
-    """A member's settings for the optimiser. The warm-up always ends before training does."""
+    """Return a member's settings for the optimiser. The warm-up ends before the training does."""
     steps = steps_per_epoch * plan.epochs
-    warmup = min(round(plan.warmup * steps if plan.warmup < 1 else plan.warmup), steps - 1)
-    return Hyperparameters(member.learning_rate, member.weight_decay, warmup, steps)
+    is_share = plan.warmup < 1
+    warmup_steps = round(plan.warmup * steps if is_share else plan.warmup)
+    return Hyperparameters(
+        member.learning_rate, member.weight_decay, min(warmup_steps, steps - 1), steps
+    )
 
 
-def initial_state(plan: TrainPlan, each: Sequence[Hyperparameters], params: Params) -> TrainState:
-    """The state of members with these settings and stacked parameters, before their first step."""
-    inits = {hyper: jax.jit(partial(optimisers.init, plan, hyper)) for hyper in each}
+def initial_state(
+    plan: TrainPlan, settings: Sequence[Hyperparameters], params: Params
+) -> TrainState:
+    """Return the members' state before their first step.
+
+    Args:
+        plan: It names the optimiser.
+        settings: Each member's settings for it.
+        params: Their stacked parameters.
+    """
+    init_by_settings = {hyper: jax.jit(partial(optimisers.init, plan, hyper)) for hyper in settings}
     if callable(plan.optimiser):
-        states = [jax.device_get(inits[x](unstacked(params, m))) for m, x in enumerate(each)]
+        states = [
+            jax.device_get(init_by_settings[hyper](unstacked(params, member)))
+            for member, hyper in enumerate(settings)
+        ]
         return TrainState(params, stacked(states))
-    shapes = inits[each[0]].eval_shape(unstacked(params, 0))  # AdamW's is all zeros.
-    return TrainState(params, [np.zeros((len(each), *x.shape), x.dtype) for x in shapes])
+    # AdamW's state is all zeros, so only its shapes are needed.
+    arrays = init_by_settings[settings[0]].eval_shape(unstacked(params, 0))
+    zeros = [np.zeros((len(settings), *array.shape), array.dtype) for array in arrays]
+    return TrainState(params, zeros)
 
 
 def first_progress(inputs: TrainInputs, members: Sequence[Member], steps: int) -> Progress:
-    """The progress at epoch 0, with a new head for each member where the inputs have none."""
+    """Return the progress at epoch 0, with a new head for each member where the inputs have none.
 
-    def heads(member: Member) -> Params:
-        # Starting at the class prior spares the first steps from learning the imbalance.
-        view, rng = member.view, member.rng(0)
-        votes = (view.labels.sum(0) if view.weights is None else view.weights @ view.labels) + 1
-        rest = len(view.items) + 2 - votes if inputs.encoder.multi_label else votes.sum()
-        biases = {"head": np.log(votes / rest)}
-        if inputs.also is not None:
-            biases["also"] = np.log(inputs.also.mean(0) + 1e-4)
+    Args:
+        inputs: What the members start from.
+        members: Those who train together.
+        steps: The most steps that any of them has in an epoch.
+    """
+    params = stacked([{**_new_heads(inputs, member), **inputs.params} for member in members])
+    no_dev_ce = np.empty((len(members), 0), np.float32)
+    no_losses = np.empty((len(members), 0, steps), np.float32)
+    return Progress(0, None, params, no_dev_ce, no_losses)
 
-        def kernel(outputs: int) -> np.ndarray:
-            shape = inputs.encoder.architecture.hidden, outputs
-            return rng.normal(0, 0.02, shape).astype(np.float32)
 
-        return {name: {"kernel": kernel(len(x)), "bias": x} for name, x in biases.items()}
-
-    params = stacked([{**heads(member), **inputs.params} for member in members])
-    empty = np.empty((len(members), 0, steps), np.float32)
-    return Progress(0, None, params, empty[:, :, 0], empty)
+def _new_heads(inputs: TrainInputs, member: Member) -> Params:
+    """Draw a member's head, and the one for any further questions."""
+    assert inputs.encoder.task is not None
+    view = member.view
+    totals = view.labels.sum(0) if view.weights is None else view.weights @ view.labels
+    # Starting at the class prior spares the first steps from learning the imbalance.
+    biases = {"head": inputs.encoder.task.starting_bias(totals, len(view.items))}
+    if inputs.also is not None:
+        biases["also"] = np.log(inputs.also.mean(0) + 1e-4)
+    rng = member.rng(0)
+    heads = {}
+    for name, bias in biases.items():
+        kernel = rng.normal(0, 0.02, (inputs.encoder.architecture.hidden, len(bias)))
+        heads[name] = {"kernel": kernel.astype(np.float32), "bias": bias}
+    return heads
 
 
 def epoch_batches(
     corpus: Corpus, member: Member, grid: Grid, layout: np.ndarray, epoch: int
 ) -> Iterator[TrainBatch]:
-    """One member's batches for an epoch. They do not depend on the devices or on other members."""
-    rng, items = member.rng(epoch), member.view.items
-    steps = batches.in_steps(batches.reshuffle(layout, corpus.lengths[items], rng), grid.rows)
+    """Yield one member's batches for an epoch. They depend on no device and no other member.
+
+    Args:
+        corpus: The train items' tokens.
+        member: The member, whose view has its items and their labels.
+        grid: The shape of a batch.
+        layout: Its items, packed into rows by `batches.pack`.
+        epoch: The epoch's number, from 1.
+    """
+    view = member.view
+    rng = member.rng(epoch)
+    shuffled = batches.reshuffle(layout, corpus.lengths[view.items], rng)
+    steps = batches.in_steps(shuffled, grid.rows)
+    weights = np.ones(len(view.items), np.float32) if view.weights is None else view.weights
     # Steps hold different numbers of items, which must not change what an item weighs.
-    weights = (
-        np.ones(len(items), np.float32) if member.view.weights is None else member.view.weights
-    )
-    weights = weights * np.float32(len(steps) / len(items))
+    weights = weights * np.float32(len(steps) / len(view.items))
     for slots in steps:
-        tokens = batches.gather(corpus, np.where(slots < 0, -1, items[slots]), grid.width)
-        seeds = rng.integers(2**32, size=grid.rows, dtype=np.uint32)
-        yield TrainBatch(tokens, member.view.labels[slots], (slots >= 0) * weights[slots], seeds)
+        is_filled = slots >= 0
+        tokens = batches.gather(corpus, np.where(is_filled, view.items[slots], -1), grid.width)
+        dropout_seeds = rng.integers(2**32, size=grid.rows, dtype=np.uint32)
+        yield TrainBatch(tokens, view.labels[slots], is_filled * weights[slots], dropout_seeds)
 
 
-def _side_by_side(own: list[Iterator[TrainBatch]], mesh: Mesh, pieces: int) -> Iterator[TrainBatch]:
-    """All members' next batches on the devices. One who has none left gets weights of 0."""
+def _stack_batches(
+    batches_by_member: list[Iterator[TrainBatch]], mesh: Mesh, pieces: int
+) -> Iterator[TrainBatch]:
+    """Yield all members' next batches as one, on the devices.
 
-    def pad(x: np.ndarray) -> np.ndarray:
-        extra = -x.shape[1] % (mesh.shape["rows"] * pieces)
-        return np.pad(x, [(0, 0), (0, extra)] + [(0, 0)] * (x.ndim - 2))
+    Args:
+        batches_by_member: Each member's batches. One who has none left gets weights of 0.
+        mesh: The devices.
+        pieces: How many pieces each device will take its rows in.
+    """
+    row_multiple = mesh.shape["rows"] * pieces
 
-    for step in zip_longest(*own):
-        first = next(filter(None, step))
-        batch = stacked([x or first._replace(weights=first.weights * 0) for x in step])
-        # Empty rows make it split evenly. A loss may be undefined on labels that are all zero.
-        padded = jax.tree.map(pad, batch)
-        padded.labels[:, batch.labels.shape[1] :] = batch.labels[:, :1]
-        yield devices.place(padded, mesh, BY_MEMBER_AND_ROW)
+    def pad_rows(array: np.ndarray) -> np.ndarray:
+        padding = [(0, 0)] * array.ndim
+        padding[1] = (0, -array.shape[1] % row_multiple)
+        return np.pad(array, padding)
+
+    for next_batches in zip_longest(*batches_by_member):
+        any_batch = next(batch for batch in next_batches if batch is not None)
+        waiting = any_batch._replace(weights=any_batch.weights * 0)
+        together = stacked([waiting if batch is None else batch for batch in next_batches])
+        padded = jax.tree.map(pad_rows, together)
+        # A loss may be undefined on labels that are all zero, so the added rows copy the first.
+        real_rows = together.labels.shape[1]
+        padded.labels[:, real_rows:] = together.labels[:, :1]
+        yield sharding.place(padded, mesh, BY_MEMBER_AND_ROW)
 
 
-def _finite(losses: Any, members: Sequence[Member], epoch: int, plan: TrainPlan) -> np.ndarray:
+def _check_finite(
+    losses: np.ndarray, members: Sequence[Member], epoch: int, plan: TrainPlan
+) -> None:
+    """Stop with a message if any of the [members] losses shows that its member has diverged."""
     for loss, member in zip(losses, members):
         # Layer normalisation can keep a ruined model's loss finite, but not small.
-        if not abs(loss) < 1e3:
-            own = f" and train.optimiser ({function_name(plan.optimiser)})"
-            raise WelError(
-                f"member {member.view.name} diverged in epoch {epoch}: its loss is {loss:.3g} at a"
-                f" learning rate of {member.learning_rate:g}. Lower the rate, or check train.loss"
-                f" ({function_name(plan.loss)}){own * callable(plan.optimiser)}."
-            )
-    return losses
+        if abs(loss) < 1e3:
+            continue
+        suspects = f"train.loss ({function_name(plan.loss)})"
+        if callable(plan.optimiser):
+            suspects += f" and train.optimiser ({function_name(plan.optimiser)})"
+        raise WelError(
+            f"member {member.view.name} diverged in epoch {epoch}: its loss is {loss:.3g} at a"
+            f" learning rate of {member.learning_rate:g}. Lower the rate, or check {suspects}."
+        )
 
 
 def _advance(
-    old: Progress, state: TrainState, dev_ce: np.ndarray, losses: np.ndarray, last: bool
+    earlier: Progress, state: TrainState, dev_ce: np.ndarray, losses: np.ndarray, is_last: bool
 ) -> Progress:
-    # Copies, because the next step overwrites the device's arrays.
-    state = jax.tree.map(np.array, devices.fetch(state._replace(opt_state=[]) if last else state))
-    better = dev_ce < old.dev_ce.min(1, initial=np.inf)
+    """Return the progress after one more epoch.
 
-    def choose(new: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        return np.where(better.reshape(-1, *[1] * (new.ndim - 1)), new, kept)
+    Args:
+        earlier: The progress before it.
+        state: The members' state after it, on the devices.
+        dev_ce: [members], their cross-entropy on dev.
+        losses: [members, steps], their losses in it.
+        is_last: Whether training ends here, so that the state need not be kept.
+    """
+    if is_last:
+        state = state._replace(opt_state=[])
+    # These are copies, because the next step overwrites the devices' arrays.
+    state = jax.tree.map(np.array, sharding.fetch(state))
+    has_improved = dev_ce < earlier.dev_ce.min(1, initial=np.inf)
 
-    best = state.params if better.all() else jax.tree.map(choose, state.params, old.best)
-    curves = np.hstack([old.dev_ce, dev_ce[:, None]]), np.hstack([old.losses, losses[:, None]])
-    return Progress(old.epoch + 1, None if last else state, best, *curves)
+    def keep_better(latest: np.ndarray, best_so_far: np.ndarray) -> np.ndarray:
+        by_member = has_improved.reshape(-1, *[1] * (latest.ndim - 1))
+        return np.where(by_member, latest, best_so_far)
+
+    best = state.params
+    if not has_improved.all():
+        best = jax.tree.map(keep_better, state.params, earlier.best)
+    return Progress(
+        epoch=earlier.epoch + 1,
+        state=None if is_last else state,
+        best=best,
+        dev_ce=np.hstack([earlier.dev_ce, dev_ce[:, None]]),
+        losses=np.hstack([earlier.losses, losses[:, None]]),
+    )

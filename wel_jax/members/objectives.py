@@ -9,14 +9,25 @@ __all__ = ["ordinal_cross_entropy"]
 
 
 def ordinal_cross_entropy(logits: Array, labels: Array) -> Array:
-    """Cross-entropy, plus that of "at or under this step" for each step of a scale.
+    """Return a cross-entropy for ordered classes, which counts a near miss as less than a far one.
 
-    Both are least at the labels' own distribution. The second knows that a near miss is better
-    than a far one, so a few hundred ratings can teach a scale of many classes.
+    Each boundary between two neighbouring classes poses a binary question: is the rating below
+    it or above it? The loss is the usual cross-entropy plus that of each of these questions. Both
+    parts are least at the labels' own distribution. The second lets a few hundred ratings teach a
+    scale of many classes.
+
+    Args:
+        logits: [items, classes], with the classes from low to high.
+        labels: [items, classes] shares of the votes.
+
+    Returns:
+        [items] losses.
     """
-    logs = jax.nn.log_softmax(logits)
-    under = jax.lax.cumlogsumexp(logs, 1)[:, :-1]
-    over = jax.lax.cumlogsumexp(logs, 1, reverse=True)[:, 1:]
-    share = jnp.cumsum(labels, 1)[:, :-1]
-    steps = -(share * under + (1 - share) * over).sum(1)
-    return optax.softmax_cross_entropy(logits, labels) + steps
+    log_probs = jax.nn.log_softmax(logits)
+    # These have a column for each boundary: [items, classes - 1].
+    log_prob_below = jax.lax.cumlogsumexp(log_probs, axis=1)[:, :-1]
+    log_prob_above = jax.lax.cumlogsumexp(log_probs, axis=1, reverse=True)[:, 1:]
+    share_below = jnp.cumsum(labels, axis=1)[:, :-1]
+    log_likelihoods = share_below * log_prob_below + (1 - share_below) * log_prob_above
+    boundary_loss = -log_likelihoods.sum(axis=1)
+    return optax.softmax_cross_entropy(logits, labels) + boundary_loss

@@ -12,33 +12,65 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 BY_MEMBER = PartitionSpec("members")
+"""Splits [members, ...] arrays, such as parameters, over the devices."""
+
 BY_MEMBER_AND_ROW = PartitionSpec("members", "rows")
-LARGE = 500_000
-"""Parameters in a member."""
+"""Splits [members, rows, ...] arrays, such as training batches, over the devices."""
+
+LARGE_MEMBER_SIZE = 500_000
+"""On a CPU, members with more parameters than this run one after another."""
 
 
 def over_members(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`vmap`, except where plain matrix products are faster.
+    """Turn a function of one member into a function of several, as `jax.vmap` does.
 
-    That is for a lone member, and for large ones on a CPU, whose caches hold only one's arrays.
+    `vmap` itself is avoided where plain matrix products are faster: for a lone member, and for
+    large members on a CPU, whose caches hold only one member's arrays.
+
+    Args:
+        function: A function of trees of arrays. Its first argument tells how large a member is.
+
+    Returns:
+        The same function, with a leading axis of members on every argument and result.
     """
 
-    def mapped(*trees: Any) -> Any:
-        if (count := len(jax.tree.leaves(trees)[0])) > 1:
-            size = sum(x.size for x in jax.tree.leaves(trees[0])) / count
-            if jax.default_backend() == "cpu" and size > LARGE:
-                return jax.lax.map(lambda own: function(*own), trees)
-            return jax.vmap(function)(*trees)
-        return jax.tree.map(lambda x: x[None], function(*unstacked(trees, 0)))
+    def mapped(*arguments: Any) -> Any:
+        member_count = len(jax.tree.leaves(arguments)[0])
+        if member_count <= 1:
+            result = function(*unstacked(arguments, 0))
+            return jax.tree.map(lambda array: array[None], result)
+
+        total_size = sum(array.size for array in jax.tree.leaves(arguments[0]))
+        if jax.default_backend() == "cpu" and total_size / member_count > LARGE_MEMBER_SIZE:
+            return jax.lax.map(lambda member_arguments: function(*member_arguments), arguments)
+        return jax.vmap(function)(*arguments)
 
     return mapped
 
 
 def stacked(trees: Sequence[Any]) -> Any:
-    """One tree of host arrays with a leading axis of members, from a tree for each."""
-    return jax.tree.map(lambda *x: np.stack(x) if len(x) > 1 else np.asarray(x[0])[None], *trees)
+    """Stack members' trees into one tree of NumPy arrays with a leading axis of members.
+
+    Args:
+        trees: A tree of arrays for each member, all of one structure.
+
+    >>> stacked([{"bias": np.zeros(3)}, {"bias": np.ones(3)}])["bias"].shape
+    (2, 3)
+    """
+
+    def stack(*arrays: Any) -> np.ndarray:
+        if len(arrays) == 1:
+            return np.asarray(arrays[0])[None]  # A view, where `np.stack` would copy.
+        return np.stack(arrays)
+
+    return jax.tree.map(stack, *trees)
 
 
 def unstacked(tree: Any, member: int) -> Any:
-    """One member's part of a stacked tree."""
-    return jax.tree.map(lambda x: x[member], tree)
+    """Return one member's part of a stacked tree.
+
+    Args:
+        tree: Arrays with a leading axis of members.
+        member: The index on that axis.
+    """
+    return jax.tree.map(lambda array: array[member], tree)

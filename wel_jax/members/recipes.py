@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from typing import NamedTuple
 
-from wel_jax.config.groups import GroupPlan
+from wel_jax.config.groups import GroupPlan, TrainPlan
 from wel_jax.models.layers import Architecture
 
 log = logging.getLogger(__name__)
@@ -24,10 +24,14 @@ def recipe_for(architecture: Architecture) -> Recipe:
     """Return the usual settings for an encoder of this family and size."""
     if architecture.family == "modernbert":  # It was pretrained with no dropout.
         return Recipe(5e-5, 0.0)
-    size = layer_parameters(architecture)
-    if size <= _SMALL:
+    if is_small(architecture):
         return Recipe(1e-4, 0.1)
-    return Recipe(3e-5 if size <= _BASE else 1e-5, 0.1)
+    return Recipe(3e-5 if layer_parameters(architecture) <= _BASE else 1e-5, 0.1)
+
+
+def is_small(architecture: Architecture) -> bool:
+    """Return whether an encoder is about as small as a MiniLM."""
+    return layer_parameters(architecture) <= _SMALL
 
 
 def layer_parameters(architecture: Architecture) -> int:
@@ -39,13 +43,20 @@ def layer_parameters(architecture: Architecture) -> int:
 def with_recipe(group: GroupPlan, architecture: Architecture) -> GroupPlan:
     """Return the group with a number for each of its rates and its dropout that is `auto`."""
     recipe = recipe_for(architecture)
-    train, members = group.train, group.members
-    if train.learning_rate == "auto":
-        train = dataclasses.replace(train, learning_rate=recipe.learning_rate)
-    if train.dropout == "auto":
-        train = dataclasses.replace(train, dropout=recipe.dropout)
-    if members.learning_rate == "auto":
-        members = dataclasses.replace(members, learning_rate=recipe.learning_rate)
-    if train != group.train:
-        log.info("Learning rate %g, dropout %g.", train.learning_rate, train.dropout)
-    return dataclasses.replace(group, train=train, members=members)
+    filled = dataclasses.replace(group, train=_filled(group.train, recipe))
+    if group.trunk:
+        trunk = group.trunk._replace(train=_filled(group.trunk.train, recipe))
+        filled = dataclasses.replace(filled, trunk=trunk)
+    if filled != group:
+        whole = filled.trunk.train if filled.trunk else filled.train
+        log.info("Learning rate %g, dropout %g.", whole.learning_rate, whole.dropout)
+    return filled
+
+
+def _filled(plan: TrainPlan, recipe: Recipe) -> TrainPlan:
+    """Return a plan of training with the recipe's numbers wherever it says `auto`."""
+    if plan.learning_rate == "auto":
+        plan = dataclasses.replace(plan, learning_rate=recipe.learning_rate)
+    if plan.dropout == "auto":
+        plan = dataclasses.replace(plan, dropout=recipe.dropout)
+    return plan

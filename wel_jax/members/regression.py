@@ -17,14 +17,14 @@ _CLOSE = 1e-5
 
 
 class Head(NamedTuple):
-    """`logits = rows @ kernel + bias`"""
+    """A fitted regression, whose logits are `rows @ kernel + bias`."""
 
     kernel: np.ndarray
     bias: np.ndarray
     held_out: np.ndarray
     """[items, classes]: each held-out item's logits, from a fit without it."""
     ce: float
-    """Of those."""
+    """The mean cross-entropy of those logits."""
 
 
 def fit_head(
@@ -43,65 +43,120 @@ def fit_head(
         weights: Of the train items, or None for equal ones.
         folds: [folds, train items], whether each is held out.
     """
-    shares, weights = train.distributions, np.ones(len(train)) if weights is None else weights
-    if folds is None:
-        shares, weights = np.r_[shares, dev.distributions], np.r_[weights, np.ones(len(dev))]
-        folds = np.arange(len(shares))[None] >= len(train)
-    if not train.multi_label:
-        return _tuned(rows, shares, weights, folds)
-    *arrays, ces = zip(*(_tuned(rows, x, weights, folds) for x in shares.swapaxes(0, 1)))
-    kernel, bias, held_out = (np.stack([x[..., 1] for x in each], -1) for each in arrays)
-    return Head(kernel, bias, held_out, float(np.mean(ces)))
+    distributions = train.distributions
+    if weights is None:
+        weights = np.ones(len(train))
+    if folds is None:  # Then dev is the one fold.
+        distributions = np.concatenate([distributions, dev.distributions])
+        weights = np.concatenate([weights, np.ones(len(dev))])
+        folds = np.arange(len(distributions))[None] >= len(train)
+    heads = [_fit_question(rows, shares, weights, folds) for shares in distributions.swapaxes(0, 1)]
+
+    def joined(by_question: list[np.ndarray]) -> np.ndarray:
+        return train.task.head_outputs(np.stack(by_question, axis=-2))
+
+    return Head(
+        kernel=joined([head.kernel for head in heads]),
+        bias=joined([head.bias for head in heads]),
+        held_out=joined([head.held_out for head in heads]),
+        ce=float(np.mean([head.ce for head in heads])),
+    )
 
 
-def _tuned(rows: Any, shares: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> Head:
-    """One question's head. With several folds it is fitted once more, on all items."""
-    classes, scored, least = shares.shape[1], folds.any(0), np.inf
+def _fit_question(rows: Any, shares: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> Head:
+    """Fit one question's head, at ever greater strengths until the held-out loss stops falling.
+
+    With several folds, it is then fitted once more on all items.
+
+    Args:
+        rows: [items, features]
+        shares: [items, answers], the distributions to learn.
+        weights: [items]
+        folds: [folds, items], whether each is held out.
+    """
+    answers = shares.shape[1]
     targets = shares * weights[:, None]
-    # With two classes, only the second has a logit, as in scikit-learn. The last row is the bias.
-    points = [np.zeros((rows.shape[1] + 1, classes if classes > 2 else 1))] * len(folds)
+    is_scored = folds.any(0)
+    # With two answers, only the second has a logit, as in scikit-learn. The last row is the bias.
+    zeros = np.zeros((rows.shape[1] + 1, answers if answers > 2 else 1))
+    coefs_by_fold = [zeros] * len(folds)
+    least_ce = np.inf
     for strength in STRENGTHS:
-        points = [_solve(rows, targets * ~x[:, None], strength, p) for x, p in zip(folds, points)]
-        logits = sum(_logits(rows, p)[:-1] * x[:, None] for x, p in zip(folds, points))
-        if (ce := -(shares * log_softmax(logits, 1))[scored].sum(1).mean()) >= least:
+        held_out_logits = np.zeros(shares.shape)
+        for fold, is_held_out in enumerate(folds):
+            fitted_targets = targets * ~is_held_out[:, None]
+            coefs_by_fold[fold] = _solve(rows, fitted_targets, strength, coefs_by_fold[fold])
+            logits = _logits(rows, coefs_by_fold[fold])[:-1]
+            held_out_logits[is_held_out] = logits[is_held_out]
+        losses = -(shares * log_softmax(held_out_logits, 1)).sum(1)
+        ce = losses[is_scored].mean()
+        if ce >= least_ce:
             break
-        least, best = ce, (strength, np.mean(points, 0), logits)
-    strength, point, logits = best
-    point = _padded(_solve(rows, targets, strength, point) if len(folds) > 1 else point)
-    return Head(point[:-1].astype(np.float32), point[-1], np.asarray(logits), float(least))
+        least_ce, best_strength, best_logits = ce, strength, held_out_logits
+        coefs = np.mean(coefs_by_fold, axis=0)
+    if len(folds) > 1:
+        coefs = _solve(rows, targets, best_strength, coefs)
+    coefs = _for_every_answer(coefs)
+    return Head(coefs[:-1].astype(np.float32), coefs[-1], best_logits, float(least_ce))
 
 
-def _padded(columns: np.ndarray) -> np.ndarray:
-    return columns if columns.shape[1] > 1 else np.hstack([0 * columns, columns])
+def _for_every_answer(columns: np.ndarray) -> np.ndarray:
+    """Return a column for each answer, by putting zeros before the lone one of two answers."""
+    return columns if columns.shape[1] > 1 else np.hstack([np.zeros_like(columns), columns])
 
 
-def _logits(rows: Any, point: np.ndarray) -> np.ndarray:
-    """Of the rows, and then of an empty one."""
-    return _padded(np.r_[rows @ point[:-1].astype(np.float32), point[-1:] * 0] + point[-1])
+def _logits(rows: Any, coefs: np.ndarray) -> np.ndarray:
+    """Return [items + 1, answers]: the logits of the rows, and then of an empty row."""
+    kernel, bias = coefs[:-1], coefs[-1]
+    products = np.vstack([rows @ kernel.astype(np.float32), np.zeros_like(bias)])
+    return _for_every_answer(products + bias)
 
 
 def _solve(rows: Any, targets: np.ndarray, strength: float, start: np.ndarray) -> np.ndarray:
-    """The least of the summed cross-entropy plus |kernel|² / (2 strength), by Newton's method."""
-    targets = np.r_[targets, np.full((1, targets.shape[1]), _PRIOR)]
-    totals, probs = targets.sum(1, keepdims=True), dict[str, np.ndarray]()
+    """Minimise the summed cross-entropy plus |kernel|² / (2 strength), by Newton's method.
 
-    def pulled_back(by_logit: np.ndarray, point: np.ndarray) -> np.ndarray:
-        own = by_logit[:, -point.shape[1] :]
-        by_kernel = rows.T @ own[:-1].astype(np.float32) + point[:-1] / strength
-        return np.r_[by_kernel, own.sum(0)[None]].ravel()
+    Args:
+        rows: [items, features]
+        targets: [items, answers], each item's shares times its weight.
+        strength: scikit-learn's `C`.
+        start: [features + 1, logits], the kernel and then the bias. The result is shaped alike.
+    """
+    targets = np.vstack([targets, np.full(targets.shape[1], _PRIOR)])
+    item_weights = targets.sum(1, keepdims=True)
 
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(_logits(rows, point := flat.reshape(start.shape)), 1)
-        total = np.square(point[:-1]).sum() / (2 * strength) - (targets * logs).sum()
-        return total, pulled_back(np.exp(logs) * totals - targets, point)
+    def to_coefs(by_logit: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+        """Turn a derivative by the logits into one by the coefficients, plus the penalty's."""
+        by_free_logit = by_logit[:, -coefs.shape[1] :]
+        by_kernel = rows.T @ by_free_logit[:-1].astype(np.float32) + coefs[:-1] / strength
+        return np.vstack([by_kernel, by_free_logit.sum(0)]).ravel()
 
-    def curvature(flat: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        if not np.array_equal(probs.get("at", ()), flat):
-            found = np.exp(log_softmax(_logits(rows, flat.reshape(start.shape)), 1))
-            probs.update(at=flat.copy(), found=found)
-        change, p = _logits(rows, along := direction.reshape(start.shape)), probs["found"]
-        return pulled_back(totals * p * (change - (p * change).sum(1, keepdims=True)), along)
+    def loss_and_gradient(flat_coefs: np.ndarray) -> tuple[float, np.ndarray]:
+        coefs = flat_coefs.reshape(start.shape)
+        log_probs = log_softmax(_logits(rows, coefs), 1)
+        loss = np.square(coefs[:-1]).sum() / (2 * strength) - (targets * log_probs).sum()
+        return loss, to_coefs(np.exp(log_probs) * item_weights - targets, coefs)
 
-    options = {"gtol": (_CLOSE * totals.sum() / strength) ** 0.5, "initial_trust_radius": 100}
-    found = minimize(loss, start.ravel(), (), "trust-ncg", True, hessp=curvature, options=options)
-    return found.x.reshape(start.shape)
+    # SciPy asks for many directions at one point, so we keep that point's probabilities.
+    last_point = np.empty(0)
+    probs = np.empty(0)
+
+    def hessian_times(flat_coefs: np.ndarray, flat_direction: np.ndarray) -> np.ndarray:
+        nonlocal last_point, probs
+        if not np.array_equal(last_point, flat_coefs):
+            last_point = flat_coefs.copy()
+            probs = np.exp(log_softmax(_logits(rows, flat_coefs.reshape(start.shape)), 1))
+        direction = flat_direction.reshape(start.shape)
+        logit_change = _logits(rows, direction)
+        mean_change = (probs * logit_change).sum(1, keepdims=True)
+        return to_coefs(item_weights * probs * (logit_change - mean_change), direction)
+
+    options = {"gtol": (_CLOSE * item_weights.sum() / strength) ** 0.5, "initial_trust_radius": 100}
+    result = minimize(
+        loss_and_gradient,
+        start.ravel(),
+        method="trust-ncg",
+        jac=True,
+        hessp=hessian_times,
+        options=options,
+    )
+    return result.x.reshape(start.shape)

@@ -4,65 +4,88 @@ import contextlib
 import logging
 import re
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 
+from wel_jax.annotations import Annotations
 from wel_jax.config.groups import TrainPlan
 from wel_jax.errors import WelError
 from wel_jax.members import loop
 from wel_jax.members.curves import Curves
 from wel_jax.members.inputs import TrainInputs
+from wel_jax.members.item_weights import weigh
 from wel_jax.members.loop import Member, Progress
 from wel_jax.members.parallel import unstacked
 from wel_jax.members.step import TrainState
-from wel_jax.runtime import checkpoint, hosts
-from wel_jax.runtime.files import remove
+from wel_jax.members.views import View
 from wel_jax.runtime.progress import progress_bar
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage.group_folder import GroupFolder, SavedEpoch
 
 log = logging.getLogger(__name__)
 
-PROGRESS = "progress-"
 _TOPS_PER_DEVICE = 16
+_OPTIMISER_ARRAY = "optimiser_"
+
+
+def make_members(
+    views: Sequence[View], seed: int, plan: TrainPlan, train: Annotations
+) -> list[Member]:
+    """Return a member for each view of `train`, with the plan's item weights and its rates."""
+    item_weights = weigh(plan, train)
+    learning_rate = float(plan.learning_rate)
+    return [
+        Member(view.weighted(item_weights), seed, learning_rate, plan.weight_decay)
+        for view in views
+    ]
 
 
 def how_many_at_once(pending: int, inputs: TrainInputs) -> int:
-    """How many of the pending members train together. Memory follows this, not their total."""
-    count = jax.device_count()
-    if inputs.encoder.start is not None:
-        return min(pending, _TOPS_PER_DEVICE * count)
-    return max(size for size in range(1, min(pending, count) + 1) if count % size == 0)
+    """Return how many of the pending members train together. Memory follows this, not their total.
+
+    Tops are small, so a device takes many. Whole encoders each get an equal share of the devices.
+    """
+    devices = jax.device_count()
+    are_tops = inputs.encoder.start is not None
+    if are_tops:
+        return min(pending, _TOPS_PER_DEVICE * devices)
+    return max(size for size in range(1, min(pending, devices) + 1) if devices % size == 0)
 
 
 def train_and_save(
-    workdir: Workdir, inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan
+    folder: GroupFolder, inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan
 ) -> None:
-    """Give each member that lacks one a checkpoint in `workdir`, named after its view."""
+    """Train each member that has no checkpoint in the folder, in waves, and save it.
+
+    Args:
+        folder: The group's folder. A wave that was stopped there goes on first.
+        inputs: What all of the members start from and learn on.
+        members: The members, whose checkpoints are named after their views.
+        plan: How they are trained.
+    """
     by_name = {member.view.name: member for member in members}
-    done = hosts.on_leader(workdir.written)
-    if not (pending := [name for name in by_name if name not in done]):
+    finished = folder.written()
+    pending = [name for name in by_name if name not in finished]
+    if not pending:
         return
-    names, progress = hosts.on_leader(lambda: _resumable(workdir, list(by_name), inputs))
-    label = f"Training {pending[0] if len(pending) == 1 else f'{len(pending)} members'}"
-    earlier = len(set(names) & set(pending)) * progress.epoch if progress else 0
-    with progress_bar(label, len(pending) * plan.epochs, earlier) as bar, memory_advice():
+    stopped = _stopped_wave(folder, list(by_name), inputs)
+    epochs_done = len(set(stopped.members) & set(pending)) * stopped.epoch if stopped else 0
+    label = f"Training {pending[0]}" if len(pending) == 1 else f"Training {len(pending)} members"
+    with progress_bar(label, len(pending) * plan.epochs, epochs_done) as bar, memory_advice():
         while pending:
-            names, started = names or pending[: how_many_at_once(len(pending), inputs)], time.time()
-            together = [by_name[name] for name in names]
-            with Curves(workdir, names, progress) as curves:
-                epochs = loop.fit(inputs, together, plan, progress, bar.update, curves.add_step)
-                for progress in epochs:
-                    hosts.on_leader(curves.add_epoch, progress)
-                    hosts.on_leader(_save_progress, workdir, names, progress)
-            hosts.on_leader(_save_members, workdir, names, progress, inputs, time.time() - started)
-            pending, names, progress = [name for name in pending if name not in names], [], None
+            names = (
+                stopped.members if stopped else pending[: how_many_at_once(len(pending), inputs)]
+            )
+            progress = _as_progress(stopped) if stopped else None
+            stopped = None
+            wave = [by_name[name] for name in names]
+            _train_wave(folder, inputs, wave, plan, progress, bar.update)
+            pending = [name for name in pending if name not in names]
 
 
 @contextlib.contextmanager
 def memory_advice() -> Iterator[None]:
-    """Turn running out of memory into a message that names the remedies."""
+    """Turn running out of memory within the block into a message that names the remedies."""
     try:
         yield
     except (MemoryError, jax.errors.JaxRuntimeError) as error:
@@ -75,60 +98,66 @@ def memory_advice() -> Iterator[None]:
         ) from error
 
 
-def _save_progress(workdir: Workdir, names: list[str], progress: Progress) -> None:
-    arrays: dict[str, Any] = {"dev_ce": progress.dev_ce, "losses": progress.losses}
+def _stopped_wave(folder: GroupFolder, wanted: list[str], inputs: TrainInputs) -> SavedEpoch | None:
+    """Return the last epoch of a stopped wave, if its members are wanted and fit these devices."""
+    stopped = folder.last_epoch()
+    if stopped is None or set(stopped.members) - set(wanted):
+        return None
+    if how_many_at_once(len(stopped.members), inputs) != len(stopped.members):
+        return None
+    log.info("Resuming %s after epoch %d.", ", ".join(stopped.members), stopped.epoch)
+    return stopped
+
+
+def _train_wave(
+    folder: GroupFolder,
+    inputs: TrainInputs,
+    wave: Sequence[Member],
+    plan: TrainPlan,
+    progress: Progress | None,
+    on_step: Callable[[float], object],
+) -> None:
+    """Train members together from any earlier progress, saving each epoch and then each member."""
+    started = time.time()
+    names = [member.view.name for member in wave]
+    with Curves(folder, names, progress) as curves:
+        epochs = loop.fit(inputs, wave, plan, progress, on_step, curves.add_step)
+        for progress in epochs:
+            curves.add_epoch(progress)
+            folder.save_epoch(_as_saved_epoch(names, progress))
+    assert progress is not None
+    seconds_each = round((time.time() - started) / len(wave), 1)
+    finished = folder.written()
+    for number, name in enumerate(names):
+        dev_ce = progress.dev_ce[number]
+        notes = {"epoch": int(dev_ce.argmin()) + 1, "dev_ce": float(dev_ce.min())}
+        if name not in finished:
+            params = unstacked(progress.best, number)
+            if inputs.vocabulary:
+                params = inputs.vocabulary.expand(params)
+            folder.save_member(name, params, {**notes, "seconds": seconds_each})
+        log.info("%s: dev CE %.4f, at epoch %d.", name, notes["dev_ce"], notes["epoch"])
+    folder.remove_epochs()
+
+
+def _as_saved_epoch(names: list[str], progress: Progress) -> SavedEpoch:
+    """Return a wave's progress as a checkpoint. Best parameters that are the latest go in once."""
+    arrays: dict[str, object] = {"dev_ce": progress.dev_ce, "losses": progress.losses}
     if progress.state is None or progress.best is not progress.state.params:
         arrays["best"] = progress.best
     if progress.state is not None:
         arrays["params"] = progress.state.params
-        arrays |= {f"optimiser_{i:05}": x for i, x in enumerate(progress.state.opt_state)}
-    # The new one is whole before the old one goes, so a kill between them costs nothing.
-    earlier, latest = _saved_epochs(workdir), f"{PROGRESS}{progress.epoch:04}"
-    with workdir.writing(latest) as path:
-        checkpoint.save(path, arrays, {"members": names, "epoch": progress.epoch})
-    workdir.remove(name for name in earlier if name != latest)
+        for number, array in enumerate(progress.state.opt_state):
+            arrays[f"{_OPTIMISER_ARRAY}{number:05}"] = array
+    return SavedEpoch(names, progress.epoch, arrays)
 
 
-def _saved_epochs(workdir: Workdir) -> list[str]:
-    return sorted(name for name in workdir.written() if name.startswith(PROGRESS))
-
-
-def _resumable(
-    workdir: Workdir, wanted: list[str], inputs: TrainInputs
-) -> tuple[list[str], Progress | None]:
-    """The members that were under way, if they are still wanted and fit these devices."""
-    if not (saved := _saved_epochs(workdir)):
-        return [], None
-    try:
-        notes, arrays = checkpoint.notes(path := workdir.path / saved[-1]), checkpoint.load(path)
-        names, epoch, state = list(notes["members"]), int(notes["epoch"]), None
-    except (WelError, KeyError, TypeError):
-        log.warning("%s is damaged, so those epochs are trained again.", workdir.path / saved[-1])
-        return [], None
-    if set(names) - set(wanted) or how_many_at_once(len(names), inputs) != len(names):
-        return [], None
-    log.info("Resuming %s after epoch %d.", ", ".join(names), epoch)
+def _as_progress(saved: SavedEpoch) -> Progress:
+    """Return the progress that `_as_saved_epoch` made into a checkpoint."""
+    arrays = saved.arrays
+    state = None
     if "params" in arrays:
-        leaves = [arrays[name] for name in sorted(arrays) if name.startswith("optimiser_")]
-        if adam := arrays.get("adam"):  # As the first releases saved it. Its schedule counts too.
-            leaves = jax.tree.leaves([adam["count"], adam["mu"], adam["nu"], adam["count"].copy()])
-        state = TrainState(arrays["params"], leaves)
+        opt_state = [arrays[name] for name in sorted(arrays) if name.startswith(_OPTIMISER_ARRAY)]
+        state = TrainState(arrays["params"], opt_state)
     best = arrays.get("best") or arrays["params"]
-    return names, Progress(epoch, state, best, arrays["dev_ce"], arrays["losses"])
-
-
-def _save_members(
-    workdir: Workdir, names: list[str], progress: Progress, inputs: TrainInputs, seconds: float
-) -> None:
-    for member, (name, dev_ce) in enumerate(zip(names, progress.dev_ce)):
-        epoch, best = int(dev_ce.argmin()) + 1, float(dev_ce.min())
-        if name not in workdir.written():
-            params = unstacked(progress.best, member)
-            notes = {"epoch": epoch, "dev_ce": best, "seconds": round(seconds / len(names), 1)}
-            with workdir.writing(name) as path:
-                whole = inputs.vocabulary.expand(params) if inputs.vocabulary else params
-                checkpoint.save(path, whole, notes)
-        log.info("%s: dev CE %.4f, at epoch %d.", name, best, epoch)
-    workdir.remove(_saved_epochs(workdir))
-    for path in list(workdir.path.glob(f".*{PROGRESS}*")):  # What a kill left half made.
-        remove(path)
+    return Progress(saved.epoch, state, best, arrays["dev_ce"], arrays["losses"])

@@ -1,5 +1,6 @@
 """One step of training: the loss, its gradients, and the compiled program."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -38,69 +39,119 @@ class TrainBatch(NamedTuple):
 
 
 def batch_loss(encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBatch) -> Array:
-    """The weighted sum of the items' losses."""
+    """Return one member's loss on a batch: the weighted sum of its items' losses."""
     logits: Any = encoder.apply({"params": params}, batch.tokens, batch.seeds)
-    logits, labels = (x.reshape(-1, x.shape[-1]) for x in (logits, batch.labels))
+    logits_by_slot = logits.reshape(-1, logits.shape[-1])
+    labels_by_slot = batch.labels.reshape(-1, batch.labels.shape[-1])
     with jax.default_matmul_precision("highest"):
-        return item_losses(encoder, plan.loss, logits, labels) @ batch.weights.ravel()
+        losses = item_losses(encoder, plan.loss, logits_by_slot, labels_by_slot)
+        return losses @ batch.weights.ravel()
 
 
-def item_losses(encoder: Encoder, loss: Any, logits: Array, labels: Array) -> Array:
-    """[items]: the mean `loss` of the run's questions, plus the further ones' cross-entropy."""
-    ends = [*accumulate([encoder.classes, *encoder.also])][:-1]
-    (logits, *others), (labels, *answers) = jnp.split(logits, ends, 1), jnp.split(labels, ends, 1)
-    if encoder.multi_label:
-        pairs = jnp.stack([0 * logits, logits], -1), jnp.stack([1 - labels, labels], -1)
-        losses = jax.vmap(loss, 1)(*pairs).mean(0)
+def item_losses(
+    encoder: Encoder, loss: Callable[[Array, Array], Array], logits: Array, labels: Array
+) -> Array:
+    """Return [items]: the mean loss of the run's questions, plus the further ones' cross-entropy.
+
+    Args:
+        encoder: Says which task the first columns are for, and how wide each further question is.
+        loss: Maps one question's [items, answers] logits and labels to [items].
+        logits: [items, classes], followed by the columns of the further questions.
+        labels: The shares to learn, in the same columns.
+    """
+    task = encoder.task
+    assert task is not None
+    boundaries = list(accumulate([encoder.classes, *encoder.also]))[:-1]
+    outputs, *further_logits = jnp.split(logits, boundaries, 1)
+    shares, *further_labels = jnp.split(labels, boundaries, 1)
+    answer_logits = task.answer_logits(outputs)
+    distributions = task.distributions(shares)
+    if len(task.questions) == 1:
+        losses = loss(answer_logits[:, 0], distributions[:, 0])
     else:
-        losses = loss(logits, labels)
-    return sum(map(optax.softmax_cross_entropy, others, answers), losses)
+        losses = jax.vmap(loss, in_axes=1)(answer_logits, distributions).mean(0)
+    for question_logits, question_labels in zip(further_logits, further_labels):
+        losses = losses + optax.softmax_cross_entropy(question_logits, question_labels)
+    return losses
 
 
-def gradients(encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBatch) -> Any:
-    """One member's loss, its gradients and the batch's total weight, over all devices' rows."""
+def gradients(
+    encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBatch
+) -> tuple[Array, Params, Array]:
+    """Return one member's loss, its gradients and the batch's total weight.
 
-    def of_piece(piece: TrainBatch) -> Any:
-        return *jax.value_and_grad(batch_loss, 2)(encoder, plan, params, piece), piece.weights.sum()
+    All three are summed over the pieces of `plan.accumulate`, and over the devices that share the
+    batch's rows.
+    """
+    loss_and_gradients = jax.value_and_grad(partial(batch_loss, encoder, plan))
+
+    def of_piece(piece: TrainBatch) -> tuple[Array, Params, Array]:
+        loss, grads = loss_and_gradients(params, piece)
+        return loss, grads, piece.weights.sum()
+
+    def add_piece(sums: Any, piece: TrainBatch) -> tuple[Any, None]:
+        return optax.tree.add(sums, of_piece(piece)), None
+
+    def in_pieces(array: Array) -> Array:
+        return array.reshape(plan.accumulate, -1, *array.shape[1:])
 
     if plan.accumulate == 1:
         sums = of_piece(batch)
     else:
-        pieces = jax.tree.map(lambda x: x.reshape(plan.accumulate, -1, *x.shape[1:]), batch)
-        zero = jnp.zeros(()), optax.tree.zeros_like(params), jnp.zeros(())
-        sums, _ = jax.lax.scan(lambda sums, x: (optax.tree.add(sums, of_piece(x)), 0), zero, pieces)
+        zeros = jnp.zeros(()), optax.tree.zeros_like(params), jnp.zeros(())
+        sums, _ = jax.lax.scan(add_piece, zeros, jax.tree.map(in_pieces, batch))
     return jax.lax.psum(sums, "rows") if jax.lax.axis_size("rows") > 1 else sums
 
 
 @lru_cache(maxsize=8)
 def make_train_step(
     encoder: Encoder, plan: TrainPlan, mesh: Mesh, waits: bool, fixed: tuple[Hyperparameters, ...]
-) -> Any:
-    """The step for members on a mesh. It overwrites their state, and gives it and their losses.
+) -> Callable[[TrainState, TrainBatch, Any], tuple[TrainState, Array]]:
+    """Compile the step of members who train together.
 
-    Its last argument has each member's `Hyperparameters`, or if some are `fixed`, an index into
-    those. optax's schedules take only Python numbers, so a user's optimiser needs them fixed.
+    Args:
+        encoder: The model.
+        plan: The loss and the optimiser.
+        mesh: The devices, by member and by row.
+        waits: Whether some members have fewer steps in an epoch, and must wait for the others.
+        fixed: The members' distinct settings as Python numbers, if the optimiser is a user's,
+            since optax's schedules take no others. It is empty for the built-in one.
+
+    Returns:
+        A function of the members' stacked state, which it overwrites, of their batches, and of
+        each one's `Hyperparameters` or its index in `fixed`. It gives their new state and losses.
     """
-    differentiate = _differentiate(encoder, plan, mesh)
+    differentiate = _compile_gradients(encoder, plan, mesh)
 
     def update(state: TrainState, grads: Params, loss: Array, weight: Any, hyper: Any) -> Any:
-        each = [partial(optimisers.descend, plan, own) for own in fixed or [hyper]]
-        updated = TrainState(*jax.lax.switch(hyper if fixed else 0, each, *state, grads, loss))
-        # At a weight of 0 a member waits, while others end a longer epoch.
+        if fixed:
+            branches = [partial(optimisers.apply_gradients, plan, settings) for settings in fixed]
+            params, opt_state = jax.lax.switch(hyper, branches, *state, grads, loss)
+        else:
+            params, opt_state = optimisers.apply_gradients(plan, hyper, *state, grads, loss)
+        updated = TrainState(params, opt_state)
+        # A member whose batch weighs 0 is waiting, while others end a longer epoch.
         return optax.tree.where(weight > 0, updated, state) if waits else updated
 
     # On a CPU two programs are a tenth faster than one, and so is not asking who `waits`.
-    descend = jax.jit(jax.vmap(update), donate_argnums=0)
+    update_members = jax.jit(jax.vmap(update), donate_argnums=0)
 
-    def train_step(state: TrainState, batch: TrainBatch, hyper: Any) -> Any:
+    def train_step(state: TrainState, batch: TrainBatch, hyper: Any) -> tuple[TrainState, Array]:
         loss, grads, weight = differentiate(state.params, batch)
-        return descend(state, grads, loss, weight, hyper), loss
+        return update_members(state, grads, loss, weight, hyper), loss
 
     return train_step
 
 
 @lru_cache(maxsize=8)
-def _differentiate(encoder: Encoder, plan: TrainPlan, mesh: Mesh) -> Any:
-    each, specs = over_members(partial(gradients, encoder, plan)), (BY_MEMBER, BY_MEMBER_AND_ROW)
-    sharded = jax.shard_map(each, mesh=mesh, in_specs=specs, out_specs=BY_MEMBER, check_vma=False)
+def _compile_gradients(encoder: Encoder, plan: TrainPlan, mesh: Mesh) -> Any:
+    """Compile `gradients` for stacked parameters and batches that are spread over a mesh."""
+    for_all_members = over_members(partial(gradients, encoder, plan))
+    sharded = jax.shard_map(
+        for_all_members,
+        mesh=mesh,
+        in_specs=(BY_MEMBER, BY_MEMBER_AND_ROW),
+        out_specs=BY_MEMBER,
+        check_vma=False,
+    )
     return jax.jit(sharded)

@@ -15,7 +15,6 @@ import numpy as np
 from wel_jax.annotations import Annotations
 from wel_jax.config.groups import ViewPart
 from wel_jax.errors import Fault, WelError, blaming
-from wel_jax.questions import as_shares, chosen
 
 log = logging.getLogger(__name__)
 
@@ -40,95 +39,143 @@ class View(NamedTuple):
     """[len(items)], with a mean of 1. None where all count alike."""
 
     def weighted(self, weights: np.ndarray | None) -> "View":
-        """The view with these weights for all of train, and without the items at 0."""
+        """Return the view with these weights of all train items, and without the items at 0."""
         if weights is None:
             return self
-        if not (kept := weights[self.items] > 0).any():
+        is_kept = weights[self.items] > 0
+        if not is_kept.any():
             raise WelError(f"train.item_weights is 0 for all items of {self.name}. Raise some.")
-        own = weights[items := self.items[kept]]
-        own = (own / own.mean()).astype(np.float32)
-        return self._replace(items=items, labels=self.labels[kept], weights=own)
+        items = self.items[is_kept]
+        item_weights = (weights[items] / weights[items].mean()).astype(np.float32)
+        return self._replace(items=items, labels=self.labels[is_kept], weights=item_weights)
 
 
 def random(key: jax.Array, train: Annotations) -> np.ndarray:
-    """For each item, one of its judgements, drawn uniformly."""
-    if train.multi_label:  # A whole set is drawn, so that what goes together stays together.
-        order = np.lexsort((*train.label.T, train.item))
-        answers, counts = train.label[order], train.count[order]
-    else:
-        answers, counts = np.eye(len(train.classes)), train.votes.ravel()
+    """Return [items, classes]: for each item, one of its judgements, drawn uniformly.
+
+    Args:
+        key: The member's random key.
+        train: The annotations to draw from.
+    """
+    lottery = train.task.lottery(train.item, train.answers, train.count, train.votes)
     draws = np.random.default_rng(np.asarray(jax.random.key_data(key))).random(len(train))
+    # All votes lie along one line, item after item. Each item draws a point in its own stretch.
     points = train.judges.cumsum() - (1 - draws) * train.judges
-    return answers[counts.cumsum().searchsorted(points, "right") % len(answers)]
+    tickets = lottery.votes.cumsum().searchsorted(points, "right")
+    return lottery.labels[tickets % len(lottery.labels)]
 
 
 def topann(key: jax.Array, train: Annotations, member: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labels of the `member`-th busiest annotator, and their items. Ties go by name."""
-    own = train.annotator == _busiest(train)[member]
+    """Return one annotator's [items, classes] labels, and the [items] mask of what they judged.
+
+    Args:
+        key: Unused, since nothing is drawn.
+        train: Annotations that name their annotators.
+        member: The annotator's rank by workload, from 0 for the busiest. Ties go by name.
+    """
+    is_theirs = train.annotator == _busiest(train)[member]
+    items = train.item[is_theirs]
+    counts = train.count[is_theirs]
     votes = np.zeros((len(train), len(train.classes)), np.float32)
-    given = chosen(train.label[own], len(train.classes))
-    np.add.at(votes, train.item[own], given * train.count[own, None])
-    counts = np.bincount(train.item[own], train.count[own], len(train)).astype(np.float32)
-    return votes / np.where(counts, counts, 1)[:, None], counts > 0
+    np.add.at(votes, items, train.task.marks(train.answers[is_theirs]) * counts[:, None])
+    totals = np.bincount(items, counts, len(train)).astype(np.float32)
+    is_judged = totals > 0
+    return votes / np.where(is_judged, totals, 1)[:, None], is_judged
 
 
 def soft(key: jax.Array, train: Annotations) -> np.ndarray:
-    """Every annotator at once. One such member is the paper's BERT-CE, and the shared trunk."""
-    shares = train.distributions  # A benchmark's own are rounded.
-    return as_shares(shares / shares.sum(-1, keepdims=True))
+    """Return [items, classes]: the shares of all annotators at once.
+
+    One such member is the paper's BERT-CE, and the shared trunk.
+
+    Args:
+        key: Unused, since nothing is drawn.
+        train: The annotations.
+    """
+    distributions = train.distributions  # A benchmark's own are rounded.
+    return train.task.shares(distributions / distributions.sum(-1, keepdims=True))
 
 
 VIEWS: dict[str, Callable[..., Any]] = {"random": random, "topann": topann, "soft": soft}
 
 
 def _busiest(train: Annotations) -> list[int]:
+    """Return the annotators of train, from the one with the most judgements down."""
     if train.annotator is None or train.annotators is None:
         raise WelError(
             "members.view=topann gives each member one annotator, and these annotations do not"
             " name theirs. Pass --annotator COLUMN, or use --config.members.view=random."
         )
     names, workloads = train.annotators, train.workloads
-    return sorted(np.flatnonzero(workloads).tolist(), key=lambda a: (-workloads[a], names[a]))
+    active = np.flatnonzero(workloads).tolist()
+    return sorted(active, key=lambda annotator: (-workloads[annotator], names[annotator]))
 
 
 def draw(part: ViewPart, train: Annotations, count: int, seed: int) -> list[View]:
-    """The views of `count` members, by a built-in view's name or by a user's function."""
-    name, function = (OWN, part) if callable(part) else (part, VIEWS[part])
-    if name == "topann" and (people := len(_busiest(train))) < count:
-        log.warning("train has %d annotators, so there are that many TopAnn members.", people)
-        count = people
+    """Return the views of some members.
 
-    def view(member: int) -> View:
-        words: Any = np.array([seed, member], np.uint32)
-        key = jax.random.wrap_key_data(words, impl="threefry2x32")
-        told = {"member": member} if "member" in inspect.signature(function).parameters else {}
-        found = _checked(function(key, train.copy() if name == OWN else train, **told), train)
-        return View(f"{name}-{member:02}", ([*VIEWS, OWN].index(name) + 1, member), *found)
-
+    Args:
+        part: A built-in view's name, or a user's function.
+        train: The annotations to draw from.
+        count: How many members. TopAnn has no more than there are annotators.
+        seed: The run's seed.
+    """
+    name = OWN if callable(part) else part
+    function = part if callable(part) else VIEWS[part]
+    if name == "topann":
+        people = len(_busiest(train))
+        if people < count:
+            log.warning("train has %d annotators, so there are that many TopAnn members.", people)
+            count = people
     with blaming("members.view", function, _WANTED):
-        views = [view(member) for member in range(count)]
-        if name == OWN and not np.array_equal(views[0].labels, view(0).labels):
-            raise Fault("gives other labels each time")
+        views = [_draw_one(name, function, train, seed, member) for member in range(count)]
+        if name == OWN:
+            first_again = _draw_one(name, function, train, seed, 0)
+            if not np.array_equal(views[0].labels, first_again.labels):
+                raise Fault("gives other labels each time")
     return views
 
 
+def _draw_one(
+    name: str, function: Callable[..., Any], train: Annotations, seed: int, member: int
+) -> View:
+    """Call the function of the view of this name for one member, and check what it returns."""
+    key_data: Any = np.array([seed, member], np.uint32)
+    key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
+    annotations = train.copy() if name == OWN else train  # A user's function may change them.
+    if "member" in inspect.signature(function).parameters:
+        result = function(key, annotations, member=member)
+    else:
+        result = function(key, annotations)
+    items, labels = _checked(result, train)
+    view_number = [*VIEWS, OWN].index(name) + 1
+    return View(f"{name}-{member:02}", (view_number, member), items, labels)
+
+
 def _checked(result: Any, train: Annotations) -> tuple[np.ndarray, np.ndarray]:
-    """A view's result as the indices of its items, and their labels."""
-    labels, seen = result if isinstance(result, tuple) else (result, np.ones(len(train), bool))
-    labels, seen, shape = np.asarray(labels, np.float32), np.asarray(seen), train.soft.shape
-    if labels.shape != shape:
-        raise Fault(f"returns shape {labels.shape}, for {shape[0]} items and {shape[1]} classes")
-    if seen.shape != shape[:1] or seen.dtype != bool:
-        raise Fault(f"returns a second array that is not {shape[0]} booleans, one for each item")
-    sums = np.ones(len(train)) if train.multi_label else labels.sum(1)
+    """Check what a view returned, and return the indices of its items and their labels."""
+    labels, is_seen = result if isinstance(result, tuple) else (result, np.ones(len(train), bool))
+    labels = np.asarray(labels, np.float32)
+    is_seen = np.asarray(is_seen)
+    item_count, class_count = train.soft.shape
+    if labels.shape != (item_count, class_count):
+        raise Fault(
+            f"returns shape {labels.shape}, for {item_count} items and {class_count} classes"
+        )
+    if is_seen.shape != (item_count,) or is_seen.dtype != bool:
+        raise Fault(f"returns a second array that is not {item_count} booleans, one for each item")
+    with np.errstate(invalid="ignore"):  # Infinite shares are refused below.
+        sums = train.task.distributions(labels).sum(-1)
     faults = {
-        "NaN or infinity": ~np.isfinite(labels).all(1),
-        "a share that is not from 0 to 1": ((labels < 0) | (labels > 1 + 1e-5)).any(1),
+        "NaN or infinity": ~np.isfinite(labels),
+        "a share that is not from 0 to 1": (labels < 0) | (labels > 1 + 1e-5),
         "shares that sum to neither 1 nor 0": (abs(sums - 1) > 0.03) & (sums != 0),
     }
-    for fault, wrong in faults.items():
-        if (wrong & seen).any():
-            raise Fault(f'gives {fault} for item "{train.ids[(wrong & seen).argmax()]}"')
-    if not len(items := np.flatnonzero(seen & (sums != 0))):
+    for fault, is_wrong in faults.items():
+        is_faulty_item = is_wrong.any(1) & is_seen
+        if is_faulty_item.any():
+            raise Fault(f'gives {fault} for item "{train.ids[is_faulty_item.argmax()]}"')
+    items = np.flatnonzero(is_seen & sums.any(1))
+    if not len(items):
         raise Fault("leaves a member no item")
     return items, labels[items]

@@ -15,6 +15,7 @@ from wel_jax.models.layers import (
     dropout,
 )
 from wel_jax.models.precision import exact_if_float32
+from wel_jax.questions import Task
 
 _FIRST_TOKEN_POOLINGS = ("cls", "pooler")
 
@@ -41,8 +42,8 @@ class Encoder(nn.Module):
     """The first layer to run, on a trunk's states. None starts from tokens."""
     stop: int | None = None
     """The first layer not to run. None runs to the end."""
-    multi_label: bool = False
-    """Whether each logit is the log-odds of a class of its own."""
+    task: Task | None = None
+    """The questions that the head's logits answer. Only training needs to know."""
     also: tuple[int, ...] = ()
     """The number of answers of each further question, which only training predicts."""
     windowed: bool = False
@@ -162,7 +163,7 @@ def trunk_and_top(encoder: Encoder, layers: int) -> tuple[Encoder, Encoder]:
     return trunk, top
 
 
-def own_params(part: Encoder, params: Params) -> Params:
+def params_of_part(part: Encoder, params: Params) -> Params:
     """Select the parameters that a trunk or a top uses.
 
     Args:

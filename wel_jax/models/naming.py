@@ -48,7 +48,7 @@ def repeat_for_layers(layers: int, prefix: str, modules: Mapping[str, str]) -> d
     }
 
 
-def gathered(tensors: Mapping[str, np.ndarray], names: Names, base: str) -> Params:
+def from_tensors(tensors: Mapping[str, np.ndarray], names: Names, base: str) -> Params:
     """Build nested Flax parameters from the tensors of a transformers checkpoint.
 
     Args:
@@ -73,7 +73,7 @@ def gathered(tensors: Mapping[str, np.ndarray], names: Names, base: str) -> Para
     return unflatten_dict(flat_params, sep="/")
 
 
-def scattered(params: Params, names: Names) -> dict[str, np.ndarray]:
+def to_tensors(params: Params, names: Names) -> dict[str, np.ndarray]:
     """Turn nested Flax parameters into the named tensors of a transformers checkpoint.
 
     Args:

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from wel_jax.annotators.outcome import Consensus
 from wel_jax.annotators.traits import roster_for, shown_groups
 from wel_jax.data.read import Reading
 from wel_jax.errors import WelError, listing
 from wel_jax.report import audit, audit_page
 from wel_jax.report.tables import Table
-from wel_jax.runtime.lock import locked
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage.names import MANIFEST, RECORD
+from wel_jax.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -19,16 +20,24 @@ log = logging.getLogger(__name__)
 def groups_of(
     reading: Reading, files: Sequence[str], options: Mapping[str, Any], profiles: Any, traits: Any
 ) -> Table | None:
-    """The table of the annotators' groups, where profiles or traits are asked for."""
+    """Return the table of the annotators' groups, or None if they have no traits.
+
+    Args:
+        reading: The annotations.
+        files: The files that they were read from, which may have the traits.
+        options: The flags that they were read with.
+        profiles: A file of the annotators' traits, or None.
+        traits: The columns to use, or None.
+    """
     data = reading.annotations
     roster = roster_for(data, profiles, traits or (), files, options)
     if not (roster and roster.traits):
         return None
-    return audit.groups_table(shown_groups(roster, data), data.classes)
+    return audit.groups_table(shown_groups(roster, data), data.task)
 
 
 def audit_tables(reading: Reading, groups: Table | None) -> dict[str, Table | None]:
-    """The audit's tables, by their files' names."""
+    """Return the audit's tables by their files' names, with None for one that does not apply."""
     data = reading.annotations
     return {
         audit.ITEMS: audit.items_table(data),
@@ -39,23 +48,29 @@ def audit_tables(reading: Reading, groups: Table | None) -> dict[str, Table | No
 
 
 def write_audit(
-    workdir: Workdir,
+    folder: Workdir,
     files: Sequence[str],
     reading: Reading,
     tables: Mapping[str, Table | None],
-    consensus: Any = None,
+    consensus: Consensus | None = None,
 ) -> None:
-    """Write the tables and their page, or if any is in the way of a user's file, none."""
-    page, name = (
-        "consensus.html" if consensus else "audit.html",
-        listing(Path(x).name for x in files),
-    )
-    content = audit_page.render(name, reading.annotations, reading.account, tables, consensus)
-    with locked(workdir.root):
-        if (workdir.root / "run.json").exists() or (workdir.root / "ensemble.json").exists():
-            raise WelError(f"{workdir.path} holds a run and its tables. Pass another --workdir.")
-        workdir.check(page)
-        audit.save_tables(workdir, tables)
-        workdir.write_text(page, content)
-    names, path = listing(name for name in tables if tables[name]), workdir.path
-    log.info("Wrote %s in %s. Open %s in a browser.", names, path, path / page)
+    """Write an audit's tables and their page. If a user's file is in the way, write nothing.
+
+    Args:
+        folder: Where to write.
+        files: The annotation files, after which the page is named.
+        reading: What they hold.
+        tables: The tables, by their files' names.
+        consensus: The consensus, for the page of that command.
+    """
+    page_name = "consensus.html" if consensus else "audit.html"
+    title = listing(Path(file).name for file in files)
+    page = audit_page.render(title, reading.annotations, reading.account, tables, consensus)
+    with folder.lock():
+        if (folder.root / RECORD).exists() or (folder.root / MANIFEST).exists():
+            raise WelError(f"{folder.path} holds a run and its tables. Pass another --workdir.")
+        folder.check(page_name)
+        audit.save_tables(folder, tables)
+        folder.write_text(page_name, page)
+    written = listing(name for name, table in tables.items() if table)
+    log.info("Wrote %s in %s. Open %s in a browser.", written, folder.path, folder.path / page_name)

@@ -2,35 +2,20 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from wel_jax import questions
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.consensus import TextModel, doubts, estimate, gains, quality
+from wel_jax.annotators.outcome import Consensus
 from wel_jax.data.controls import person_key
 from wel_jax.data.gold import read_gold
 from wel_jax.data.read import Reading, logged, read
 from wel_jax.errors import WelError
 from wel_jax.report.audit import whole
-
-
-class Consensus(NamedTuple):
-    """The tables that `wel consensus` writes, as DataFrames."""
-
-    labels: pd.DataFrame
-    """`id`, `label` and `p_<class>`, for each item."""
-    suspects: pd.DataFrame
-    """`id`, `annotator`, `label` and `doubt`, for each judgement, the most doubtful first."""
-    annotators: pd.DataFrame
-    """Each one's `quality`, the lowest `quality_high` first. It is empty if they are not named."""
-    revisit: pd.DataFrame
-    """The items, with the most to `gain` from one more vote first."""
-    notes: list[str]
-    """What was used, and what could not be."""
 
 
 def consensus(
@@ -53,40 +38,53 @@ def consensus(
 
 
 def read_votes(source: Any, options: Mapping[str, Any]) -> Reading:
-    """Read annotations that may lack texts, and log how."""
+    """Read annotations that may lack texts, by the keywords of `read_annotations`, and log how."""
     if options.get("also"):
         raise WelError("--also is for training. Run consensus on each question, with --label.")
     if isinstance(source, Annotations):
         if options:
             raise WelError(f"{min(options)} is set, and these Annotations are read. Leave it out.")
         return Reading(source, [], {})
-    own = {key: value for key, value in options.items() if key not in ("dev", "test")}
+    flags = {key: value for key, value in options.items() if key not in ("dev", "test")}
     dev, test = options.get("dev", ()), options.get("test", ())
-    return logged(read(source, dev, test, own, needs_text=False))
+    return logged(read(source, dev, test, flags, needs_text=False))
 
 
 def infer(
     reading: Reading, gold: Any, encoder: str, use_text: bool, options: Mapping[str, Any]
 ) -> Consensus:
-    """The consensus of annotations that were read with these `options`."""
-    data, notes = reading.annotations, list[str]()
-    if len(data.questions[0].classes) < 2:
-        raise WelError(f'every vote is "{data.classes[0]}", so there is nothing to settle.')
-    if (data.times_given % 1 > 0).any() and data.judges.max() < 1.1:
-        raise WelError("these are shares, which do not say how many voted. Give the votes' counts.")
-    if encoder and not (use_text and data.fields):
-        raise WelError("--encoder reads the texts, and none are used. Leave it out.")
+    """Infer the consensus of annotations that were read.
+
+    Args:
+        reading: The annotations, and the annotators' results on any control tasks.
+        gold: A file or a table of known answers, or None.
+        encoder: An encoder whose vectors join the character n-grams, or empty.
+        use_text: Whether the texts may count.
+        options: The options that the annotations were read with, which apply to `gold` too.
+    """
+    data = reading.annotations
+    reads_texts = bool(use_text and data.fields)
+    _refuse_unsuitable(data, encoder, reads_texts)
+    notes: list[str] = []
     known = np.full(data.hard.shape, -1) if gold is None else read_gold(gold, data, options, notes)
     checks = None
     if reading.checks and data.annotators:
-        checks = np.array([reading.checks.get(person_key(x), (0, 0)) for x in data.annotators])
+        checks = np.array(
+            [reading.checks.get(person_key(name), (0, 0)) for name in data.annotators]
+        )
         notes.append(f"Answers to control tasks count toward quality: {checks[:, 1].sum():,}.")
-    text_model = _text_model(data, encoder) if use_text and data.fields else None
-    # A control task is right or wrong as a whole, which says little of any one class.
-    own = zip(data.questions, known.reshape(len(data), -1).T)
-    found = [estimate(x, text_model, y, None if data.multi_label else checks) for x, y in own]
-    notes += _limits(data, [x.text_weight > 0 for x in found], bool(text_model))
-    if not (informed := any(x.informed for x in found)):
+    text_model = _text_model(data, encoder) if reads_texts else None
+    # A control task is right or wrong as a whole, which says little of any one class of a set.
+    question_checks = None if data.multi_label else checks
+    estimates = [
+        estimate(question, text_model, known_answers, question_checks)
+        for question, known_answers in zip(data.questions, data.task.with_question_axis(known).T)
+    ]
+    notes += _notes_on_evidence(
+        data, [fitted.text_weight > 0 for fitted in estimates], bool(text_model)
+    )
+    is_informed = any(fitted.informed for fitted in estimates)
+    if not is_informed:
         notes.append(
             "No item has two votes, so each stands unchecked, with an assumed chance of 0.8."
         )
@@ -96,26 +94,70 @@ def infer(
             " carelessness by the audit's noise."
         )
 
-    posterior = questions.joined([x.posterior for x in found], data.multi_label)
-    right = np.prod([1 - doubts(q, x.posterior) for q, x in zip(data.questions, found)], 0)
-    texts = {name: np.array(x, object) for name, x in zip(data.fields, zip(*data.texts))}
-    ids, labels = np.array(data.ids, object), _named(posterior.argmax(-1), data)
-    shares = dict(zip((f"p_{x}" for x in data.classes), questions.as_shares(posterior).T))
-    who = data.item * 0 if data.annotator is None else data.annotator
-    people = np.array(data.annotators or [""], object)[who]
-    suspects = {"id": ids[data.item], "annotator": people, "label": _named(data.label, data)}
-    suspects |= {"doubt": np.maximum(1 - right, 0), "consensus": labels[data.item]}
-    revisit = {"id": ids, "label": labels, "gain": sum(map(gains, found))}
-    return Consensus(
-        _frame({"id": ids, "label": labels, **shares}, texts),
-        _frame(suspects, {name: x[data.item] for name, x in texts.items()}, "doubt"),
-        _annotators(data, right if informed else right * np.nan, checks),
-        _frame(revisit, texts, "gain"),
-        notes,
+    posterior = np.stack([fitted.posterior for fitted in estimates], axis=1)
+    doubt_by_question = [
+        doubts(question, fitted.posterior) for question, fitted in zip(data.questions, estimates)
+    ]
+    chance_right = np.prod(1 - np.array(doubt_by_question), axis=0)
+    gain = sum(gains(fitted) for fitted in estimates)
+    labels, suspects, revisit = _item_tables(data, posterior, chance_right, np.asarray(gain))
+    annotators = _quality_table(
+        data, chance_right if is_informed else chance_right * np.nan, checks
+    )
+    return Consensus(labels, suspects, annotators, revisit, notes)
+
+
+def _refuse_unsuitable(data: Annotations, encoder: str, reads_texts: bool) -> None:
+    """Refuse votes that leave nothing to infer, and an encoder that would have nothing to read."""
+    _, answer_count = data.task.shape
+    if answer_count < 2:
+        raise WelError(f'every vote is "{data.classes[0]}", so there is nothing to settle.')
+    if (data.times_given % 1 > 0).any() and data.judges.max() < 1.1:
+        raise WelError("these are shares, which do not say how many voted. Give the votes' counts.")
+    if encoder and not reads_texts:
+        raise WelError("--encoder reads the texts, and none are used. Leave it out.")
+
+
+def _item_tables(
+    data: Annotations, posterior: np.ndarray, chance_right: np.ndarray, gain: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Return the tables `labels`, `suspects` and `revisit` of a `Consensus`.
+
+    Args:
+        data: The annotations.
+        posterior: [items, questions, answers], the chance that each answer is the right one.
+        chance_right: [judgements], the chance that each is right on all questions.
+        gain: [items], what one more vote would gain.
+    """
+    ids = np.array(data.ids, object)
+    texts = {
+        field: np.array([text[index] for text in data.texts], object)
+        for index, field in enumerate(data.fields)
+    }
+    labels = _named(posterior.argmax(-1), data)
+    shares = data.task.shares(posterior)
+    share_columns = {f"p_{name}": shares[:, index] for index, name in enumerate(data.classes)}
+    annotator = np.zeros_like(data.item) if data.annotator is None else data.annotator
+    suspects = {
+        "id": ids[data.item],
+        "annotator": np.array(data.annotators or [""], object)[annotator],
+        "label": _named(data.answers, data),
+        "doubt": np.maximum(1 - chance_right, 0),
+        "consensus": labels[data.item],
+    }
+    judged_texts = {field: column[data.item] for field, column in texts.items()}
+    return (
+        _frame({"id": ids, "label": labels, **share_columns}, texts),
+        _frame(suspects, judged_texts, "doubt"),
+        _frame({"id": ids, "label": labels, "gain": gain}, texts, "gain"),
     )
 
 
 def _text_model(data: Annotations, encoder: str) -> TextModel:
+    """Return the function that predicts each item from the others' texts.
+
+    Its features are character n-grams, and the vectors of the encoder if one is named.
+    """
     from wel_jax.baselines.out_of_fold import folds_of, ngrams, out_of_fold
 
     features = ngrams(data.texts)
@@ -126,34 +168,65 @@ def _text_model(data: Annotations, encoder: str) -> TextModel:
     return functools.partial(out_of_fold, features, folds_of(data.texts))
 
 
-def _limits(data: Annotations, helped: list[bool], has_text: bool) -> list[str]:
-    notes = ["The annotators are not named, so all votes weigh the same."] * (not data.annotators)
-    if not has_text:
-        return [*notes, "No texts were used, so the votes alone decide."]
-    if not any(helped):
-        return [*notes, "The texts did not predict the votes, so they were left out."]
-    some = f" for {sum(helped)} of the {len(helped)} classes" * (not all(helped))
-    return [*notes, f"The texts predict the votes, and count as each item's prior{some}."]
+def _notes_on_evidence(data: Annotations, texts_helped: list[bool], has_texts: bool) -> list[str]:
+    """Say whether names and texts counted, given whether the texts helped with each question."""
+    notes = []
+    if not data.annotators:
+        notes.append("The annotators are not named, so all votes weigh the same.")
+    if not has_texts:
+        notes.append("No texts were used, so the votes alone decide.")
+    elif not any(texts_helped):
+        notes.append("The texts did not predict the votes, so they were left out.")
+    elif all(texts_helped):
+        notes.append("The texts predict the votes, and count as each item's prior.")
+    else:
+        notes.append(
+            "The texts predict the votes, and count as each item's prior for"
+            f" {sum(texts_helped)} of the {len(texts_helped)} classes."
+        )
+    return notes
 
 
 def _named(labels: np.ndarray, data: Annotations) -> np.ndarray:
-    return np.fromiter(questions.named(labels, data.classes), object, len(labels))
+    """Return [rows, questions] labels as a column of classes, or of lists of classes."""
+    return np.fromiter(data.task.named(labels), object, len(labels))
 
 
-def _frame(own: Mapping[str, Any], texts: Mapping[str, Any], highest: str = "") -> pd.DataFrame:
-    """The columns and then the texts, with the rows that are `highest` in one column first."""
-    columns = {**own, **{f"input_{k}" if k in own else k: x for k, x in texts.items()}}
+def _frame(
+    results: Mapping[str, np.ndarray], texts: Mapping[str, np.ndarray], highest_first: str = ""
+) -> pd.DataFrame:
+    """Return columns of results and then of texts as one table.
+
+    Args:
+        results: The first columns.
+        texts: The last columns. One that has a result's name gets `input_` before it.
+        highest_first: The column to sort the rows by, if any.
+    """
+    columns = dict(results)
+    for name, cells in texts.items():
+        columns[f"input_{name}" if name in results else name] = cells
     # As objects, the rows of one item share its text.
-    frame = pd.DataFrame({name: pd.Series(x, dtype=x.dtype) for name, x in columns.items()})
-    if highest:
-        return frame.sort_values(highest, ascending=False, kind="stable", ignore_index=True)
+    series = {name: pd.Series(cells, dtype=cells.dtype) for name, cells in columns.items()}
+    frame = pd.DataFrame(series)
+    if highest_first:
+        return frame.sort_values(highest_first, ascending=False, kind="stable", ignore_index=True)
     return frame
 
 
-def _annotators(data: Annotations, right: np.ndarray, checks: np.ndarray | None) -> pd.DataFrame:
-    names = ["quality", "quality_low", "quality_high"]
+def _quality_table(
+    data: Annotations, chance_right: np.ndarray, checks: np.ndarray | None
+) -> pd.DataFrame:
+    """Return the table `annotators` of a `Consensus`.
+
+    Args:
+        data: The annotations.
+        chance_right: [judgements], the chance that each is right.
+        checks: [annotators, 2], how many control tasks each got right, of how many.
+    """
+    quality_columns = ["quality", "quality_low", "quality_high"]
     if not data.annotators:
-        return pd.DataFrame(columns=["annotator", "workload", *names])
-    columns = {"annotator": data.annotators, "workload": whole(data.workloads)}
-    frame = pd.DataFrame(columns | dict(zip(names, quality(data, right, checks))))
+        return pd.DataFrame(columns=["annotator", "workload", *quality_columns])
+    frame = pd.DataFrame({"annotator": data.annotators, "workload": whole(data.workloads)})
+    for name, values in zip(quality_columns, quality(data, chance_right, checks)):
+        frame[name] = values
     return frame.sort_values("quality_high", kind="stable", ignore_index=True)

@@ -1,27 +1,36 @@
-"""What every command that trains starts with: its folder and its data."""
+"""What every command that trains starts with: a valid plan, its data, and a locked folder."""
 
 import contextlib
 import dataclasses
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.traits import Roster, roster_for
-from wel_jax.config.keys import flatten
 from wel_jax.config.plan import Plan
+from wel_jax.config.validation import Command, validate
+from wel_jax.config.values import Values, as_json, base_values, changed_keys, same_value
 from wel_jax.data import sources
 from wel_jax.errors import WelError
-from wel_jax.runtime import hosts
-from wel_jax.runtime.claim import IDENTITY, Claim, find_claim, held, recorded
-from wel_jax.runtime.files import read_json
-from wel_jax.runtime.seeds import begun
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage.record import RunRecord, Settings
+from wel_jax.storage.run_folder import Claim, RunFolder
 
 log = logging.getLogger(__name__)
+
+
+class GivenData(NamedTuple):
+    """What a call from Python gives in place of the files that a config names."""
+
+    source: Any = None
+    """`Annotations`, or anything that `read_annotations` takes."""
+    profiles: Any = None
+    """A file or a table of what is known of the annotators."""
+    keywords: Mapping[str, Any] = {}
+    """Keywords of `read_annotations`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,91 +41,115 @@ class Experiment:
     data: Annotations
     checks: Mapping[str, tuple[int, int]]
     """For each annotator who met control tasks, how many they got right, of how many."""
-    home: Workdir
-    overwrite: bool
-    notes: Mapping[str, Any]
-    """What `run.json` keeps of how it was asked for."""
     roster: Roster | None
     """The annotators and their groups, where they are named."""
+    folder: RunFolder
+    overwrite: bool
+    arguments: Sequence[str] | None
+    """The command's flags, so that it can be shown again."""
+    reading: Mapping[str, Any]
+    """The flags that the data was read with."""
+    carried: Values
+    """The defaults of an earlier release that the folder goes on with."""
 
-    def claim(self, command: str, settings: Mapping[str, Any], outputs: Sequence[str]) -> Claim:
-        """Find where a command may work, whose saved work depends on `settings`."""
-        identity = self.identity(command, settings)
-        return find_claim(self.home, identity, self.overwrite, outputs, self.notes)
+    def record(self, command: str, settings: Settings) -> RunRecord:
+        """Return the `run.json` of a command whose saved work depends on these settings too."""
+        shared: dict[str, object] = {
+            "command": command,
+            "data": self.data.digest(),
+            "seed": self.plan.seed,
+        }
+        if any(group.folds for group in self.plan.groups):
+            shared["data.join_near_duplicates"] = self.plan.data.join_near_duplicates
+        values = {key: as_json(value) for key, value in self.plan.values.items()}
+        return RunRecord({**shared, **settings}, values, self.reading, self.arguments, self.carried)
 
-    def identity(self, command: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """All that a command's saved work depends on."""
-        identity = {"command": command, "data": self.data.digest(), "seed": self.plan.seed}
-        if any(group.members.folds for group in self.plan.groups):
-            identity["data.join_near_duplicates"] = self.plan.data.join_near_duplicates
-        return {**identity, **settings}
+    def claim(self, command: str, settings: Settings, outputs: Sequence[str]) -> Claim:
+        """Decide where a command may work, or refuse.
+
+        Args:
+            command: Its name in the folder's record.
+            settings: What its saved work depends on, beside the data and the seed.
+            outputs: The names that it will write.
+        """
+        return self.folder.claim(self.record(command, settings), self.overwrite, outputs)
 
 
 @contextlib.contextmanager
 def open_experiment(
     plan: Plan,
-    folder: Path,
-    overwrite: bool,
-    arguments: list[str] | None = None,
-    source: Any = None,
-    profiles: Any = None,
-    **keywords: Any,
+    command: Command,
+    path: Path,
+    overwrite: bool = False,
+    arguments: Sequence[str] | None = None,
+    given: GivenData | None = None,
 ) -> Iterator[Experiment]:
-    """Read and split the data, and lock the folder.
+    """Check a plan, read and split its data, and lock its folder for the length of the block.
 
     Args:
-        plan: Keys that it leaves to their defaults take those of the folder's earlier work.
-        folder: The folder to work in.
-        overwrite: Replace its earlier work.
-        arguments: The command's flags, so that it can be shown again.
-        source: Data to use in place of the plan's.
-        profiles: A file or a table to use in place of the plan's.
-        keywords: Reading options to use in place of the plan's.
+        plan: What to do.
+        command: The command that will do it.
+        path: The folder to work in.
+        overwrite: Whether its earlier work may be replaced.
+        arguments: The command's flags, for the folder's record.
+        given: Data to use in place of the plan's files.
     """
-    if not overwrite and (record := hosts.on_leader(_config_record, folder)):
-        plan = Plan.of(plan.keys.resumed(record))
-    reading = sources.load(plan.data, source, **keywords)
-    weighted = (key for key in plan.keys.differing() if key.endswith("train.also_weight"))
-    if not reading.annotations.also and (key := next(weighted, None)):
-        raise WelError(f"{key} weighs further questions. Name one with --also, or leave it out.")
-    given = source, keywords.get("dev"), keywords.get("test")
-    profiles = (plan.annotators.profiles or None) if profiles is None else profiles
-    inputs = sources.input_files(plan.data, *given, profiles)
-    options = {"seed": plan.data.seed} | sources.reading_options(vars(plan.data), keywords)
-    data, tables = reading.annotations, sources.tables(plan.data, *given)
-    roster = roster_for(data, profiles, plan.annotators.traits, tables, options)
-    notes = {"arguments": arguments, "reading": options, "config": plan.keys.record()}
-    with held(home := Workdir(folder, inputs)):
-        yield Experiment(plan, data, reading.checks, home, overwrite, notes, roster)
+    given = given or GivenData()
+    earlier = None if overwrite else RunFolder(path).any_record()
+    carried = _values_to_carry(plan, earlier)
+    if carried:
+        plan = plan.changed(carried)
+    validate(plan, command, earlier.values if earlier else None)
+
+    reading = sources.load(plan.data, given.source, **given.keywords)
+    data = reading.annotations
+    _check_further_questions(plan, data)
+    profiles = given.profiles
+    if profiles is None:
+        profiles = plan.annotators.profiles or None
+    given_sources = given.source, given.keywords.get("dev"), given.keywords.get("test")
+    flags = {"seed": plan.data.seed, **sources.reading_options(vars(plan.data), given.keywords)}
+    tables = sources.tables(plan.data, *given_sources)
+    roster = roster_for(data, profiles, plan.annotators.traits, tables, flags)
+
+    folder = RunFolder(path, sources.input_files(plan.data, *given_sources, profiles))
+    with folder.lock():
+        yield Experiment(
+            plan, data, reading.checks, roster, folder, overwrite, arguments, flags, carried
+        )
 
 
-def recorded_reading(folder: Path) -> dict[str, Any]:
-    """The reading flags of the run in a folder, if it still has its records."""
-    saved, config = _records(folder)
-    return saved.get("reading") or sources.reading_options(config.get("data", {}), {})
+def _values_to_carry(plan: Plan, earlier: RunRecord | None) -> Values:
+    """Return the defaults of an earlier release that a folder needs, where the plan has today's."""
+    carried = {}
+    for key, value in (earlier.carried if earlier else {}).items():
+        base_key = key.split(".", 2)[2] if key.startswith("groups.") else key
+        has_default = key in plan.values and same_value(plan.values[key], base_values()[base_key])
+        if has_default and value != plan.values[key]:
+            carried[key] = value
+    if carried:
+        shown = ", ".join(f"{key}={value}" for key, value in sorted(carried.items()))
+        log.info("The folder is an earlier release's, and goes on with %s.", shown)
+    return carried
 
 
-def _config_record(folder: Path) -> dict[str, Any] | None:
-    places = folder, *sorted(folder.glob("study-seed*")), *begun(folder)
-    saved, config = _records(next((x for x in places if (x / IDENTITY).exists()), folder))
-    return saved and (saved.get("config") or {"values": dict(flatten(config)) | saved["settings"]})
-
-
-def _records(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """`run.json`, and the report's config, which alone has some of the first release's keys."""
-    saved, config = {}, {}
-    with contextlib.suppress(WelError, KeyError, TypeError):
-        saved = recorded(folder)
-        config = read_json(folder / "report.json")["config"]
-    return saved, config
+def _check_further_questions(plan: Plan, data: Annotations) -> None:
+    """Refuse a weight for further questions where the data has none."""
+    for group in plan.groups:
+        if not data.also and changed_keys(group.values, ("train.also_weight",)):
+            raise WelError(
+                f"{group.prefix}train.also_weight weighs further questions. Name one with --also,"
+                " or leave it out."
+            )
 
 
 def warn_if_slow(plan: Plan, members: int) -> None:
-    """Tell a CPU user what they are in for, before anything is downloaded."""
-    if plan.cpu_minutes and jax.default_backend() == "cpu":
-        minutes = plan.cpu_minutes * plan.groups[0].train.epochs * members
-        time = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
-        log.warning(
-            f"there is no accelerator. On two CPU cores, training {members} members may take about"
-            f" {time}. --config {plan.data.name}:fast is made for laptops, and takes minutes."
-        )
+    """Tell a CPU user how long so many members will take, before anything is downloaded."""
+    if not (plan.cpu_minutes and plan.data.name and jax.default_backend() == "cpu"):
+        return
+    minutes = plan.cpu_minutes * plan.values["train.epochs"] * members
+    duration = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
+    log.warning(
+        f"there is no accelerator. On two CPU cores, training {members} members may take about"
+        f" {duration}. --config {plan.data.name}:fast is made for laptops, and takes minutes."
+    )

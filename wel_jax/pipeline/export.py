@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
 
 from wel_jax.annotations import Text
+from wel_jax.config.constraints import build
 from wel_jax.config.groups import TextPlan
 from wel_jax.config.plan import ThresholdPlan
+from wel_jax.config.values import base_values
 from wel_jax.data.clusters import find_copies, text_key
 from wel_jax.ensemble.manifest import Manifest, Threshold
 from wel_jax.ensemble.model import Ensemble
@@ -24,19 +25,18 @@ from wel_jax.evaluation.thresholds import caught, fit_thresholds
 from wel_jax.export.card import model_card
 from wel_jax.export.student import distil, starting_point
 from wel_jax.models.text import model_input
-from wel_jax.pipeline.stacking import STACK
-from wel_jax.questions import by_answer
-from wel_jax.report.publish import REPORT
 from wel_jax.report.tables import Table, caught_table, intervals_table
-from wel_jax.runtime.files import check_empty, read_json, staged, write_text
+from wel_jax.runtime.files import check_empty, staged, write_text
 from wel_jax.stack import Stack
-from wel_jax.storage.texts import TEXTS, RunTexts
+from wel_jax.storage.names import RECORD, STACK, TEXTS
+from wel_jax.storage.record import RunRecord
+from wel_jax.storage.texts import RunTexts
 
 log = logging.getLogger(__name__)
 
 
 def check(out: Path) -> None:
-    """Refuse what would fail after the training."""
+    """Refuse an export to this folder now, if it would fail after the training."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
         raise WelError("exporting needs the `export` extra. Install it: pip install '.[export]'.")
     check_empty(out)
@@ -45,7 +45,15 @@ def check(out: Path) -> None:
 def export(
     teacher: Ensemble, run: Path, out: Path, unlabelled: Sequence[Text], encoder: str
 ) -> list[Table]:
-    """Distil the ensemble of the `run`, write the folder `out`, and give its tables of scores."""
+    """Distil an ensemble into one small model, write that, and return its tables of scores.
+
+    Args:
+        teacher: The ensemble.
+        run: Its folder, which has the texts to distil on.
+        out: The new folder for the model.
+        unlabelled: Further texts to distil on.
+        encoder: The encoder to start from, or nothing for the default: see `starting_point`.
+    """
     from wel_jax.export import folder
 
     model = teacher._manifest
@@ -65,7 +73,7 @@ def export(
         folder.write_thresholds(scratch, thresholds)
         student = dataclasses.replace(model, thresholds=thresholds)
         split = list(stack.splits)[-1]
-        scored = {"The run": (model, read_out(stack.splits[split].probs, model.readout))}
+        scored = {"The run": (model, read_out(stack.splits[split].distributions, model.readout))}
         for name, probs in _served_probs(scratch, held_out[split], start.text, model).items():
             scored[name] = student, probs
         tables = _scores(scored, stack, split)
@@ -122,15 +130,14 @@ def _served_probs(
     probs = {}
     for title, file in {"The student": folder.WHOLE, "In int8": folder.SMALL}.items():
         logits = graph.served_logits(exported / file, exported / folder.TOKENIZER, inputs)
-        probs[title] = softmax(by_answer(logits.astype(float), model.multi_label), -1)
+        probs[title] = model.task.predicted(logits.astype(float))
     return probs
 
 
 def _threshold_aim(run: Path) -> ThresholdPlan:
     """Return what a run's thresholds were asked to reach."""
-    remedy = "It says what the thresholds aim at. The training command writes it again."
-    asked = read_json(run / REPORT, remedy)["config"]["threshold"]
-    return ThresholdPlan(asked["label"], asked["recall"], asked["precision"], asked.get("at", 0))
+    values = RunRecord.read(run / RECORD).values
+    return build(ThresholdPlan, {**base_values(), **values}, "threshold.")
 
 
 def _refitted_thresholds(
@@ -143,16 +150,14 @@ def _refitted_thresholds(
     dev = stack.targets("dev")
     if not aim.at:
         labels = [threshold.label for threshold in model.thresholds]
-        return fit_thresholds(aim, labels, students, dev, model.classes)
-    run_probs = read_out(stack.splits["dev"].probs, model.readout)
+        return fit_thresholds(aim, labels, students, dev)
+    run_probs = read_out(stack.splits["dev"].distributions, model.readout)
     thresholds: list[Threshold] = []
     for threshold in model.thresholds:
-        recall = caught(threshold, run_probs, model.classes, dev)["recall"]
+        recall = caught(threshold, run_probs, dev)["recall"]
         if recall:
             same_recall = ThresholdPlan(threshold.label, recall, precision=0, at=0)
-            thresholds += fit_thresholds(
-                same_recall, [threshold.label], students, dev, model.classes
-            )
+            thresholds += fit_thresholds(same_recall, [threshold.label], students, dev)
         else:
             thresholds.append(threshold)
     return tuple(thresholds)
@@ -164,15 +169,15 @@ def _scores(
     """Return the tables of scores, from each model's thresholds and distributions by its title."""
     targets = stack.targets(split)
     predictions = {name: [readouts(probs, model)["wel"]] for name, (model, probs) in scored.items()}
-    found = compare(predictions, targets, stack.splits[split].clusters)
+    comparison = compare(predictions, targets, stack.splits[split].clusters)
     note = "F1 is against the majority's label, and should be high. The others are distances from"
     note += " people's shares, such as cross-entropy and Manhattan. Brackets are 95% intervals."
     if split == "dev":
         note += " There is no test split, and dev also tuned the models."
-    scores = intervals_table(found["results"], found["intervals"], "model")
-    scores = scores._replace(title=f"Scores on {found['items']:,} {split} items", note=note)
+    scores = intervals_table(comparison.results, comparison.intervals, "model")
+    scores = scores._replace(title=f"Scores on {comparison.items:,} {split} items", note=note)
     catches = {
-        f"{threshold.label}: {name}": caught(threshold, probs, model.classes, targets)
+        f"{threshold.label}: {name}": caught(threshold, probs, targets)
         for name, (model, probs) in scored.items()
         for threshold in model.thresholds
     }

@@ -1,8 +1,9 @@
 """The stage that models the annotators. It needs only the stack, so it never trains a member."""
 
 import logging
-from typing import Any
+from collections.abc import Sequence
 
+import jax
 import numpy as np
 
 from wel_jax.annotations import Annotations
@@ -13,32 +14,66 @@ from wel_jax.annotators.traits import Roster
 from wel_jax.config.plan import AnnotatorsPlan
 from wel_jax.ensemble.audience import Audience
 from wel_jax.ensemble.people import People
-from wel_jax.questions import joined
+from wel_jax.evaluation.report import PeopleFacts
 
 log = logging.getLogger(__name__)
 
 
 def fit_people(
     plan: AnnotatorsPlan, data: Annotations, roster: Roster | None, dev_probs: np.ndarray
-) -> tuple[People | None, dict[str, Any] | None]:
-    """The annotator model, if there is to be one, and what the report says of it."""
+) -> tuple[People | None, PeopleFacts | None]:
+    """Fit the annotator model, and return it with what the report says of it.
+
+    Args:
+        plan: Whether to fit one, and any fixed shrinkage.
+        data: Annotations that were split.
+        roster: The annotators and their traits, or None where they are not named.
+        dev_probs: [dev items, questions, answers], the crowd's predicted distributions.
+
+    Returns:
+        Both are None if there is to be no model.
+    """
     if not (plan.model and roster):
         return None, None
-    train, dev = data.part("train"), data.part("dev")
-    shrinks = (plan.shrink,) if plan.shrink else fitting.SHRINKS
-    each = dev_probs.reshape(len(dev), len(dev.questions), -1).swapaxes(0, 1)
-    questions = zip(train.questions, dev.questions, each)
-    models, chosen = zip(*(fitting.fit(*x, roster.memberships, shrinks) for x in questions))
-    model = AnnotatorModel(*(joined(x, data.multi_label, -2) for x in zip(*models)))
-    shrink = dict(zip(data.classes, chosen)) if data.multi_label and any(chosen) else chosen[0]
+    train = data.part("train")
+    dev = data.part("dev")
+    shrinks_to_try = (plan.shrink,) if plan.shrink else fitting.SHRINKS
+    model, shrinks = _fit_each_question(train, dev, dev_probs, roster, shrinks_to_try)
+    if not any(shrinks):
+        log.info("Knowing the annotator does not help on dev, so each is predicted as the crowd.")
     judged = np.pad(train.workloads > 0, (0, len(roster.names) - len(train.workloads)))
     people = People(roster, model, judged)
-    if shrink is None:
-        log.info("Knowing the annotator does not help on dev, so each is predicted as the crowd.")
+
     audience = Audience.of_judgements(people, dev)
-    means, sizes = audience.shares(dev_probs), audience.sizes(len(dev))
+    means = audience.shares(dev_probs)
+    sizes = audience.sizes(len(dev))
     concentration = fit_concentration(means, sizes, dev.distributions, dev.values)
     people = people._replace(concentration=concentration)
-    strangers = (data.workloads > 0) & ~people.known[: len(data.workloads)]
-    facts = {"known": int(people.known.sum()), "unknown": int(strangers.sum()), "shrink": shrink}
+
+    is_stranger = (data.workloads > 0) & ~people.known[: len(data.workloads)]
+    facts: PeopleFacts = {
+        "known": int(people.known.sum()),
+        "unknown": int(is_stranger.sum()),
+        "shrink": data.task.for_report(shrinks) if any(shrinks) else None,
+    }
     return people, facts
+
+
+def _fit_each_question(
+    train: Annotations,
+    dev: Annotations,
+    dev_probs: np.ndarray,
+    roster: Roster,
+    shrinks_to_try: Sequence[float],
+) -> tuple[AnnotatorModel, list[float | None]]:
+    """Fit the questions one by one, and return their joint model and each one's shrinkage."""
+    models = []
+    shrinks = []
+    for index, question in enumerate(train.questions):
+        model, shrink = fitting.fit(
+            question, dev.questions[index], dev_probs[:, index], roster.memberships, shrinks_to_try
+        )
+        models.append(model)
+        shrinks.append(shrink)
+    joint = jax.tree.map(lambda *by_question: np.stack(by_question, axis=-2), *models)
+    return joint, shrinks

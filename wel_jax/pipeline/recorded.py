@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wel_jax.config.keys import flatten
+from wel_jax.config.values import flatten
 from wel_jax.errors import WelError
-from wel_jax.pipeline.experiment import recorded_reading
-from wel_jax.report.publish import REPORT
-from wel_jax.runtime.files import read_json
+from wel_jax.storage.names import REPORT
+from wel_jax.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +20,8 @@ _SELECTING_FLAGS = ("exclude", "repeats", "empty", "seed")
 
 def common_reading(folders: Sequence[Path]) -> dict[str, Any]:
     """Return the reading flags for scoring these runs on one file, whatever their order."""
-    readings = sorted((recorded_reading(folder) for folder in folders), key=repr)
+    records = [RunFolder(folder).record() for folder in folders]
+    readings = sorted((dict(record.reading) if record else {} for record in records), key=repr)
     flags: dict[str, Any] = {}
     for reading in readings:
         flags = reading | flags
@@ -59,7 +59,7 @@ def differing_settings(folders: Sequence[Path]) -> dict[str, list[Any]]:
 def _settings(folder: Path) -> dict[str, Any]:
     """Return a run's split sizes and config by dotted key, or nothing if it has no report."""
     try:
-        report = read_json(folder / REPORT)
+        report = RunFolder(folder).report()
         sizes = {f"{split} items": size for split, size in report["items"].items()}
         return sizes | dict(flatten(report["config"]))
     except (WelError, KeyError, TypeError, AttributeError):

@@ -2,89 +2,124 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wel_jax.errors import WelError
 from wel_jax.pipeline import stages
 from wel_jax.pipeline.experiment import Experiment
+from wel_jax.pipeline.results import RunResult
 from wel_jax.report import tables
-from wel_jax.runtime import hosts
-from wel_jax.runtime.claim import IDENTITY, Occupied, held
 from wel_jax.runtime.files import FORMAT
-from wel_jax.runtime.seeds import SEEDS, seed_folder
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage import names
+from wel_jax.storage.run_folder import Occupied
 
 log = logging.getLogger(__name__)
 
-_TABLES = [f"seeds.{suffix}" for suffix in ("md", "csv", "tex")]
+_TABLES = ("seeds.md", "seeds.csv", "seeds.tex")
+
+SeedScores = dict[str, dict[str, dict[str, list[float]]]]
+"""Each seed's score, by method, split and metric."""
 
 
-def run_seeds(experiment: Experiment, count: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Run `count` seeds from the plan's up, each in its subfolder.
+class SeedsResult(NamedTuple):
+    """What several seeds give."""
 
-    Returns:
-        The content of `seeds.json`, and the first seed's report.
-    """
-    plan, home = experiment.plan, experiment.home
-    seeds, reports = range(plan.seed, plan.seed + count), list[Any]()
-    plan.seeded(seeds[-1])  # Refuses one that is too large.
-    hosts.on_leader(_check_free, home)
-    for seed in seeds:
-        log.info("Seed %d, %d of %d.", seed, len(reports) + 1, count)
-        with held(place := Workdir(seed_folder(home.root, seed), home.inputs)):
-            own = dataclasses.replace(experiment, plan=plan.seeded(seed), home=place)
-            own = dataclasses.replace(own, notes=_notes(own))
-            try:  # A seed that has these settings is kept, so that replacing many can resume.
-                reports.append(stages.run(dataclasses.replace(own, overwrite=False)))
-            except Occupied:
-                if not own.overwrite:
-                    raise
-                reports.append(stages.run(own))
-        hosts.on_leader(home.remove, [SEEDS, *_TABLES])  # They are of the seeds as they were.
-    results = _gathered([report["results"] for report in reports])
-    summary = {"format": FORMAT, "seeds": list(seeds), "results": results}
-    files = tables.files_for({"seeds": table_of(summary)}, "")
-    for name in _TABLES:
-        hosts.on_leader(home.write_text, name, files[name])
-    hosts.on_leader(home.write_json, SEEDS, summary)
-    return summary, reports[0]
+    first_run: RunResult
+    table: tables.Table
+    """The mean and the deviation of every score."""
 
 
-def _notes(own: Experiment) -> dict[str, Any]:
-    """What a seed's `run.json` keeps, so that its flags repeat that seed alone."""
-    flags = [x for x in own.notes["arguments"] if not x.startswith("--config.seed=")]
-    flags.append(f"--config.seed={own.plan.seed}")
-    return {**own.notes, "arguments": flags, "config": own.plan.keys.record()}
-
-
-def _check_free(home: Workdir) -> None:
-    if (home.root / IDENTITY).exists():
+def run_seeds(experiment: Experiment, count: int) -> SeedsResult:
+    """Run `count` seeds from the plan's up, each in its subfolder, and save their summary."""
+    plan, folder = experiment.plan, experiment.folder
+    seeds = range(plan.seed, plan.seed + count)
+    plan.seeded(seeds[-1])  # It refuses a seed that is too large.
+    if folder.has(names.RECORD):
         raise WelError(
-            f"{home.root} holds a single run, and --seeds makes a subfolder for each. Pass another"
-            " --workdir. To keep this run as one of them, move it there, as seed0 for seed 0."
+            f"{folder.root} holds a single run, and --seeds makes a subfolder for each. Pass"
+            " another --workdir. To keep this run as one of them, move it there, as seed0 for"
+            " seed 0."
         )
-    home.check(SEEDS, *_TABLES)
+    folder.check(names.SEEDS, *_TABLES)
+    runs: list[RunResult] = []
+    for seed in seeds:
+        log.info("Seed %d, %d of %d.", seed, len(runs) + 1, count)
+        runs.append(_run_seed(experiment, seed))
+        folder.remove([names.SEEDS, *_TABLES])  # They are of the seeds as they were before.
+    scores = _scores_by_seed(runs)
+    table = _table_of(scores, count)
+    files = tables.files_for({"seeds": table}, "")
+    for name in _TABLES:
+        folder.write_text(name, files[name])
+    summary = {"format": FORMAT, "seeds": list(seeds), "results": _with_means(scores)}
+    folder.write_json(names.SEEDS, summary)
+    return SeedsResult(runs[0], table)
 
 
-def _gathered(each: list[Any]) -> dict[str, Any]:
-    """The seeds' nested scores as one, with each one's `mean`, `deviation` and `values`."""
-    if isinstance(each[0], dict):
-        shared = (key for key in each[0] if all(key in own for own in each))
-        return {key: _gathered([own[key] for own in each]) for key in shared}
-    deviation = float(np.std(each, ddof=1)) if len(each) > 1 else None
-    return {"mean": float(np.mean(each)), "deviation": deviation, "values": each}
+def _run_seed(experiment: Experiment, seed: int) -> RunResult:
+    """Run one seed in its subfolder, whose recorded flags repeat that seed alone.
 
-
-def table_of(summary: Mapping[str, Any]) -> tables.Table:
-    """A row per split and method, from the content of `seeds.json`."""
-    results: Any = {
-        method: {x: {m: tables.spread(own[x][m]["values"]) for m in own[x]} for x in own}
-        for method, own in summary["results"].items()
-    }
-    title = f"Mean and standard deviation over {len(summary['seeds'])} seeds"
-    return tables.scores_table(results)._replace(
-        title=title if summary["seeds"][1:] else "One seed"
+    A seed that already has these settings is kept even when overwriting, so that replacing many
+    seeds can be stopped and resumed.
+    """
+    flags = [flag for flag in experiment.arguments or () if not flag.startswith("--config.seed=")]
+    of_seed = dataclasses.replace(
+        experiment,
+        plan=experiment.plan.seeded(seed),
+        folder=experiment.folder.of_seed(seed),
+        arguments=[*flags, f"--config.seed={seed}"],
     )
+    with of_seed.folder.lock():
+        try:
+            return stages.run(dataclasses.replace(of_seed, overwrite=False))
+        except Occupied:
+            if not experiment.overwrite:
+                raise
+            return stages.run(of_seed)
+
+
+def _scores_by_seed(runs: Sequence[RunResult]) -> SeedScores:
+    """Return every run's score for each method that all of the runs have."""
+    results = [run.report.results for run in runs]
+    scores: SeedScores = {}
+    for method, by_split in results[0].items():
+        if not all(method in of_run for of_run in results):
+            continue
+        scores[method] = {split: {} for split in by_split}
+        for split, by_metric in by_split.items():
+            for metric in by_metric:
+                scores[method][split][metric] = [
+                    of_run[method][split][metric] for of_run in results
+                ]
+    return scores
+
+
+def _with_means(scores: SeedScores) -> dict[str, object]:
+    """Return the scores as `seeds.json` has them: each a `mean`, a `deviation` and `values`."""
+
+    def summary(values: list[float]) -> dict[str, object]:
+        deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        return {"mean": float(np.mean(values)), "deviation": deviation, "values": values}
+
+    return _for_each_score(scores, summary)
+
+
+def _table_of(scores: SeedScores, seeds: int) -> tables.Table:
+    """Return a table with a row per split and method, of the scores of so many seeds."""
+    table = tables.scores_table(_for_each_score(scores, tables.spread))
+    title = f"Mean and standard deviation over {seeds} seeds" if seeds > 1 else "One seed"
+    return table._replace(title=title)
+
+
+def _for_each_score(
+    scores: SeedScores, summarise: Callable[[list[float]], object]
+) -> dict[str, Any]:
+    """Return the same nested dicts, with each list of the seeds' scores summarised."""
+    summaries: dict[str, Any] = {method: {} for method in scores}
+    for method, by_split in scores.items():
+        for split, by_metric in by_split.items():
+            summaries[method][split] = {name: summarise(x) for name, x in by_metric.items()}
+    return summaries

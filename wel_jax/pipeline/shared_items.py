@@ -12,17 +12,17 @@ from wel_jax.annotations import Annotations, Text
 from wel_jax.data.clusters import text_key
 from wel_jax.data.labels import label_key
 from wel_jax.data.near_duplicates import connect
-from wel_jax.ensemble.manifest import MANIFEST, Manifest
-from wel_jax.ensemble.model import Ensemble
+from wel_jax.ensemble.manifest import Manifest
+from wel_jax.ensemble.model import Ensemble, predict_crowd
 from wel_jax.ensemble.readout import read_out
 from wel_jax.errors import WelError, listing
 from wel_jax.evaluation.scores import Prediction, readouts
-from wel_jax.losses import Targets
-from wel_jax.pipeline.stacking import STACK
-from wel_jax.questions import yes_no
+from wel_jax.losses import TaskTargets
+from wel_jax.questions import Task
 from wel_jax.stack import Split, Stack, targets_of
 from wel_jax.storage import migrate
 from wel_jax.storage.known_texts import KnownTexts
+from wel_jax.storage.names import MANIFEST, STACK
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class SharedItems(NamedTuple):
 
     predictions: dict[Path, Prediction]
     """By the runs' folders."""
-    targets: Targets
+    targets: TaskTargets
     clusters: np.ndarray | None
     """[items]: those with one number are resampled together."""
 
@@ -75,7 +75,7 @@ def on_data(models: Mapping[Path, Ensemble], data: Annotations) -> SharedItems:
     orders = _class_orders(manifests)
     predictions = {}
     for folder, model in models.items():
-        probs = model._answer(data.texts, "ce", None, None).probs
+        probs = predict_crowd(model, data.texts)
         predictions[folder] = _prediction(probs, manifests[folder], orders[folder])
     return SharedItems(predictions, targets_of(data), data.cluster)
 
@@ -85,15 +85,15 @@ def on_shared_tests(folders: Sequence[Path]) -> SharedItems:
     tests = [_saved_test(folder) for folder in folders]
     manifests = {test.folder: test.model for test in tests}
     orders = _class_orders(manifests)
+    task = manifests[reference_of(manifests)].task
     rows = _shared_rows(tests)
     predictions = {}
     splits = []
     for test, test_rows in zip(tests, rows):
-        probs = read_out(test.split.probs, test.model.readout)[test_rows]
+        probs = read_out(test.split.distributions, test.model.readout)[test_rows]
         predictions[test.folder] = _prediction(probs, test.model, orders[test.folder])
-        splits.append(_labels_in_order(test.split, test_rows, orders[test.folder]))
-    values = manifests[reference_of(manifests)].values
-    return SharedItems(predictions, _fullest_labels(splits, values), _joint_clusters(splits))
+        splits.append(_labels_in_order(test.split, test_rows, orders[test.folder], task))
+    return SharedItems(predictions, _fullest_labels(splits, task), _joint_clusters(splits))
 
 
 def _saved_test(folder: Path) -> _SavedTest:
@@ -150,20 +150,25 @@ def _rows_by_key(names: Sequence[str], ids: Sequence[str]) -> dict[tuple[str, in
     return rows
 
 
-def _labels_in_order(split: Split, rows: np.ndarray, order: list[int]) -> Split:
-    """Return a split's labels for some of its rows, with its classes in another order."""
+def _labels_in_order(split: Split, rows: np.ndarray, order: list[int], task: Task) -> Split:
+    """Return a split's labels for some of its rows, with its classes in the `order` of a task."""
     assert split.votes is not None and split.has_majority is not None
-    hard, has_majority = split.hard[rows], split.has_majority[rows]
-    if hard.ndim == 2:
-        hard, has_majority = hard[:, order], has_majority[:, order]
-    else:
-        hard = np.argsort(order)[hard]
-    soft, votes = split.soft[rows][:, order], split.votes[rows][:, order]
-    clusters = None if split.clusters is None else split.clusters[rows]
-    return Split(split.logits, soft, hard, None, votes, has_majority, clusters)
+    question_order, answer_order = task.reordering(order)
+    new_answer = np.argsort(answer_order)
+    hard = new_answer[task.with_question_axis(split.hard)[rows][:, question_order]]
+    has_majority = task.with_question_axis(split.has_majority)[rows][:, question_order]
+    return Split(
+        logits=split.logits,
+        soft=split.soft[rows][:, order],
+        hard=task.for_users(hard),
+        task=task,
+        votes=split.votes[rows][:, order],
+        has_majority=task.for_users(has_majority),
+        clusters=None if split.clusters is None else split.clusters[rows],
+    )
 
 
-def _fullest_labels(splits: Sequence[Split], values: Sequence[float] | None) -> Targets:
+def _fullest_labels(splits: Sequence[Split], task: Task) -> TaskTargets:
     """Return each item's labels from the run that has the most votes on it.
 
     Where several have as many, their shares are averaged, and a label stands if they agree on it.
@@ -173,16 +178,14 @@ def _fullest_labels(splits: Sequence[Split], values: Sequence[float] | None) -> 
     weights = is_fullest / is_fullest.sum(0)
     soft = (weights[..., None] * np.stack([split.soft for split in splits])).sum(0)
 
-    hards = np.stack([split.hard for split in splits])
-    majorities = np.stack([np.asarray(split.has_majority) for split in splits])
-    multi_label = hards.ndim == 3
-    if multi_label:
-        is_fullest = is_fullest[..., None]
-    hard = np.where(is_fullest, hards, -1).max(0)
-    has_majority = (~is_fullest | (majorities & (hards == hard))).all(0)
-    distributions = np.asarray(yes_no(soft) if multi_label else soft, np.float32)
-    scale = None if values is None else np.array(values, np.float32)
-    return Targets(distributions, hard.astype(np.int32), scale, has_majority)
+    hard_by_run = np.stack([split.targets.hard for split in splits])
+    has_majority_by_run = np.stack([split.targets.counted > 0 for split in splits])
+    has_a_say = is_fullest[..., None]  # On each of the item's questions.
+    hard = np.where(has_a_say, hard_by_run, -1).max(0)
+    agrees = has_majority_by_run & (hard_by_run == hard)
+    has_majority = (agrees | ~has_a_say).all(0)
+    distributions = task.distributions(soft).astype(np.float32)
+    return TaskTargets.of(task, distributions, hard.astype(np.int32), has_majority)
 
 
 def _joint_clusters(splits: Sequence[Split]) -> np.ndarray:
@@ -204,7 +207,7 @@ def _class_orders(models: Mapping[Path, Manifest]) -> dict[Path, list[int]]:
     orders = {}
     for folder, model in models.items():
         places = {label_key(name): place for place, name in enumerate(model.classes)}
-        if places.keys() != set(wanted) or model.multi_label != reference.multi_label:
+        if places.keys() != set(wanted) or model.task.how_many != reference.task.how_many:
             raise WelError(
                 f"{folder} predicts {_choice(model)}, and {reference_folder} {_choice(reference)}."
                 " Train them with the same classes, by --merge or --drop, or score each with"
@@ -216,11 +219,16 @@ def _class_orders(models: Mapping[Path, Manifest]) -> dict[Path, list[int]]:
 
 def _choice(model: Manifest) -> str:
     """Say what a model chooses from, as in `one of ok, rude`."""
-    return f"{'any' if model.multi_label else 'one'} of {listing(model.classes)}"
+    return f"{model.task.how_many} of {listing(model.classes)}"
 
 
 def _prediction(probs: np.ndarray, model: Manifest, order: list[int]) -> Prediction:
     """Return a model's prediction from its distributions, with its classes in another order."""
     prediction = readouts(probs, model)["wel"]
+    question_order, answer_order = model.task.reordering(order)
+
+    def reordered(distributions: np.ndarray) -> np.ndarray:
+        return distributions[:, question_order][..., answer_order]
+
     ballots = np.asarray(prediction.ballots)
-    return prediction._replace(probs=probs[:, order], ballots=ballots[:, order])
+    return prediction._replace(probs=reordered(probs), ballots=reordered(ballots))

@@ -1,82 +1,140 @@
 """What a set of annotations holds, and how far its annotators agree."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.agreement import fleiss_kappa, krippendorff_alpha, pairwise_agreement
 from wel_jax.report.audit import whole
-from wel_jax.report.tables import Table, from_columns
+from wel_jax.report.tables import Columns, Table, from_columns
 
-_MATRIX = 12
-"""With more classes than this, confusions are a list."""
+_MOST_CLASSES_IN_A_MATRIX = 12
+_MOST_CONFUSIONS_LISTED = 15
+_LEAST_COUNT_LISTED = 0.05
 
 
-def facts_of(data: Annotations) -> dict[str, Any]:
-    """What `wel inspect --json` prints."""
+class Facts(NamedTuple):
+    """The figures that `wel inspect` prints. One of agreement is None where it is undefined."""
+
+    items: int
+    annotators: int | None
+    """None where they are not named."""
+    judgements: float
+    classes: tuple[str, ...]
+    ordered: bool
+    ties: int
+    alpha: float | None
+    """Krippendorff's, with every disagreement counting the same."""
+    alpha_ordinal: float | None
+    alpha_interval: float | None
+    fleiss_kappa: float | None
+    pairwise_agreement: float | None
+    multi_label: bool
+    alpha_by_class: dict[str, float | None]
+    """Empty unless the data is multi-label."""
+
+    def as_json(self) -> dict[str, object]:
+        """Return them as `--json` prints them."""
+        facts = self._asdict()
+        if not self.alpha_by_class:
+            del facts["alpha_by_class"]
+        return facts
+
+
+def facts_of(data: Annotations) -> Facts:
+    """Count the annotations, and measure how far their annotators agree."""
     judgements = round(float(data.times_given.sum()), 6)
-    facts: dict[str, Any] = {
-        "items": len(data),
-        "annotators": data.annotators and len(data.annotators),
-        "judgements": int(judgements) if judgements.is_integer() else judgements,
-        "classes": data.classes,
-        "ordered": data.values is not None,
-        "ties": int(data.tied.sum()),
-        "alpha": krippendorff_alpha(data),
-        "alpha_ordinal": data.values and krippendorff_alpha(data, "ordinal"),
-        "alpha_interval": data.values and krippendorff_alpha(data, "interval"),
-        "fleiss_kappa": fleiss_kappa(data),
-        "pairwise_agreement": pairwise_agreement(data),
-        "multi_label": data.multi_label,
-    }
+    alpha_by_class = {}
     if data.multi_label:
-        facts["alpha_by_class"] = dict(zip(data.classes, map(krippendorff_alpha, data.questions)))
-    return facts
+        for name, question in zip(data.classes, data.questions):
+            alpha_by_class[name] = krippendorff_alpha(question)
+    return Facts(
+        items=len(data),
+        annotators=len(data.annotators) if data.annotators else None,
+        judgements=int(judgements) if judgements.is_integer() else judgements,
+        classes=data.classes,
+        ordered=data.values is not None,
+        ties=int(data.tied.sum()),
+        alpha=krippendorff_alpha(data),
+        alpha_ordinal=krippendorff_alpha(data, "ordinal") if data.values else None,
+        alpha_interval=krippendorff_alpha(data, "interval") if data.values else None,
+        fleiss_kappa=fleiss_kappa(data),
+        pairwise_agreement=pairwise_agreement(data),
+        multi_label=data.multi_label,
+        alpha_by_class=alpha_by_class,
+    )
 
 
-def summary(data: Annotations, facts: dict[str, Any]) -> list[str]:
-    """The facts as lines. The first has the sizes, and the others a name and a colon."""
-
-    def spread(numbers: np.ndarray) -> str:
-        return f"{numbers.min():g} to {numbers.max():g}, median {np.median(numbers):g}"
-
-    def shown(key: str, form: str = ".3f") -> str:
-        return "undefined" if facts[key] is None else format(facts[key], form)
-
-    people = f"{facts['annotators']:,} annotators" if data.annotators else "annotators not named"
-    alpha = shown("alpha")
-    if facts["alpha_interval"] is not None:
-        alpha += f" nominal, {shown('alpha_interval')} interval, {shown('alpha_ordinal')} ordinal"
+def summary(data: Annotations, facts: Facts) -> list[str]:
+    """Return the facts as lines. The first has the sizes, and each other a name and a colon."""
+    people = f"{facts.annotators:,} annotators" if facts.annotators else "annotators not named"
+    lines = [
+        f"{facts.items:,} items, {people}, {facts.judgements:,} judgements",
+        f"Judgements per item: {_range_and_median(data.judges)}",
+    ]
+    if facts.annotators:
+        lines.append(f"Judgements per annotator: {_range_and_median(data.workloads)}")
+    alpha = _shown(facts.alpha)
+    if facts.alpha_interval is not None:
+        alpha += f" nominal, {_shown(facts.alpha_interval)} interval,"
+        alpha += f" {_shown(facts.alpha_ordinal)} ordinal"
     return [
-        f"{len(data):,} items, {people}, {facts['judgements']:,} judgements",
-        f"Judgements per item: {spread(data.judges)}",
-        *([f"Judgements per annotator: {spread(data.workloads)}"] if data.annotators else []),
-        f"Ties for the majority: {facts['ties']:,}",
+        *lines,
+        f"Ties for the majority: {facts.ties:,}",
         f"Krippendorff's alpha: {alpha}",
-        f"Fleiss's kappa: {shown('fleiss_kappa')}",
-        f"Pairs of votes that agree: {shown('pairwise_agreement', '.1%')}",
+        f"Fleiss's kappa: {_shown(facts.fleiss_kappa)}",
+        f"Pairs of votes that agree: {_shown(facts.pairwise_agreement, '.1%')}",
     ]
 
 
-def votes_table(data: Annotations, facts: dict[str, Any]) -> Table:
-    """A row per class."""
-    votes, wins = data.votes.sum(0), data.wins.sum(0)
-    columns: dict[str, Any] = {"class": data.classes, "votes": whole(votes)}
-    columns |= {"share": votes / data.count.sum(), "majority on": wins}
-    columns |= {"alpha": facts["alpha_by_class"].values()} if data.multi_label else {}
-    title = "Classes, from low to high (--order none if they are no scale)" * facts["ordered"]
-    return from_columns(columns, range(len(votes)))._replace(title=title)
+def _range_and_median(numbers: np.ndarray) -> str:
+    """Describe some numbers, as in `1 to 5, median 3`."""
+    return f"{numbers.min():g} to {numbers.max():g}, median {np.median(numbers):g}"
 
 
-def confusions_table(counts: np.ndarray, classes: tuple[str, ...], names: tuple[str, str]) -> Table:
-    """[classes, classes] counts as shares of each row, or of many classes the commonest mix-ups."""
+def _shown(figure: float | None, style: str = ".3f") -> str:
+    """Return a figure in this format, or say that it is undefined."""
+    return "undefined" if figure is None else format(figure, style)
+
+
+def votes_table(data: Annotations, facts: Facts) -> Table:
+    """Return a row per class, with its votes and the number of items on which it wins."""
+    votes = data.votes.sum(0)
+    columns: Columns = {
+        "class": data.classes,
+        "votes": whole(votes),
+        "share": votes / data.count.sum(),
+        "majority on": data.wins.sum(0),
+    }
+    if facts.alpha_by_class:
+        columns["alpha"] = list(facts.alpha_by_class.values())
+    table = from_columns(columns, range(len(votes)))
+    if facts.ordered:
+        return table._replace(title="Classes, from low to high (--order none if they are no scale)")
+    return table
+
+
+def confusions_table(counts: np.ndarray, classes: Sequence[str], axes: tuple[str, str]) -> Table:
+    """Return a confusion matrix as shares of each row, or of many classes the commonest mix-ups.
+
+    Args:
+        counts: [classes, classes], how often the row's class meets the column's.
+        classes: Their names.
+        axes: What to call the rows and the columns.
+    """
     totals = counts.sum(1)
     shares = counts / np.maximum(totals, 1e-9)[:, None]
-    if len(classes) <= _MATRIX:
-        rows = [[name, *shares[c].tolist()] for c, name in enumerate(classes) if totals[c] > 1e-6]
-        return Table([names[0], *classes], rows)
-    mixed = counts * (1 - np.eye(len(classes)))
-    top = zip(*np.unravel_index(np.argsort(-mixed, None, kind="stable")[:15], mixed.shape))
-    rows = [[classes[a], classes[b], float(shares[a, b])] for a, b in top if mixed[a, b] >= 0.05]
-    return Table([*names, "share"], rows)
+    if len(classes) <= _MOST_CLASSES_IN_A_MATRIX:
+        rows = [
+            [classes[row], *shares[row].tolist()] for row in np.flatnonzero(totals > 1e-6).tolist()
+        ]
+        return Table([axes[0], *classes], rows)
+    mix_ups = counts * (1 - np.eye(len(classes)))
+    commonest_cells = np.argsort(-mix_ups, axis=None, kind="stable")[:_MOST_CONFUSIONS_LISTED]
+    rows = []
+    for row, column in zip(*np.unravel_index(commonest_cells, mix_ups.shape)):
+        if mix_ups[row, column] >= _LEAST_COUNT_LISTED:
+            rows.append([classes[row], classes[column], float(shares[row, column])])
+    return Table([*axes, "share"], rows)

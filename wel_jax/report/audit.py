@@ -1,7 +1,7 @@
 """The tables of items, of annotators, and of their pairs and groups."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from wel_jax.annotators.ranking import rank_annotators
 from wel_jax.annotators.scales import distance, habits
 from wel_jax.annotators.traits import SMALLEST_GROUP, Group
 from wel_jax.data.controls import person_key
-from wel_jax.questions import as_shares, in_one_cell, named, per_question
-from wel_jax.report.tables import Table, from_columns, save_csv
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.questions import Task, in_one_cell
+from wel_jax.report.tables import Columns, Table, from_columns, save_csv
+from wel_jax.storage.workdir import Workdir
 
 ITEMS, ANNOTATORS, GROUPS, PAIRS = "items.csv", "annotators.csv", "groups.csv", "pairs.csv"
 CAUTION = (
@@ -28,111 +28,141 @@ class Predicted(NamedTuple):
 
     items: np.ndarray
     probs: np.ndarray
+    """[items, questions, answers]"""
     labels: np.ndarray
+    """[items, questions]"""
 
 
 def annotators_table(data: Annotations, checks: Mapping[str, tuple[int, int]]) -> Table | None:
-    """A row per annotator, or None where they are not named.
+    """Return a row per annotator, or None where they are not named.
 
     The lowest kappa is first, or on a scale the most noise.
+
+    Args:
+        data: The annotations.
+        checks: For each annotator who met control tasks, how many they got right, of how many.
     """
     if data.annotator is None or data.annotators is None:
         return None
-    ranking, agreement = rank_annotators(data), kappas(data)
-    rates = as_shares(label_counts(data)) / np.maximum(ranking.workload, 1e-9)[:, None]
-    columns: dict[str, Any] = {
+    ranking = rank_annotators(data)
+    shared_items, kappa, kappa_low, kappa_high = kappas(data)
+    rates = data.task.shares(label_counts(data)) / np.maximum(ranking.workload, 1e-9)[:, None]
+    columns: Columns = {
         "annotator": data.annotators,
         "workload": whole(ranking.workload),
-        "shared_items": agreement.shared,
-        **{f"rate_{name}": rates[:, c] for c, name in enumerate(data.classes)},
-        **{name: getattr(ranking, name) for name in ("annohard", "annosoft")},
-        **dict(zip(("kappa", "kappa_low", "kappa_high"), agreement[1:])),
+        "shared_items": shared_items,
+        **{f"rate_{name}": rates[:, index] for index, name in enumerate(data.classes)},
+        "annohard": ranking.annohard,
+        "annosoft": ranking.annosoft,
+        "kappa": kappa,
+        "kappa_low": kappa_low,
+        "kappa_high": kappa_high,
     }
     if checks:
-        right, total = np.array([checks.get(person_key(x), (0, 0)) for x in data.annotators]).T
-        accuracy = np.where(total > 0, right / np.maximum(total, 1), np.nan)
-        columns |= {"control_tasks": total, "control_accuracy": accuracy}
-    rank, title = agreement.kappa, "Annotators, lowest kappa first"
-    if data.values is not None:
-        columns |= habits(data)._asdict()
-        rank, title = -columns["noise"], "Annotators, noisiest first"
-    return from_columns(columns, np.argsort(rank, kind="stable"))._replace(
-        title=title, note=CAUTION
-    )
+        right, total = np.array(
+            [checks.get(person_key(name), (0, 0)) for name in data.annotators]
+        ).T
+        columns["control_tasks"] = total
+        columns["control_accuracy"] = np.where(total > 0, right / np.maximum(total, 1), np.nan)
+    if data.values is None:
+        order = np.argsort(kappa, kind="stable")
+        title = "Annotators, lowest kappa first"
+    else:
+        on_scale = habits(data)
+        columns |= on_scale._asdict()
+        order = np.argsort(-on_scale.noise, kind="stable")
+        title = "Annotators, noisiest first"
+    return from_columns(columns, order)._replace(title=title, note=CAUTION)
 
 
 def pairs_table(data: Annotations) -> Table | None:
-    """A row per two annotators who share items, those who share most first."""
+    """Return a row per two annotators who share items, those who share most first."""
     if not data.annotators:
         return None
-    order = np.argsort(-(columns := pairs(data))["shared_items"], kind="stable")
-    note = f"Only the {BUSIEST} busiest are compared." * (len(data.annotators) > BUSIEST)
-    return from_columns(columns, order)._replace(note=note)
+    columns = pairs(data)
+    table = from_columns(columns, np.argsort(-columns["shared_items"], kind="stable"))
+    if len(data.annotators) > BUSIEST:
+        return table._replace(note=f"Only the {BUSIEST} busiest are compared.")
+    return table
 
 
 def items_table(data: Annotations, predicted: Predicted | None = None) -> Table:
-    """A row per item, the most contested first, and among equals, those with more votes.
+    """Return a row per item, the most contested first, and among equals, those with more votes.
 
     On a scale, an item is contested as far as its votes lie apart.
+
+    Args:
+        data: The annotations.
+        predicted: A run's predictions, which add columns.
     """
-
-    def cells(labels: np.ndarray) -> list[str]:
-        return [*map(in_one_cell, named(labels, data.classes))]
-
-    contested = disagreement(data.tallies)
-    columns: dict[str, Any] = {"id": data.ids}
+    columns: Columns = {"id": data.ids}
     if data.split is not None and (data.split != "").any():
         columns["split"] = data.split
     columns["text"] = [" | ".join(text) if data.fields else "" for text in data.texts]
-    columns |= {"judgements": whole(data.judges)} if data.multi_label else {}
-    columns |= {f"votes_{name}": whole(data.votes[:, c]) for c, name in enumerate(data.classes)}
-    majorities = cells(data.wins)
-    if not data.multi_label:
-        majorities = ["".join(names) for names in named(data.wins, data.classes)]
-    columns |= {"majority": majorities, "disagreement": contested}
+    winners = data.task.marked_classes(data.wins)
+    if data.multi_label:
+        columns["judgements"] = whole(data.judges)
+        majorities = [in_one_cell(names) for names in winners]
+    else:
+        majorities = [names[0] if names else "" for names in winners]
+    for index, name in enumerate(data.classes):
+        columns[f"votes_{name}"] = whole(data.votes[:, index])
+    columns["majority"] = majorities
+    contested = disagreement(data.tallies)
+    columns["disagreement"] = contested
     if predicted is not None:
-        soft = data.distributions
-        labels, probs = np.full(len(data), "", object), np.full(soft.shape, np.nan)
-        labels[predicted.items], probs[predicted.items] = cells(predicted.labels), predicted.probs
-        columns["prediction"] = labels
-        columns |= {f"p_{name}": x for name, x in zip(data.classes, as_shares(probs).T)}
-        columns["error"] = per_question(abs(probs - soft).sum(-1))
+        columns |= _prediction_columns(data, predicted)
     if data.values is not None:
-        columns["distance"] = contested = distance(data)
+        contested = distance(data)
+        columns["distance"] = contested
     return from_columns(columns, np.lexsort((-data.judges, -contested.round(9))))
 
 
+def _prediction_columns(data: Annotations, predicted: Predicted) -> dict[str, np.ndarray]:
+    """Return each item's predicted label, shares and error, which are blank where it has none."""
+    labels = np.full(len(data), "", object)
+    labels[predicted.items] = [in_one_cell(label) for label in data.task.named(predicted.labels)]
+    probs = np.full((len(data), *data.task.shape), np.nan)
+    probs[predicted.items] = predicted.probs
+    shares = data.task.shares(probs)
+    return {
+        "prediction": labels,
+        **{f"p_{name}": shares[:, index] for index, name in enumerate(data.classes)},
+        "error": abs(probs - data.distributions).sum(-1).mean(1),
+    }
+
+
 def whole(numbers: np.ndarray) -> np.ndarray:
-    """The numbers as integers, unless the counts are fractions."""
+    """Return counts as integers, unless any of them is a fraction."""
     rounded = numbers.round()
-    return rounded.astype(int) if np.allclose(numbers, rounded, rtol=0, atol=1e-9) else numbers
+    are_whole = np.allclose(numbers, rounded, rtol=0, atol=1e-9)
+    return rounded.astype(int) if are_whole else numbers
 
 
 def weakest(annotators: Table, count: int) -> Table:
-    """The first rows and the main columns of the annotators' table."""
-    wanted: tuple[str, ...] = (
-        "annotator",
-        "workload",
-        "shared_items",
-        "kappa",
-        "control_a",
-        "quality",
-    )
-    scaled = "noise" in annotators.header
-    wanted += ("weighted_kappa", "offset", "noise") if scaled else ("annohard",)
-    kept = [i for i, name in enumerate(annotators.header) if name.startswith(wanted)]
-    rows = [[row[i] for i in kept] for row in annotators.rows[:count]]
+    """Return the first `count` rows of the annotators' table, with only its main columns."""
+    prefixes = ["annotator", "workload", "shared_items", "kappa", "control_accuracy", "quality"]
+    if "noise" in annotators.header:
+        prefixes += ["weighted_kappa", "offset", "noise"]
+    else:
+        prefixes.append("annohard")
+    kept = [
+        index for index, name in enumerate(annotators.header) if name.startswith(tuple(prefixes))
+    ]
+    header = [annotators.header[index] for index in kept]
+    rows = [[row[index] for index in kept] for row in annotators.rows[:count]]
     title = f"{annotators.title} ({len(rows)} of {len(annotators.rows):,})"
-    return Table([annotators.header[i] for i in kept], rows, title, CAUTION)
+    return Table(header, rows, title, CAUTION)
 
 
-def groups_table(groups: Sequence[Group], classes: Sequence[str]) -> Table:
-    """A row per group, with the share of its judgements that each class got."""
-    header = ["trait", "group", "people", "judgements", *(f"rate_{name}" for name in classes)]
+def groups_table(groups: Sequence[Group], task: Task) -> Table:
+    """Return a row per group, with the share of its judgements that each class got."""
+    header = ["trait", "group", "people", "judgements"]
+    header += [f"rate_{name}" for name in task.classes]
     rows = []
     for trait, value, members, votes in groups:
         total = votes.sum(-1).max()
-        rates = as_shares(votes[None])[0] / total
+        rates = task.shares(votes) / total
         rows.append([trait, value, len(members), whole(total).item(), *rates])
     note = f"Groups of under {SMALLEST_GROUP} people are left out."
     return Table(header, rows, "Groups of annotators", note)

@@ -1,13 +1,13 @@
 """The page of `wel inspect` and of `wel consensus`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.agreement import coincidences
-from wel_jax.questions import in_one_cell, named
+from wel_jax.annotators.outcome import Consensus
+from wel_jax.questions import in_one_cell
 from wel_jax.report import agreement, audit
 from wel_jax.report.html import as_item, template
 from wel_jax.report.tables import Table
@@ -20,59 +20,86 @@ def render(
     data: Annotations,
     account: Sequence[str],
     tables: Mapping[str, Table | None],
-    consensus: Any = None,
+    consensus: Consensus | None = None,
 ) -> str:
-    """The page, from the audit's tables by their files' names, and any `Consensus`."""
-    facts, items = agreement.facts_of(data), tables[audit.ITEMS]
+    """Return the page as HTML.
+
+    Args:
+        name: What to call the data.
+        data: The annotations.
+        account: The lines that say how they were read.
+        tables: The audit's tables, by their files' names.
+        consensus: Their consensus, for the page of that command.
+    """
+    facts = agreement.facts_of(data)
+    items = tables[audit.ITEMS]
     assert items is not None
-    records = [dict(zip(items.header, row)) for row in items.rows[:_SHOWN]]
-    annotators, pairs, confusions = tables[audit.ANNOTATORS], tables[audit.PAIRS], None
-    if not data.multi_label:
-        counts, names = coincidences(data), ("one says", "another says")
-        if consensus:
-            shares = consensus.labels[[f"p_{x}" for x in data.classes]].to_numpy()
-            counts, names = shares.T @ data.votes, ("the answer", "the vote")
-        confusions = agreement.confusions_table(counts, data.classes, names)
+    first_items = [dict(zip(items.header, row)) for row in items.rows[:_SHOWN]]
+    annotators = tables[audit.ANNOTATORS]
+    pairs = tables[audit.PAIRS]
     return template("audit.html").render(
         name=name,
         data=data,
         account=account,
         summary=agreement.summary(data, facts),
         classes=agreement.votes_table(data, facts),
-        confusions=confusions,
-        annotators=annotators and audit.weakest(annotators, _SHOWN),
-        pairs=pairs and pairs._replace(rows=pairs.rows[:_SHOWN]),
+        confusions=None if data.multi_label else _confusions(data, consensus),
+        annotators=audit.weakest(annotators, _SHOWN) if annotators else None,
+        pairs=pairs._replace(rows=pairs.rows[:_SHOWN]) if pairs else None,
         groups=tables[audit.GROUPS],
-        contested=[as_item(x, data.classes) for x in records if x["disagreement"] > 0],
-        consensus=consensus and _settled(data, items, consensus),
+        contested=[as_item(item, data.classes) for item in first_items if item["disagreement"] > 0],
+        consensus=_consensus_section(data, items, consensus) if consensus else None,
     )
 
 
-def overruled(data: Annotations, consensus: Any) -> str:
-    """How the consensus differs from the majority, in a sentence."""
-    majority = named(data.hard, data.classes)
-    other = np.array([a != b for a, b in zip(consensus.labels["label"], majority)])
-    ties, changed = data.tied.sum(), (other & ~data.tied).sum()
+def _confusions(data: Annotations, consensus: Consensus | None) -> Table:
+    """Return which classes are mixed up: by two annotators, or by a vote and the right answer."""
+    if consensus is None:
+        axes = ("one says", "another says")
+        return agreement.confusions_table(coincidences(data), data.classes, axes)
+    chances = consensus.labels[[f"p_{name}" for name in data.classes]].to_numpy()
+    return agreement.confusions_table(
+        chances.T @ data.votes, data.classes, ("the answer", "the vote")
+    )
+
+
+def overruled(data: Annotations, consensus: Consensus) -> str:
+    """Say in a sentence how the labels of a `Consensus` differ from the majority's."""
+    majority_labels = data.task.named(data.hard_by_question)
+    pairs = zip(consensus.labels["label"], majority_labels)
+    differs = np.array([inferred != majority for inferred, majority in pairs])
+    ties = data.tied.sum()
+    changed = (differs & ~data.tied).sum()
     return f"It settles {ties:,} ties, and overrules the majority on {changed:,} other items."
 
 
-def _settled(data: Annotations, items: Table, consensus: Any) -> dict[str, Any]:
-    suspects = consensus.suspects.head(_SHOWN).to_dict("records")
-    revisit = consensus.revisit["id"].head(_SHOWN).tolist()
-    ids = {*revisit, *(vote["id"] for vote in suspects)}
-    labels = consensus.labels[consensus.labels["id"].isin(ids)].to_dict("records")
-    shares = {row["id"]: row for row in labels}
-    records = {row[0]: dict(zip(items.header, row)) for row in items.rows if row[0] in ids}
-    shown = {key: as_item(shares[key] | records[key], data.classes) for key in ids}
+def _consensus_section(data: Annotations, items: Table, consensus: Consensus) -> dict[str, object]:
+    """Return what the page shows of a consensus: the items to revisit and the doubtful votes.
+
+    Args:
+        data: The annotations.
+        items: The audit's table of items, whose first column is the id.
+        consensus: The consensus.
+    """
+    doubtful_votes = consensus.suspects.head(_SHOWN).to_dict("records")
+    ids_to_revisit = consensus.revisit["id"].head(_SHOWN).tolist()
+    ids = {*ids_to_revisit, *(vote["id"] for vote in doubtful_votes)}
+    audit_rows = {row[0]: dict(zip(items.header, row)) for row in items.rows if row[0] in ids}
+    shown_items = {}
+    for row in consensus.labels[consensus.labels["id"].isin(ids)].to_dict("records"):
+        shown_items[row["id"]] = as_item(row | audit_rows[row["id"]], data.classes)
+
+    suspects = []
+    for vote in doubtful_votes:
+        if vote["label"] != vote["consensus"]:
+            labels = {
+                "label": in_one_cell(vote["label"]),
+                "consensus": in_one_cell(vote["consensus"]),
+            }
+            suspects.append(vote | shown_items[vote["id"]] | labels)
     return {
         "notes": consensus.notes,
         "overruled": overruled(data, consensus),
-        "revisit": [shown[key] for key in revisit],
-        "suspects": [
-            vote
-            | shown[vote["id"]]
-            | {key: in_one_cell(vote[key]) for key in ("label", "consensus")}
-            for vote in suspects
-            if vote["label"] != vote["consensus"]
-        ],
+        "revisit": [shown_items[item_id] for item_id in ids_to_revisit],
+        "suspects": suspects,
     }

@@ -1,45 +1,80 @@
-"""The tables of a comparison of runs, for a terminal or a paper."""
+"""The tables and the verdicts of a comparison of runs, for a terminal or a paper."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from wel_jax.report.tables import TITLES, Chance, Spread, Table
-
-Comparison = Mapping[str, Any]
-"""What `evaluation.comparison.compare` gives."""
+from wel_jax.evaluation.comparison import FEWEST_ITEMS, UNCLEAR, Comparison
+from wel_jax.report.tables import PValue, Spread, Table, title_of
 
 
-def counted(found: Comparison) -> str:
-    """What the intervals count, as a sentence."""
-    if max(found["seeds"].values()) == 1:
-        return "Intervals are 95%, over the items. Each run is one seed, whose luck is not counted."
-    lone = " A run of one seed is taken to vary as the other does." * (1 in found["seeds"].values())
-    return f"Intervals are 95%, and count the variation of both the items and the seeds.{lone}"
+def scores_table(comparison: Comparison, titles: Mapping[str, str]) -> Table:
+    """Return a row per run, under its title, with its mean and deviation over its seeds."""
+    rows = []
+    for run, title in titles.items():
+        row: list[object] = [title, comparison.seeds[run]]
+        for metric, mean in comparison.results[run].items():
+            deviation = comparison.deviations[run][metric]
+            row.append(mean if deviation is None else Spread(mean, deviation))
+        rows.append(row)
+    metrics = next(iter(comparison.results.values()))
+    header = ["run", "seeds", *(title_of(metric) for metric in metrics)]
+    note = "F1 should be high, and the rest low."
+    if has_seeds(comparison):
+        note = f"Mean and standard deviation over the seeds. {note}"
+    return Table(header, rows, f"Scores on {comparison.items:,} items", note)
 
 
-def scores_table(found: Comparison, names: Mapping[str, str]) -> Table:
-    """A row per run, under its name in `names`, with its mean and deviation over its seeds."""
-
-    def figure(run: str, metric: str) -> float | Spread:
-        mean, deviation = found["results"][run][metric], found["deviations"][run][metric]
-        return mean if deviation is None else Spread(mean, deviation)
-
-    metrics = list(next(iter(found["results"].values())))
-    rows = [
-        [x, found["seeds"][run], *(figure(run, m) for m in metrics)] for run, x in names.items()
-    ]
-    note = "Mean and standard deviation over the seeds. " * (max(found["seeds"].values()) > 1)
-    header = ["run", "seeds", *(TITLES.get(name, name) for name in metrics)]
-    title = f"Scores on {found['items']:,} items"
-    return Table(header, rows, title, f"{note}F1 should be high, and the rest low.")
-
-
-def differences_table(found: Comparison, names: Mapping[str, str]) -> Table:
-    """A row per later run and metric, with its paired difference from the first run."""
-    rows = [
-        [names[run], TITLES.get(metric, metric), x["difference"], *x["interval"], Chance(x["p"])]
-        for run, own in found["paired"].items()
-        for metric, x in own.items()
-    ]
+def differences_table(comparison: Comparison, titles: Mapping[str, str]) -> Table:
+    """Return a row per later run and metric, with its paired difference from the first run."""
+    rows = []
+    for run, by_metric in comparison.paired.items():
+        for metric, paired in by_metric.items():
+            figures = [paired["difference"], *paired["interval"], PValue(paired["p"])]
+            rows.append([titles[run], title_of(metric), *figures])
     header = ["run", "metric", "difference", "95% from", "to", "p"]
-    return Table(header, rows, f"Less {next(iter(names.values()))}, paired", counted(found))
+    first_title = next(iter(titles.values()))
+    return Table(header, rows, f"Less {first_title}, paired", _what_intervals_count(comparison))
+
+
+def has_seeds(comparison: Comparison) -> bool:
+    """Return whether any of the runs has several seeds."""
+    return max(comparison.seeds.values()) > 1
+
+
+def _what_intervals_count(comparison: Comparison) -> str:
+    """Say which kinds of variation the intervals of the differences count."""
+    if not has_seeds(comparison):
+        return "Intervals are 95%, over the items. Each run is one seed, whose luck is not counted."
+    note = "Intervals are 95%, and count the variation of both the items and the seeds."
+    if 1 in comparison.seeds.values():
+        note += " A run of one seed is taken to vary as the other does."
+    return note
+
+
+def describe_difference(comparison: Comparison, run: str) -> str:
+    """Say whether a later run is better than the first.
+
+    CE decides, as it is what a run is fitted for. Several metrics would find chance wins.
+    """
+    first = next(iter(comparison.seeds))
+    opening = f"{run} against {first}:"
+    if comparison.items < FEWEST_ITEMS:
+        return f"{opening} {UNCLEAR}, as {comparison.items} items are too few to tell."
+    verdicts = {metric: paired["verdict"] for metric, paired in comparison.paired[run].items()}
+    both_have_seeds = min(comparison.seeds[run], comparison.seeds[first]) > 1
+    if verdicts["ce"] == UNCLEAR:
+        sentences = [f"{opening} {UNCLEAR}, by CE."]
+    else:
+        subject = "this setting" if both_have_seeds else "this model"
+        sentences = [f"{opening} {subject} is {verdicts['ce']}, by CE."]
+    dissent = [
+        f"its {title_of(metric)} is {verdict}"
+        for metric, verdict in verdicts.items()
+        if verdict not in (verdicts["ce"], UNCLEAR)
+    ]
+    if dissent:
+        sentences.append(f"Yet {' and '.join(dissent)}.")
+    if not both_have_seeds and (dissent or verdicts["ce"] != UNCLEAR):
+        sentences.append(
+            "That may be one seed's luck. To compare settings, train each with --seeds 3."
+        )
+    return " ".join(sentences)

@@ -1,8 +1,8 @@
 """Where groups of annotators part: their predicted shares on the same texts."""
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,42 +10,92 @@ from wel_jax.annotations import Annotations
 from wel_jax.annotators.traits import Group
 from wel_jax.ensemble.audience import Audience
 from wel_jax.ensemble.people import People
-from wel_jax.questions import as_shares
 from wel_jax.report.audit import groups_table
 from wel_jax.report.tables import Table
 
-_MOST_ITEMS, _MOST_PEOPLE, _EXAMPLES = 1000, 500, 3
+_MOST_ITEMS = 1000
+_MOST_PEOPLE = 500
+_EXAMPLES_PER_TRAIT = 3
+_SMALLEST_GAP = 0.01
+
+
+class DividingText(NamedTuple):
+    """A text on which the groups of one trait are predicted to differ."""
+
+    trait: str
+    text: str
+    label: str
+    """The class on which they differ most."""
+    sides: list[tuple[str, str]]
+    """The group with its highest share and that with its lowest, each with that share."""
+
+
+class GroupComparison(NamedTuple):
+    """How the groups of annotators differ."""
+
+    table: Table
+    examples: list[DividingText]
 
 
 def compare_groups(
-    groups: Sequence[Group], people: People, held: Annotations, probs: np.ndarray
-) -> tuple[Table, list[dict[str, Any]]]:
-    """The groups' table with their predicted shares, and the texts that most divide each trait's.
+    groups: Sequence[Group], people: People, held_out: Annotations, probs: np.ndarray
+) -> GroupComparison:
+    """Predict every group's shares on the same texts, and find the texts that divide them most.
 
-    Groups judged different texts, so their own rates may differ for that reason alone. `probs` are
-    the crowd's on the `held` items, and those are the same for all.
+    Groups judged different texts, so their own rates may differ for that reason alone.
+
+    Args:
+        groups: The groups to show.
+        people: The annotator model.
+        held_out: The items to predict.
+        probs: The crowd's [items, questions, answers] distributions for them.
     """
+    items = _thinned(np.arange(len(held_out)), _MOST_ITEMS)
+    table = groups_table(groups, held_out.task)
+    rows = []
+    shares_by_trait: dict[str, dict[str, np.ndarray]] = {}
+    for group, row in zip(groups, table.rows):
+        panel = Audience(people, _thinned(group.members, _MOST_PEOPLE))
+        shares = held_out.task.shares(panel.shares(probs[items]))
+        shares_by_trait.setdefault(group.trait, {})[group.value] = shares
+        rows.append([*row, *shares.mean(0)])
+    header = [*table.header, *(f"p_{name}" for name in held_out.classes)]
 
-    def thinned(indices: np.ndarray, most: int) -> np.ndarray:
-        return indices[:: -(-len(indices) // most)]
+    examples = []
+    for trait, shares_by_group in shares_by_trait.items():
+        examples += _dividing_texts(trait, shares_by_group, held_out.select(items))
+    return GroupComparison(table._replace(header=header, rows=rows), examples)
 
-    items = thinned(np.arange(len(held)), _MOST_ITEMS)
-    audiences = (Audience(people, thinned(x.members, _MOST_PEOPLE)) for x in groups)
-    said = [as_shares(audience.shares(probs[items])) for audience in audiences]
-    table, examples = groups_table(groups, held.classes), []
-    for trait, found in groupby(range(len(groups)), lambda g: groups[g].trait):
-        own = list(found)
-        shares = np.array([said[g] for g in own])
-        # On a scale, groups part by how many of them stay at or under a step.
-        compared = shares.cumsum(-1) if held.values else shares
-        gaps = np.ptp(compared, axis=0)
-        for i in np.argsort(-gaps.max(1), kind="stable")[:_EXAMPLES]:
-            if gaps[i, c := gaps[i].argmax()] >= 0.01:
-                ends = compared[:, i, c].argmax(), compared[:, i, c].argmin()
-                sides = [(groups[own[g]].value, f"{compared[g, i, c]:.0%}") for g in ends]
-                label = held.classes[c] + " or lower" * bool(held.values)
-                text = " | ".join(held.texts[items[i]])
-                examples.append({"trait": trait, "text": text, "label": label, "sides": sides})
-    header = [*table.header, *(f"p_{name}" for name in held.classes)]
-    rows = [[*row, *own.mean(0)] for row, own in zip(table.rows, said)]
-    return table._replace(header=header, rows=rows), examples
+
+def _dividing_texts(
+    trait: str, shares_by_group: Mapping[str, np.ndarray], data: Annotations
+) -> list[DividingText]:
+    """Return the few texts on which a trait's groups differ most.
+
+    Args:
+        trait: The trait's name.
+        shares_by_group: Each group's predicted [items, classes] shares, by its value of the trait.
+        data: Those items.
+    """
+    group_names = list(shares_by_group)
+    shares = np.array(list(shares_by_group.values()))
+    if data.values:  # On a scale, groups differ by how many of them stay at or under a step.
+        shares = shares.cumsum(-1)
+    gaps = np.ptp(shares, axis=0)  # [items, classes]
+    most_divided_first = np.argsort(-gaps.max(1), kind="stable")
+    examples = []
+    for item in most_divided_first[:_EXAMPLES_PER_TRAIT]:
+        if gaps[item].max() < _SMALLEST_GAP:
+            break
+        widest_class = gaps[item].argmax()
+        by_group = shares[:, item, widest_class]
+        extremes = by_group.argmax(), by_group.argmin()
+        sides = [(group_names[group], f"{by_group[group]:.0%}") for group in extremes]
+        label = data.classes[widest_class] + (" or lower" if data.values else "")
+        examples.append(DividingText(trait, " | ".join(data.texts[item]), label, sides))
+    return examples
+
+
+def _thinned(indices: np.ndarray, most: int) -> np.ndarray:
+    """Return at most so many of the indices, evenly spaced."""
+    return indices[:: math.ceil(len(indices) / most)]

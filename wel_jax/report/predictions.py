@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,7 +15,7 @@ from wel_jax.data.table import plain_name
 from wel_jax.ensemble.audience import Audience, answer, own_labels
 from wel_jax.ensemble.model import Ensemble, mix
 from wel_jax.errors import WelError
-from wel_jax.questions import as_shares, in_one_cell, named
+from wel_jax.questions import in_one_cell
 from wel_jax.report.tables import write_rows
 from wel_jax.runtime.files import open_for_writing
 from wel_jax.storage.predictions_file import writing_predictions
@@ -24,84 +24,117 @@ Columns = dict[str, list[Any]]
 
 TASK_A, TASK_B = "_test_soft.tsv", "_test_pe.tsv"
 """How the names of the 2025 shared task's submissions end."""
+_TASK_OF_2023 = "_results.tsv"
+SUBMISSIONS = (TASK_A, TASK_B, _TASK_OF_2023)
 
 
 def predicted_columns(
     model: Ensemble, inputs: Inputs, audience: Audience | None, readout: str, each: bool = False
 ) -> Columns:
-    """The columns that `wel predict` writes. With `each`, `labels` has every member's own too."""
+    """Predict some rows, and return the columns that `wel predict` writes.
+
+    Args:
+        model: The model.
+        inputs: The rows' texts, and their ids, which become the first columns.
+        audience: Whom to predict for, or None for the crowd.
+        readout: The read-out of the `p_` columns.
+        each: Add the column `labels`, with the label of each of a row's annotators.
+    """
     crowd, spread = mix(model, inputs.texts)
-    probs, shares, labels = answer(model._manifest, crowd, audience, readout)
-    numbers = {f"p_{name}": x for name, x in zip(model.classes, as_shares(shares).T)}
-    numbers |= {"disagreement": disagreement(probs), "spread": spread}
-    ours, ids = {"label": named(labels, model.classes)}, inputs.ids
+    predicted = answer(model._manifest, crowd, audience, readout)
+    columns = {"label": model.task.named(predicted.labels)}
     if each and audience:
-        own = own_labels(model._manifest, crowd, audience)
-        own = own if model.multi_label else np.array(model.classes, object)[own]
-        ends = audience.sizes(len(crowd)).cumsum()[:-1]
-        ours["labels"] = [x.T.tolist() for x in np.split(own, ends)]
-    ours |= {name: np.round(values, 7).tolist() for name, values in numbers.items()}
-    return {f"input_{name}" if name in ours else name: cells for name, cells in ids.items()} | ours
+        columns["labels"] = _annotators_labels(model, crowd, audience)
+    shares = model.task.shares(predicted.shares)
+    numbers = {f"p_{name}": shares[:, index] for index, name in enumerate(model.classes)}
+    numbers |= {"disagreement": disagreement(predicted.probs), "spread": spread}
+    columns |= {name: np.round(values, 7).tolist() for name, values in numbers.items()}
+    id_columns = {
+        f"input_{name}" if name in columns else name: cells for name, cells in inputs.ids.items()
+    }
+    return id_columns | columns
+
+
+def _annotators_labels(model: Ensemble, crowd: np.ndarray, audience: Audience) -> list[Any]:
+    """Return each row's list of its annotators' classes, or for sets a list of 0 or 1 per class."""
+    labels = own_labels(model._manifest, crowd, audience)
+    if not model.multi_label:
+        labels = np.array(model.task.named(labels), object)
+    row_ends = audience.sizes(len(crowd)).cumsum()[:-1]
+    return [of_row.T.tolist() for of_row in np.split(labels, row_ends)]
 
 
 def write_csv(file: TextIO, pieces: Iterable[Columns], delimiter: str = ",") -> None:
-    """Write the pieces under one header."""
+    """Write the pieces as one table, and flush after each so that a pipe gets it at once."""
     for number, piece in enumerate(pieces):
-        write_rows(file, [list(piece)] * (number == 0), delimiter)
-        cells = piece | {"label": [*map(in_one_cell, piece["label"])]}
-        write_rows(file, zip(*cells.values()), delimiter)
+        if number == 0:
+            write_rows(file, [list(piece)], delimiter)
+        columns = {**piece, "label": [in_one_cell(label) for label in piece["label"]]}
+        write_rows(file, zip(*columns.values()), delimiter)
         file.flush()
 
 
 def _write_jsonl(file: TextIO, pieces: Iterable[Columns]) -> None:
+    """Write a JSON object on a line for each row."""
     for piece in pieces:
-        records = (dict(zip(piece, row)) for row in zip(*piece.values()))
-        file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        for row in zip(*piece.values()):
+            record = dict(zip(piece, row))
+            file.write(json.dumps(record, ensure_ascii=False) + "\n")
 
 
-def _write_submission(file: TextIO, pieces: Iterable[Columns]) -> None:
-    """Le-Wi-Di 2023: no header, and the hard label, p(0) and p(1)."""
+def _write_submission_of_2023(file: TextIO, pieces: Iterable[Columns]) -> None:
+    """Write each row's hard label, p(0) and p(1), with no header."""
     for piece in pieces:
         write_rows(file, zip(piece["label"], piece["p_0"], piece["p_1"]), "\t")
 
 
-def _write_shares(file: TextIO, pieces: Iterable[Columns]) -> None:
-    """Le-Wi-Di 2025, Task A: the id and a list of shares, or of each class's no and yes."""
+def _write_task_a(file: TextIO, pieces: Iterable[Columns]) -> None:
+    """Write each row's id and its list of shares. For sets, each class has a pair of no and yes."""
     for piece in pieces:
-        shares = zip(*(cells for name, cells in _after_ids(piece) if name.startswith("p_")))
-        several = isinstance(piece["label"][0], list)
-        _write_lists(file, piece, ([[1 - x, x] if several else x for x in row] for row in shares))
+        names = list(piece)
+        names_after_ids = names[names.index("label") :]
+        share_columns = [piece[name] for name in names_after_ids if name.startswith("p_")]
+        lists: list[Any] = [list(shares) for shares in zip(*share_columns)]
+        if _has_sets(piece):
+            lists = [[[1 - share, share] for share in shares] for shares in lists]
+        _write_lists(file, piece, lists)
 
 
-def _write_labels(file: TextIO, pieces: Iterable[Columns]) -> None:
-    """Le-Wi-Di 2025, Task B: the id and a list of labels, in the order of its annotators."""
+def _write_task_b(file: TextIO, pieces: Iterable[Columns]) -> None:
+    """Write each row's id and a list of labels, in the order of its annotators."""
     for piece in pieces:
         _write_lists(file, piece, piece["labels"])
 
 
-def _after_ids(piece: Columns) -> Iterable[tuple[str, list[Any]]]:
-    return itertools.dropwhile(lambda column: column[0] != "label", piece.items())
+def _has_sets(piece: Columns) -> bool:
+    """Return whether a piece's labels are lists of classes."""
+    return isinstance(piece["label"][0], list)
 
 
 def _write_lists(file: TextIO, piece: Columns, lists: Iterable[Any]) -> None:
-    if (first := next(iter(piece))) == "label":
+    """Write each row's id, which is in the piece's first column, beside its list."""
+    first_column = next(iter(piece))
+    if first_column == "label":
         raise WelError("a submission needs each item's id. Name that column with --item.")
-    write_rows(file, zip(piece[first], map(_spelled, lists)), "\t")
+    write_rows(file, zip(piece[first_column], map(_in_brackets, lists)), "\t")
 
 
-def _spelled(value: Any) -> str:
+def _in_brackets(value: Any) -> str:
+    """Return nested lists as a submission has them, with no quotes around a string."""
     if isinstance(value, list):
-        return f"[{', '.join(map(_spelled, value))}]"
+        return f"[{', '.join(_in_brackets(entry) for entry in value)}]"
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def _write_parquet(path: Path, pieces: Iterable[Columns]) -> None:
+    """Write the pieces as one Parquet file."""
     import pyarrow
     from pyarrow import parquet
 
     def as_table(piece: Columns) -> pyarrow.Table:
-        kind = pyarrow.list_(pyarrow.string()) if isinstance(piece["label"][0], list) else None
-        return pyarrow.table(piece | {"label": pyarrow.array(piece["label"], kind)})
+        # The type cannot be inferred from a piece whose sets are all empty.
+        label_type = pyarrow.list_(pyarrow.string()) if _has_sets(piece) else None
+        return pyarrow.table({**piece, "label": pyarrow.array(piece["label"], label_type)})
 
     tables = map(as_table, pieces)
     first = next(tables)
@@ -110,27 +143,41 @@ def _write_parquet(path: Path, pieces: Iterable[Columns]) -> None:
             writer.write_table(table)
 
 
-_TEXT_FORMATS: dict[str, Any] = {"_results.tsv": _write_submission, ".jsonl": _write_jsonl}
-_TEXT_FORMATS |= {TASK_A: _write_shares, TASK_B: _write_labels}
-_TEXT_FORMATS |= {".csv": write_csv, ".tsv": functools.partial(write_csv, delimiter="\t")}
+_TEXT_WRITERS: dict[str, Callable[[TextIO, Iterable[Columns]], None]] = {
+    _TASK_OF_2023: _write_submission_of_2023,
+    TASK_A: _write_task_a,
+    TASK_B: _write_task_b,
+    ".jsonl": _write_jsonl,
+    ".csv": write_csv,
+    ".tsv": functools.partial(write_csv, delimiter="\t"),
+}
+"""By the ending of a file's name. The first that fits counts."""
 
 
 def save_predictions(path: Path, pieces: Iterable[Columns], model: Ensemble, source: Path) -> None:
-    """Write the format that the name asks for, of the predictions for the file `source`."""
-    ending = next((e for e in [*_TEXT_FORMATS, ".parquet"] if path.name.lower().endswith(e)), None)
-    if ending is None or path.is_dir():
+    """Write predictions in the format that the file's name asks for.
+
+    Args:
+        path: The file.
+        pieces: The predictions.
+        model: The model that made them.
+        source: The file of their texts, which must not be replaced.
+    """
+    name = path.name.lower()
+    if not name.endswith((*_TEXT_WRITERS, ".parquet")) or path.is_dir():
         raise WelError(f"--out {path} must be a file ending in .csv, .tsv, .jsonl or .parquet.")
-    if ending == "_results.tsv" and (model.classes != ("0", "1") or model.multi_label):
+    if name.endswith(_TASK_OF_2023) and (model.classes != ("0", "1") or model.multi_label):
         raise WelError(
             f"{path.name} names a Le-Wi-Di submission, which needs the classes 0 and 1. For an"
             " ordinary table, choose a name that does not end in _results.tsv."
         )
     with writing_predictions(path, [source]) as scratch:
-        if ending == ".parquet":
+        if name.endswith(".parquet"):
             _write_parquet(scratch, pieces)
         else:
+            ending = next(ending for ending in _TEXT_WRITERS if name.endswith(ending))
             with open_for_writing(scratch) as file:
-                _TEXT_FORMATS[ending](file, pieces)
+                _TEXT_WRITERS[ending](file, pieces)
 
 
 def save_tasks(path: Path, columns: Columns, source: Path) -> None:

@@ -1,80 +1,94 @@
-"""Writing a run's results into its folder."""
+"""Writing a run's tables, its page and its report into its folder."""
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.traits import shown_groups
-from wel_jax.ensemble.manifest import Manifest, full_name
-from wel_jax.ensemble.people import FOLDER, People
+from wel_jax.config.groups import TRUNK
+from wel_jax.ensemble.manifest import Manifest
+from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
-from wel_jax.errors import WelError
+from wel_jax.evaluation.report import Report
 from wel_jax.report import audit, page
 from wel_jax.report.groups import compare_groups
-from wel_jax.runtime.files import read_json
-from wel_jax.runtime.workdir import Workdir
 from wel_jax.stack import Stack
+from wel_jax.storage import names
+from wel_jax.storage.workdir import Workdir
 
-REPORT = "report.json"
-_PAGE = "report.html"
-_NAMING = [f"{FOLDER}/{name}" for name in (audit.ANNOTATORS, audit.GROUPS, _PAGE)]
-OUTPUTS = (audit.ITEMS, *_NAMING, _PAGE, REPORT)
+_ANNOTATORS_TABLE = f"{names.ANNOTATORS}/{audit.ANNOTATORS}"
+_GROUPS_TABLE = f"{names.ANNOTATORS}/{audit.GROUPS}"
+_PAGE_WITH_NAMES = f"{names.ANNOTATORS}/{names.PAGE}"
+OUTPUTS = (
+    audit.ITEMS,
+    _ANNOTATORS_TABLE,
+    _GROUPS_TABLE,
+    _PAGE_WITH_NAMES,
+    names.PAGE,
+    names.REPORT,
+)
+"""The names that `publish` may write."""
 
 
 def publish(
-    workdir: Workdir,
-    report: dict[str, Any],
+    folder: Workdir,
+    report: Report,
     model: Manifest,
     people: People | None,
     stack: Stack,
     data: Annotations,
     checks: Mapping[str, tuple[int, int]],
 ) -> None:
-    """Write the audit's tables, `report.html`, and last `report.json`, which marks the end."""
-    held = np.concatenate([data.indices(name) for name in stack.splits])
-    by_split = [read_out(split.probs, model.readout) for split in stack.splits.values()]
-    probs = np.concatenate(by_split)
-    items = audit.items_table(data, audit.Predicted(held, probs, model.decide(probs)))
-    annotators, groups, parting = audit.annotators_table(data, checks), None, list[Any]()
+    """Write the tables, `report.html`, and last `report.json`, which marks a finished run.
+
+    Args:
+        folder: The run's folder.
+        report: Its report.
+        model: Its model.
+        people: Its annotator model, if it has one.
+        stack: Its members' logits.
+        data: Its annotations.
+        checks: For each annotator who met control tasks, how many they got right, of how many.
+    """
+    probs_by_split = {
+        name: read_out(split.distributions, model.readout) for name, split in stack.splits.items()
+    }
+    held_out = np.concatenate([data.indices(name) for name in probs_by_split])
+    probs = np.concatenate(list(probs_by_split.values()))
+    items = audit.items_table(data, audit.Predicted(held_out, probs, model.decide(probs)))
+    annotators = audit.annotators_table(data, checks)
+    last_probs = probs_by_split[report.last_split]
+    groups = None
     if people and people.roster.traits:
-        last = data.part(list(stack.splits)[-1])
-        groups, parting = compare_groups(
-            shown_groups(people.roster, data), people, last, by_split[-1]
-        )
-    audit.save_tables(workdir, {audit.ITEMS: items, **dict(zip(_NAMING, (annotators, groups)))})
-    render = page.renderer(
-        report, data, by_split[-1], items, groups, parting, _curves(model, workdir)
-    )
-    workdir.write_text(_PAGE, render(None))
-    workdir.remove([audit.ANNOTATORS, _NAMING[-1]])
+        last_items = data.part(report.last_split)
+        groups = compare_groups(shown_groups(people.roster, data), people, last_items, last_probs)
+    tables = {
+        audit.ITEMS: items,
+        _ANNOTATORS_TABLE: annotators,
+        _GROUPS_TABLE: groups.table if groups else None,
+    }
+    audit.save_tables(folder, tables)
+
+    content = page.page_content(report, data, last_probs, items, groups, _curves(model, folder))
+    folder.write_text(names.PAGE, page.render(content))
     if annotators:
-        workdir.write_text(_NAMING[-1], render(annotators))
-    # Programs find that table at the top. A copy may follow the link, so profiles go without it.
-    if annotators and not groups:
-        workdir.link(audit.ANNOTATORS, _NAMING[0])
-    workdir.write_json(REPORT, report)
+        folder.write_text(_PAGE_WITH_NAMES, page.render(content, annotators))
+    else:
+        folder.remove([_PAGE_WITH_NAMES])
+    folder.write_json(names.REPORT, report.as_json())
 
 
-def seconds_before(workdir: Workdir) -> float:
-    """What the commands that finished in this folder took."""
-    try:
-        return float(read_json(workdir.path / REPORT)["seconds"])
-    except (WelError, KeyError, TypeError, ValueError):
-        return 0.0
-
-
-def _curves(manifest: Manifest, workdir: Workdir) -> dict[str, pd.DataFrame]:
-    """The training curves that can be read. The report does without the others."""
+def _curves(model: Manifest, folder: Workdir) -> dict[str, pd.DataFrame]:
+    """Return the training curves that can be read, by member. The page does without the others."""
     curves = {}
-    for group in manifest.groups:
-        for name in ("trunk", *group["members"]):
-            path = workdir.path / group["folder"] / "curves" / f"{name}.csv"
+    for group in model.groups:
+        for member in (TRUNK, *group.members):
+            path = folder.path / group.folder / names.CURVES / f"{member}.csv"
             with contextlib.suppress(OSError, ValueError):
                 curve = pd.read_csv(path, usecols=["step", "epoch", "loss", "dev_ce"], dtype=float)
                 if len(curve):
-                    curves[full_name(group, name)] = curve
+                    curves[group.full_name(member)] = curve
     return curves

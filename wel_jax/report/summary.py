@@ -1,38 +1,51 @@
-"""The content of `report.json`."""
+"""Scoring a run and its rivals, for its report."""
 
 import platform
+from collections.abc import Mapping
 from importlib import metadata
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.config.plan import Plan
+from wel_jax.config.values import nest
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
 from wel_jax.evaluation import scores
-from wel_jax.evaluation.decisions import per_class, referrals
+from wel_jax.evaluation.decisions import ClassScores, per_class, referrals
+from wel_jax.evaluation.leaks import count_leaks
 from wel_jax.evaluation.people import task_a, usual, with_people
+from wel_jax.evaluation.report import PeopleFacts, Report, Results, TaskScore
 from wel_jax.evaluation.resampling import Resamples, interval
-from wel_jax.evaluation.thresholds import caught, choices, labels_to_catch
-from wel_jax.losses import TERMS, metrics_for, sign
-from wel_jax.members.pretrained import PINNED
+from wel_jax.evaluation.scores import Intervals, Prediction
+from wel_jax.evaluation.thresholds import Caught, caught, choices, labels_to_catch
+from wel_jax.losses import TERMS, Loss, TaskTargets, metrics_for, sign
 from wel_jax.models.language import resolve_encoder
 from wel_jax.runtime import devices
-from wel_jax.runtime.files import FORMAT
 from wel_jax.stack import Split, Stack
 
 _LIBRARIES = (
     *("wel-jax", "jax", "flax", "optax", "evosax", "transformers", "tokenizers", "numpy"),
     *("scikit-learn", "orbax-checkpoint", "tensorflow-datasets", "ml-collections"),
 )
+_PAIRED_RIVALS = ("single", "prior", "commonest", "blind", "usual")
 
 
-def _version(name: str) -> str:
-    # A checkout runs without being installed.
-    return next((found.version for found in metadata.distributions(name=name)), "not installed")
+class _HeldOut(NamedTuple):
+    """A held-out split, with what the model and its rivals predict for it."""
+
+    data: Annotations
+    targets: TaskTargets
+    resamples: Resamples
+    methods: dict[str, Prediction]
+    """By the rows' names in the report."""
+
+    @property
+    def probs(self) -> np.ndarray:
+        """The model's calibrated [items, questions, answers] distributions."""
+        return self.methods["wel"].probs
 
 
 def summarise(
@@ -42,95 +55,179 @@ def summarise(
     single: Stack,
     model: Manifest,
     people: People | None,
-) -> dict[str, Any]:
-    """Score the model and its rivals on dev and test. `single` is the main encoder alone."""
-    used = {name: TERMS[name] for name in TERMS if plan.loss.get(name)}
-    metrics = metrics_for(data.values is not None, used | plan.terms)
-    probs = {name: read_out(held.probs, model.readout) for name, held in stack.splits.items()}
-    parts = {name: data.part(name) for name in stack.splits}
-    results: dict[str, Any] = {}
-    tasks: dict[str, Any] = {}
-    for split, held in stack.splits.items():
-        resamples = Resamples.of(len(held.hard), held.clusters)
-        methods = scores.readouts(probs[split], model) | _rivals(held, single.splits[split], model)
-        if data.annotators:
-            methods = with_people(methods, part := parts[split], model, people)
-            methods["usual"] = usual(data.part("train"), part)
-            each = {"A": task_a(probs[split], part, model, people), "B": methods["wel"].errors}
-            tasks[split] = {
-                name: _with_interval(values, resamples) for name, values in each.items()
-            }
-        for method, said in methods.items():
-            found = scores.score(said, stack.targets(split), metrics)
-            results.setdefault(method, {})[split] = found
-    # Only the last split has intervals.
-    drawn = {
-        k: scores.bootstrap(x, stack.targets(split), metrics, resamples) for k, x in methods.items()
-    }
-    intervals = {k: {split: {m: interval(x[m]) for m in x}} for k, x in drawn.items()}
-    paired = {
-        rival: {split: {m: interval(drawn["wel"][m] - x) for m, x in drawn[rival].items()}}
-        for rival in ("single", "prior", "commonest", "blind", "usual")
-        if rival in drawn
-    }
-    terms = {"l2": float(np.linalg.norm(model.readout.weights))}
-    terms |= results.get("likeliest", results["wel"])["dev"]
-    main = plan.groups[0]
-    acted = {name: (p, model.decide(p), stack.targets(name)) for name, p in probs.items()}
-    return {
-        "format": FORMAT,
-        "config": plan.keys.nested(),
-        "versions": {"python": platform.python_version()} | {x: _version(x) for x in _LIBRARIES},
-        "encoder": resolve_encoder(main.encoder.name, data.part("train").texts, main.members.kind)[
-            0
-        ],
-        "pretrained": {
-            Path(group["folder"]).name: name
-            for group in model.groups
-            if (name := group.get("architecture", {}).get(PINNED))
+    people_facts: PeopleFacts | None,
+) -> Report:
+    """Score a model and its rivals on dev and test.
+
+    Args:
+        plan: The run's plan.
+        data: Its annotations, which were split.
+        stack: The members' logits.
+        single: Those of the main encoder alone.
+        model: The model.
+        people: Its annotator model, if it has one.
+        people_facts: What is to be said of that.
+    """
+    used_terms = {name: term for name, term in TERMS.items() if plan.loss.get(name)}
+    metrics = metrics_for(data.values is not None, used_terms | plan.terms)
+    splits = {name: _predict(name, data, stack, single, model, people) for name in stack.splits}
+    results = _score(splits, metrics)
+    last_split = list(splits)[-1]
+    intervals, paired = _intervals(last_split, splits[last_split], metrics)
+    tasks = {}
+    if data.annotators:
+        tasks = {name: _task_scores(split, model, people) for name, split in splits.items()}
+
+    dev, main = splits["dev"], plan.groups[0]
+    encoder, _ = resolve_encoder(main.encoder.name, data.part("train").texts, main.kind)
+    saved_model = model.as_json()
+    leaks = count_leaks(data, trains_on_dev=any(group.folds for group in plan.groups))
+    return Report(
+        config=nest(plan.values),
+        versions=_versions(),
+        encoder=encoder,
+        pretrained=_pinned_encoders(model),
+        devices=devices.describe(),
+        classes=data.classes,
+        multi_label=data.multi_label,
+        also={extra.name: extra.task.classes for extra in data.also},
+        items={name: len(data.indices(name)) for name in ("train", *splits)},
+        ties={name: split.data.ties for name, split in splits.items()},
+        members=stack.members,
+        weights=model.readout.weights.tolist(),
+        readout={**saved_model["readout"], "method": plan.readout.method},
+        loss=_joint_loss(plan, results, model),
+        results=results,
+        intervals=intervals,
+        paired=paired,
+        tasks=tasks,
+        threshold=saved_model["threshold"],
+        thresholds=dict(model.thresholds),
+        threshold_choices={
+            label: choices(label, dev.probs, dev.targets)
+            for label in labels_to_catch(plan.threshold, dev.data)
         },
-        "devices": devices.describe(),
-        "classes": data.classes,
-        "multi_label": data.multi_label,
-        "also": {extra.name: extra.classes for extra in data.also},
-        "items": {split: len(data.indices(split)) for split in ("train", *stack.splits)},
-        "ties": {split: part.ties for split, part in parts.items()},
-        "members": stack.members,
-        "weights": model.readout.weights.tolist(),
-        "readout": model.as_json()["readout"],
-        "loss": sum(sign(name) * coef * terms[name] for name, coef in plan.loss.items() if coef),
-        "results": results,
-        "intervals": intervals,
-        "paired": paired,
-        "tasks": tasks,
-        "threshold": model.as_json()["threshold"],
-        "thresholds": dict(model.thresholds),
-        "threshold_choices": {
-            label: choices(label, probs["dev"], data.classes, stack.targets("dev"))
-            for label in labels_to_catch(plan.threshold, parts["dev"])
+        caught={name: _caught(split, model) for name, split in splits.items()},
+        per_class={name: _per_class(split, model) for name, split in splits.items()},
+        referrals={
+            name: referrals(split.probs, model.decide(split.probs), split.targets)
+            for name, split in splits.items()
         },
-        "caught": {
-            name: {
-                x.label: caught(x, probs[name], part.classes, stack.targets(name))
-                for x in model.thresholds
-            }
-            for name, part in parts.items()
-        },
-        "per_class": {k: per_class(parts[k], *x[:2], model.prior) for k, x in acted.items()},
-        "referrals": {name: referrals(*inputs) for name, inputs in acted.items()},
-    }
+        leaks={name: counts._asdict() for name, counts in leaks.items()},
+        annotators=people_facts,
+    )
 
 
-def _rivals(held: Split, single: Split, model: Manifest) -> dict[str, scores.Prediction]:
-    rivals = {"single": scores.averaging(single.probs), **scores.rivals(held.probs)}
-    rivals |= scores.blind_rivals(model.prior, len(held.hard))
+def _predict(
+    name: str,
+    data: Annotations,
+    stack: Stack,
+    single: Stack,
+    model: Manifest,
+    people: People | None,
+) -> _HeldOut:
+    """Return the split of this name with every method's prediction. See `summarise`."""
+    split = stack.splits[name]
+    items = data.part(name)
+    methods = scores.readouts(read_out(split.distributions, model.readout), model)
+    methods |= _rivals(split, single.splits[name], model)
+    if data.annotators:
+        methods = with_people(methods, items, model, people)
+        methods["usual"] = usual(data.part("train"), items)
+    return _HeldOut(items, split.targets, Resamples.of(len(items), split.clusters), methods)
+
+
+def _rivals(split: Split, single: Split, model: Manifest) -> dict[str, Prediction]:
+    """Return what the model is compared with on a split, by the rows' names in the report."""
+    by_member = split.distributions
+    rivals = {"single": scores.averaging(single.distributions), **scores.rivals(by_member)}
+    rivals |= scores.blind_rivals(model.prior, len(split.hard))
     if len(model.groups) > 1:
-        ends = np.cumsum([len(group["members"]) for group in model.groups])
-        for group, own in zip(model.groups, np.split(held.probs, ends)):
-            rivals[f"{Path(group['folder']).name}_alone"] = scores.averaging(own)
+        group_ends = np.cumsum([len(group.members) for group in model.groups])
+        for group, of_group in zip(model.groups, np.split(by_member, group_ends)):
+            rivals[f"{group.name}_alone"] = scores.averaging(of_group)
     return rivals
 
 
-def _with_interval(values: Any, resamples: Resamples) -> dict[str, Any]:
-    ends = interval(resamples.means(values))
-    return {"score": float(values.mean()), "interval": ends}
+def _score(splits: Mapping[str, _HeldOut], metrics: Mapping[str, Loss]) -> Results:
+    """Return every method's scores on every split."""
+    results: Results = {}
+    for name, split in splits.items():
+        for method, prediction in split.methods.items():
+            results.setdefault(method, {})[name] = scores.score(prediction, split.targets, metrics)
+    return results
+
+
+def _intervals(
+    name: str, split: _HeldOut, metrics: Mapping[str, Loss]
+) -> tuple[dict[str, dict[str, Intervals]], dict[str, dict[str, Intervals]]]:
+    """Return the intervals of each method's scores, and of the model's less each rival's.
+
+    Both are by method, and then by the split's `name`.
+    """
+    samples = {
+        method: scores.bootstrap(prediction, split.targets, metrics, split.resamples)
+        for method, prediction in split.methods.items()
+    }
+    own, paired = {}, {}
+    for method, by_metric in samples.items():
+        own[method] = {name: scores.intervals(by_metric)}
+        if method in _PAIRED_RIVALS:
+            gaps = {metric: samples["wel"][metric] - by_metric[metric] for metric in by_metric}
+            paired[method] = {name: scores.intervals(gaps)}
+    return own, paired
+
+
+def _task_scores(split: _HeldOut, model: Manifest, people: People | None) -> dict[str, TaskScore]:
+    """Return the scores of Tasks A and B on a split whose annotators are named."""
+    errors_by_task = {
+        "A": task_a(split.probs, split.data, model, people),
+        "B": np.asarray(split.methods["wel"].errors),
+    }
+    return {
+        task: TaskScore(
+            score=float(errors.mean()), interval=interval(split.resamples.means(errors))
+        )
+        for task, errors in errors_by_task.items()
+    }
+
+
+def _caught(split: _HeldOut, model: Manifest) -> dict[str, Caught]:
+    """Return what each of the model's thresholds catches on a split, by its label."""
+    return {
+        threshold.label: caught(threshold, split.probs, split.targets)
+        for threshold in model.thresholds
+    }
+
+
+def _per_class(split: _HeldOut, model: Manifest) -> dict[str, ClassScores]:
+    """Return how well the model finds each class on a split."""
+    return per_class(split.data, split.probs, model.decide(split.probs), model.prior)
+
+
+def _joint_loss(plan: Plan, results: Results, model: Manifest) -> float:
+    """Return the plan's joint loss on dev. As in the search, no threshold moves the labels."""
+    without_thresholds = results.get("likeliest", results["wel"])
+    terms = {"l2": float(np.linalg.norm(model.readout.weights)), **without_thresholds["dev"]}
+    used = {name: coefficient for name, coefficient in plan.loss.items() if coefficient}
+    return sum(sign(name) * coefficient * terms[name] for name, coefficient in used.items())
+
+
+def _pinned_encoders(model: Manifest) -> dict[str, str]:
+    """Return the name and the commit of each group's encoder, where it came from the hub."""
+    return {
+        group.name: group.encoder.model.pinned
+        for group in model.groups
+        if group.encoder and group.encoder.model.pinned
+    }
+
+
+def _versions() -> dict[str, str]:
+    """Return the version of Python and of each main library."""
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:  # A checkout runs without being installed.
+            versions[name] = "not installed"
+    return versions

@@ -4,8 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO, TypeAlias
 
 import numpy as np
 from tabulate import tabulate
@@ -13,13 +12,31 @@ from tabulate import tabulate
 from wel_jax import spreadsheet
 from wel_jax.report import escape
 from wel_jax.runtime.files import staged_text
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.storage.workdir import Workdir
 
-TITLES = {"f1": "F1", "macro_f1": "macro F1", "ce": "CE", "md": "MD", "wasserstein": "Wasserstein"}
-TITLES |= {"balanced_accuracy": "bal. acc.", "pr_auc": "PR-AUC", "prior_ce": "prior's CE"}
-_OWN = "annotator_error"
-_KNOWING = {"wel": "This model", "blind": "The same, blind to the annotator"}
-_KNOWING["usual"] = "Each annotator's usual label"
+TITLES = {
+    "f1": "F1",
+    "macro_f1": "macro F1",
+    "ce": "CE",
+    "md": "MD",
+    "wasserstein": "Wasserstein",
+    "balanced_accuracy": "bal. acc.",
+    "pr_auc": "PR-AUC",
+    "prior_ce": "prior's CE",
+}
+"""What tables call the metrics."""
+_ANNOTATOR_ERROR = "annotator_error"
+_METHODS_FOR_PEOPLE = {
+    "wel": "This model",
+    "blind": "The same, blind to the annotator",
+    "usual": "Each annotator's usual label",
+}
+_WIDEST_AT_USUAL_SIZE = 80
+"""A table with more characters in a row is set smaller in LaTeX."""
+
+
+Columns: TypeAlias = dict[str, Sequence[object] | np.ndarray]
+"""Columns of one length, by their names."""
 
 
 class Table(NamedTuple):
@@ -38,187 +55,271 @@ class Spread(NamedTuple):
     deviation: float
 
 
-class Chance(float):
-    """A p-value, which is not shown as 0."""
+class PValue(float):
+    """A p-value, which is never shown as 0."""
+
+
+def title_of(metric: str) -> str:
+    """Return what a table calls a metric. A user's own keeps its name."""
+    return TITLES.get(metric, metric)
 
 
 def spread(values: Sequence[float]) -> float | Spread:
-    """The figure of one seed, or the mean and the standard deviation of several."""
+    """Return the figure of one seed, or the mean and the standard deviation of several."""
     if len(values) == 1:
         return float(values[0])
     return Spread(float(np.mean(values)), float(np.std(values, ddof=1)))
 
 
 def from_columns(columns: Mapping[str, Any], order: Iterable[int]) -> Table:
-    """A table of lists or arrays of one length, with the rows in this order."""
-    rows = list(zip(*(c.tolist() if hasattr(c, "tolist") else c for c in columns.values())))
-    return Table(list(columns), [rows[i] for i in order])
+    """Return a table of lists or arrays of one length, with the rows at the indices in `order`."""
+    lists = [cells.tolist() if hasattr(cells, "tolist") else cells for cells in columns.values()]
+    rows = list(zip(*lists))
+    return Table(list(columns), [rows[index] for index in order])
 
 
 def cell(value: Any, places: int = 4) -> str:
-    """A value as it is shown: a number rounded, and a missing one empty."""
+    """Return a value as it is shown: a number with so many places, and a missing one empty.
+
+    >>> cell(0.5), cell(Spread(0.5, 0.25), 2), cell(PValue(0), 3), cell(None)
+    ('0.5000', '0.50 ± 0.25', '<0.001', '')
+    """
     if isinstance(value, Spread):
-        return cell(value.mean) and f"{cell(value.mean, places)} ± {cell(value.deviation, places)}"
-    if isinstance(value, Chance) and value < 10**-places:
-        return f"<{10**-places:.{places}f}"
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    return f"{value:.{places}f}" if isinstance(value, float) else str(value)
+        if math.isnan(value.mean):
+            return ""
+        return f"{cell(value.mean, places)} ± {cell(value.deviation, places)}"
+    smallest_shown = 10**-places
+    if isinstance(value, PValue) and value < smallest_shown:
+        return f"<{smallest_shown:.{places}f}"
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.{places}f}"
+    return "" if value is None else str(value)
 
 
-def _tabulated(table: Table, style: Any, escaped: Callable[[str], str], places: int = 4) -> str:
-    """Words go to the left, and figures to the right."""
-    header, *rows = ([escaped(cell(x, places)) for x in row] for row in (table.header, *table.rows))
-    words = (all(isinstance(x, str) for x in column) for column in zip(*table.rows))
-    sides = ["left" if w and not x[:1].isdigit() else "right" for w, x in zip(words, *rows[-1:])]
-    return tabulate(rows, header, style, colalign=sides, disable_numparse=True)
+def _lay_out(table: Table, style: Any, escaped: Callable[[str], str], places: int = 4) -> str:
+    """Return a table's header and rows in one of tabulate's styles, with every cell escaped."""
+    header = [escaped(cell(name)) for name in table.header]
+    rows = [[escaped(cell(value, places)) for value in row] for row in table.rows]
+    alignments = [_alignment(column) for column in zip(*table.rows)]
+    return tabulate(rows, header, style, colalign=alignments, disable_numparse=True)
+
+
+def _alignment(column: Sequence[Any]) -> str:
+    """Return `left` for a column of words, and `right` for one of figures, even as strings."""
+    are_strings = all(isinstance(value, str) for value in column)
+    return "left" if are_strings and not column[-1][:1].isdigit() else "right"
 
 
 def as_text(table: Table) -> str:
-    """The table for a terminal."""
-    title, note = map(escape.terminal, (table.title, table.note))
-    body = _tabulated(table, "plain", escape.terminal)
-    return "".join(f"{x}\n" for x in (title, body, note) if x)
+    """Return the table for a terminal, between its title and its note."""
+    body = _lay_out(table, "plain", escape.terminal)
+    blocks = [escape.terminal(table.title), body, escape.terminal(table.note)]
+    return "".join(f"{block}\n" for block in blocks if block)
 
 
 def as_markdown(table: Table) -> str:
-    """The table in Markdown, under its title."""
-    title = table.title and f"## {escape.markdown(table.title)}"
-    body = _tabulated(table, "pipe", escape.markdown)
-    return "\n\n".join(filter(None, [title, body, escape.markdown(table.note)])) + "\n"
+    """Return the table in Markdown, between its title and its note."""
+    heading = f"## {escape.markdown(table.title)}" if table.title else ""
+    blocks = [heading, _lay_out(table, "pipe", escape.markdown), escape.markdown(table.note)]
+    return "\n\n".join(block for block in blocks if block) + "\n"
 
 
 def as_latex(table: Table, label: str = "") -> str:
-    """The table as a LaTeX float, which needs the package booktabs."""
-    words = " ".join(filter(None, [table.title and f"{table.title}.", table.note]))
-    first, _, *lines, _, last = _tabulated(table, "latex_raw", escape.latex, 3).split("\n")
-    body = [first, r"\toprule", lines[0], r"\midrule", *lines[2:], r"\bottomrule", last]
-    wide = len(as_text(table._replace(title="", note="")).partition("\n")[0]) > 80
-    size = r"\scriptsize\setlength{\tabcolsep}{4pt}" if wide else r"\small"
-    caption = rf"\caption{{{escape.latex(words)}}}" + rf"\label{{tab:{label}}}" * bool(label)
-    return "\n".join([r"\begin{table}", rf"\centering{size}", *body, caption, r"\end{table}", ""])
+    """Return the table as a LaTeX float, labelled `tab:LABEL`. It needs the package booktabs."""
+    # tabulate's own booktabs style would escape the cells again, so we replace the plain rules.
+    plain_lines = _lay_out(table, "latex_raw", escape.latex, 3).split("\n")
+    begin, _, header, _, *rows, _, end = plain_lines
+    tabular = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", end]
+
+    header_as_text, _, _ = _lay_out(table, "plain", escape.terminal).partition("\n")
+    is_wide = len(header_as_text) > _WIDEST_AT_USUAL_SIZE
+    size = r"\scriptsize\setlength{\tabcolsep}{4pt}" if is_wide else r"\small"
+
+    words = f"{table.title}. {table.note}".strip() if table.title else table.note
+    caption = rf"\caption{{{escape.latex(words)}}}"
+    if label:
+        caption += rf"\label{{tab:{label}}}"
+    lines = [r"\begin{table}", rf"\centering{size}", *tabular, caption, r"\end{table}"]
+    return "\n".join(lines) + "\n"
 
 
 def files_for(tables: Mapping[str, Table], document: str) -> dict[str, str]:
-    """Each table as Markdown, CSV and LaTeX by file name, and a LaTeX `document` with them all."""
-    files, floats = dict[str, str](), []
+    """Return the content of each table's Markdown, CSV and LaTeX file, by the file's name.
+
+    Args:
+        tables: The tables, by their files' names without a suffix.
+        document: The name for one more file, a whole LaTeX document with all of the tables.
+    """
+    files = {}
     for name, table in tables.items():
-        floats.append(as_latex(table, name.rpartition("/")[2]))
-        files |= {f"{name}.md": as_markdown(table), f"{name}.csv": as_csv(table)}
-        files[f"{name}.tex"] = floats[-1]
-    start = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}"]
-    start += [r"\usepackage{booktabs}", r"\begin{document}", ""]
-    return files | {document: "\n".join([*start, *floats, r"\end{document}", ""])}
+        files[f"{name}.md"] = as_markdown(table)
+        files[f"{name}.csv"] = as_csv(table)
+        files[f"{name}.tex"] = as_latex(table, label=name.rpartition("/")[2])
+    lines = [
+        r"\documentclass{article}",
+        r"\usepackage[margin=2cm]{geometry}",
+        r"\usepackage{booktabs}",
+        r"\begin{document}",
+        "",
+        *(files[f"{name}.tex"] for name in tables),
+        r"\end{document}",
+    ]
+    files[document] = "\n".join(lines) + "\n"
+    return files
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:
-    """Write CSV in which no cell is a formula, and a missing number is empty."""
-
-    def safe(value: Any) -> Any:
-        if isinstance(value, float):
-            return "" if math.isnan(value) else f"{value:.8g}"
-        if not isinstance(value, str):
-            return value
-        # The writer quotes only its own line ending, and a bare return would start a new row.
-        return spreadsheet.protect(value.replace("\r\n", "\n").replace("\r", "\n"))
-
+    """Write rows as CSV in which no cell is a formula, and a missing number is empty."""
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerows([safe(value) for value in row] for row in rows)
+    for row in rows:
+        writer.writerow([_csv_cell(value) for value in row])
+
+
+def _csv_cell(value: Any) -> Any:
+    """Return a value as it goes into a CSV file."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.8g}"
+    if not isinstance(value, str):
+        return value
+    # The writer quotes only its own line ending, and a bare return would start a new row.
+    return spreadsheet.protect(value.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def as_csv(table: Table) -> str:
-    """The table as CSV. A `Spread` takes two columns, so that both stay numbers."""
-    double = [any(isinstance(value, Spread) for value in column) for column in zip(*table.rows)]
-    header = [(name, f"{name} sd") if two else (name,) for name, two in zip(table.header, double)]
-
-    def columns(value: Any, two: bool) -> tuple[Any, ...]:
-        return value if isinstance(value, Spread) else (value, None)[: 1 + two]
-
-    rows = [[*map(columns, row, double)] for row in table.rows]
-    write_rows(text := io.StringIO(), [list(chain(*row)) for row in (header, *rows)])
+    """Return the table as CSV. A `Spread` takes two columns, so that both stay numbers."""
+    columns = []
+    for index, name in enumerate(table.header):
+        values = [row[index] for row in table.rows]
+        means = [value.mean if isinstance(value, Spread) else value for value in values]
+        columns.append([name, *means])
+        if any(isinstance(value, Spread) for value in values):
+            deviations = [getattr(value, "deviation", None) for value in values]
+            columns.append([f"{name} sd", *deviations])
+    text = io.StringIO()
+    write_rows(text, zip(*columns))
     return text.getvalue()
 
 
 def save_csv(workdir: Workdir, name: str, header: Sequence[str], rows: Iterable[Any]) -> None:
-    """Write and record a CSV file, a row at a time."""
+    """Write a CSV file of this name in a folder, a row at a time."""
     with workdir.writing(name) as path, staged_text(path) as file:
-        write_rows(file, chain([header], rows))
+        write_rows(file, [header])
+        write_rows(file, rows)
 
 
-def scores_table(results: dict[str, dict[str, dict[str, float]]]) -> Table:
-    """A row per split and method, from `results[method][split][metric]`."""
-    splits = next(iter(results.values()))
-    metrics = [name for name in next(iter(splits.values())) if name != _OWN]
+def scores_table(results: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Table:
+    """Return a row per split and method, from `results[method][split][metric]`.
+
+    What concerns each annotator's own label is left for `people_table`.
+    """
+    first_by_split = next(iter(results.values()))
+    first_scores = next(iter(first_by_split.values()))
+    metrics = [name for name in first_scores if name != _ANNOTATOR_ERROR]
     methods = [name for name in results if name not in ("blind", "usual")]
-    rows = [[s, name, *map(results[name][s].get, metrics)] for s in splits for name in methods]
-    return Table(["split", "method", *(TITLES.get(name, name) for name in metrics)], rows)
+    rows = []
+    for split in first_by_split:
+        for method in methods:
+            scores = results[method][split]
+            rows.append([split, method, *(scores.get(metric) for metric in metrics)])
+    return Table(["split", "method", *(title_of(metric) for metric in metrics)], rows)
 
 
 def people_table(
-    results: Mapping[str, Any], split: str, intervals: Mapping[str, Any] | None = None
+    results: Mapping[str, Mapping[str, Mapping[str, float]]],
+    split: str,
+    intervals: Mapping[str, Mapping[str, Mapping[str, Sequence[float]]]],
 ) -> Table | None:
-    """The error on each annotator's own label, or None where they are not named."""
-    if _OWN not in results["wel"][split]:
+    """Return the error on each annotator's own label, or None where they are not named.
+
+    Args:
+        results: Scores by method, split and metric.
+        split: The split to show.
+        intervals: The scores' intervals, by the same keys.
+    """
+    if _ANNOTATOR_ERROR not in results["wel"][split]:
         return None
-    rows = [
-        [title, results[name][split][_OWN], *(intervals[name][split][_OWN] if intervals else ())]
-        for name, title in _KNOWING.items()
-        if name in results
-    ]
-    header = ["", "annotator error", *["95% from", "to"] * bool(intervals)]
+    rows = []
+    for method, title in _METHODS_FOR_PEOPLE.items():
+        if method in results:
+            low, high = intervals[method][split][_ANNOTATOR_ERROR]
+            rows.append([title, results[method][split][_ANNOTATOR_ERROR], low, high])
+    header = ["", "annotator error", "95% from", "to"]
     return Table(header, rows, f"Each annotator's own label, on {split}")
 
 
 def weights_table(members: Sequence[str], weights: Iterable[float]) -> Table:
-    """A row per member."""
-    rows = [[name, float(w), "" if w else "pruned"] for name, w in zip(members, weights)]
+    """Return a row per member, with its weight and whether it was pruned."""
+    rows = [
+        [member, float(weight), "" if weight else "pruned"]
+        for member, weight in zip(members, weights)
+    ]
     return Table(["member", "weight", ""], rows)
 
 
 def classes_table(
-    classes: Mapping[str, Mapping[str, Any]], title: str = "", thresholds: Any = None
+    classes: Mapping[str, Mapping[str, object]],
+    title: str = "",
+    thresholds: Mapping[str, float] | None = None,
 ) -> Table:
-    """A row per class, from `decisions.per_class`, with any `thresholds` by class."""
-    if thresholds:
-        classes = {name: {**x, "threshold": thresholds.get(name)} for name, x in classes.items()}
+    """Return a row per class, from `decisions.per_class`, with any `thresholds` by class."""
+    metrics = next(iter(classes.values()))
+    header = ["class", *(title_of(metric) for metric in metrics)]
     rows = [[name, *scores.values()] for name, scores in classes.items()]
-    header = [TITLES.get(key, key) for key in next(iter(classes.values()))]
-    return Table(["class", *header], rows, title)
+    if thresholds:
+        header.append("threshold")
+        for name, row in zip(classes, rows):
+            row.append(thresholds.get(name))
+    return Table(header, rows, title)
 
 
-def referral_table(points: Sequence[Mapping[str, float]], title: str = "") -> Table:
-    """A row per share of the items that is sent to people, from `decisions.referrals`."""
-    rows = [[f"{p['share']:.0%}", p["above"], f"{p['error']:.1%}", p["md"]] for p in points]
+def referral_table(referrals: Sequence[Mapping[str, Any]], title: str = "") -> Table:
+    """Return a row per share of the items that is sent to people, from `decisions.referrals`."""
+    rows = [
+        [f"{referral['share']:.0%}", referral["above"], f"{referral['error']:.1%}", referral["md"]]
+        for referral in referrals
+    ]
     return Table(["sent to people", "disagreement above", "wrong labels", "MD"], rows, title)
 
 
 def threshold_table(choices: Mapping[str, Sequence[Mapping[str, Any]]]) -> Table | None:
-    """A row per threshold for the first label, from `thresholds.choices`."""
+    """Return a row per threshold that `thresholds.choices` offers for the first label, if any."""
     if not choices:
         return None
-    label, points = next(iter(choices.items()))
-    rows = [[f"{p['at']:g}", p["precision"], p["recall"], f"{p['flagged']:.1%}"] for p in points]
+    label = next(iter(choices))
+    rows = [
+        [f"{choice['at']:g}", choice["precision"], choice["recall"], f"{choice['flagged']:.1%}"]
+        for choice in choices[label]
+    ]
     header = ["threshold.at", "precision", "recall", "flagged"]
     return Table(header, rows, f'Thresholds that would catch "{label}", on dev')
 
 
-def caught_table(caught: Mapping[str, Mapping[str, Any]], title: str = "") -> Table | None:
-    """A row per threshold in use, from `thresholds.caught`."""
-    rows = [[label, *found.values()] for label, found in caught.items()]
-    return (
-        Table(["caught", "from", "precision", "recall", "flagged"], rows, title) if rows else None
-    )
+def caught_table(caught: Mapping[str, Mapping[str, object]], title: str = "") -> Table | None:
+    """Return a row per threshold in use, from `thresholds.caught`, or None if there is none."""
+    if not caught:
+        return None
+    rows = [[label, *figures.values()] for label, figures in caught.items()]
+    return Table(["caught", "from", "precision", "recall", "flagged"], rows, title)
 
 
 def intervals_table(
-    scores: Mapping[str, Mapping[str, float]], ends: Mapping[str, Any], first: str, sign: str = ""
+    scores: Mapping[str, Mapping[str, float]],
+    intervals: Mapping[str, Mapping[str, Sequence[float]]],
+    first_column: str,
 ) -> Table:
-    """A row for each entry of `scores[name][metric]`, with the intervals from the same keys."""
+    """Return a row per method, in which each score stands before its interval.
 
-    def shown(name: str, metric: str) -> str:
-        low, high = ends[name][metric]
-        return f"{scores[name][metric]:{sign}.3f} [{low:{sign}.3f}, {high:{sign}.3f}]"
-
-    metrics = [name for name in next(iter(scores.values())) if name != _OWN]
-    rows = [[name, *(shown(name, metric) for metric in metrics)] for name in scores]
-    return Table([first, *(TITLES.get(name, name) for name in metrics)], rows)
+    Args:
+        scores: By method and metric.
+        intervals: The scores' intervals, by the same keys.
+        first_column: What the header calls the methods.
+    """
+    metrics = [name for name in next(iter(scores.values())) if name != _ANNOTATOR_ERROR]
+    rows = []
+    for method in scores:
+        row = [method]
+        for metric in metrics:
+            low, high = intervals[method][metric]
+            row.append(f"{scores[method][metric]:.3f} [{low:.3f}, {high:.3f}]")
+        rows.append(row)
+    return Table([first_column, *(title_of(metric) for metric in metrics)], rows)

@@ -1,9 +1,9 @@
 """How good a model is, in sentences. The page and the terminal both open with them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from wel_jax.evaluation.comparison import BETTER, FEWEST_ITEMS, WORSE, judge
+from wel_jax.evaluation.report import Report
 
 
 def describe_scores(
@@ -53,26 +53,26 @@ def describe_scores(
     return sentences
 
 
-def describe_run(report: Mapping[str, Any]) -> list[str]:
-    """Say how a run does on its last split, and what may flatter it, from its `report.json`."""
-    split = list(report["per_class"])[-1]
-    items = report["items"][split]
+def describe_run(report: Report) -> list[str]:
+    """Say how a run does on its last split, and what may flatter it."""
+    split = report.last_split
+    items = report.items[split]
     sentences = describe_scores(
-        {method: by_split[split] for method, by_split in report["results"].items()},
-        report["paired"]["prior"][split]["ce"],
+        {method: by_split[split] for method, by_split in report.results.items()},
+        report.paired["prior"][split]["ce"],
         items,
-        report["ties"][split],
+        report.ties[split],
         split,
-        report["multi_label"],
+        report.multi_label,
     )
-    for label, caught in report["caught"][split].items():
+    for label, caught in report.caught[split].items():
         if caught["recall"] is not None:
             sentences.append(f'A threshold catches {caught["recall"]:.0%} of "{label}".')
     if split == "dev":
         sentences.append(
             "There is no test split, and these items also tuned the model, which flatters it."
         )
-    return sentences + describe_leaks(report["leaks"][split], items, split)
+    return sentences + describe_leaks(report.leaks[split], items, split)
 
 
 def describe_leaks(leaks: Mapping[str, int], items: int, split: str) -> list[str]:

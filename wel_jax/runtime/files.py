@@ -21,19 +21,17 @@ log = logging.getLogger(__name__)
 
 FORMAT = 3
 """The format that this release writes. It reads every earlier one too."""
-WHOLE = ".whole"
-"""While a folder has this subfolder, its run is being replaced by the one in there."""
 
 
 def cache_folder() -> Path:
-    """Where downloads and compiled programs are kept. All of it can be deleted."""
+    """Return where downloads and compiled programs are kept. All of it can be deleted."""
     root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get("WEL_CACHE") or Path(root) / "wel-jax")
 
 
 @functools.cache
 def writable_cache(folder: Path) -> Path:
-    """This folder, or if nothing can be written there, one that lasts as long as the process."""
+    """Return this folder, or if it cannot be written to, one that lasts as long as the process."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -99,7 +97,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path, remedy: str = "") -> Any:
-    """A JSON file that this package wrote."""
+    """Read a JSON file that this package wrote. If that fails, the message ends in `remedy`."""
     try:
         return json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
@@ -107,7 +105,7 @@ def read_json(path: Path, remedy: str = "") -> Any:
 
 
 def read_versioned(path: Path, remedy: str) -> dict[str, Any]:
-    """One of a run's JSON files, unless a later release wrote it."""
+    """Read one of a run's JSON files, and refuse one that a later release wrote."""
     saved = read_json(path, remedy)
     if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
         raise WelError(f"{path} is damaged, or was not written by wel-jax. {remedy}")
@@ -119,16 +117,6 @@ def read_versioned(path: Path, remedy: str) -> dict[str, Any]:
     return saved
 
 
-def current_version(folder: Path, name: str) -> tuple[Path, tuple[int, int] | None]:
-    """Where a folder's content is now, and what tells its file `name` from a later one."""
-    folder = folder / WHOLE if (folder / WHOLE).is_dir() else folder
-    try:
-        status = (folder / name).stat()
-    except OSError:
-        return folder, None
-    return folder, (status.st_ino, status.st_mtime_ns)
-
-
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write an `.npz` file, whole or not at all."""
     with staged(path) as scratch, scratch.open("wb") as file:
@@ -136,7 +124,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
-    """These arrays of an `.npz` file, or nothing if it is missing or damaged."""
+    """Return the named arrays of an `.npz` file, or nothing if it is missing or damaged."""
     try:
         with np.load(path, allow_pickle=False) as file:
             return [file[name] for name in names]
@@ -146,7 +134,8 @@ def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
 
 def check_empty(folder: str | Path) -> None:
     """Refuse a name for a new folder, if anything is there."""
-    if (path := Path(folder)).is_file() or any(path.glob("*")):
+    path = Path(folder)
+    if path.is_file() or any(path.glob("*")):
         raise WelError(f"{folder} is not empty, and is left as it is. Name a new folder.")
 
 

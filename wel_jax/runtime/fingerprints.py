@@ -104,15 +104,15 @@ def of_program(traced: Callable[..., Any], *sample: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def same_function(old: Mapping[str, Any] | str, new: Mapping[str, Any]) -> bool:
+def same_function(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
     """Tell whether two fingerprints are of functions that compute the same thing.
 
     Args:
-        old: A saved result of `of_function`. The earliest folders hold only its `source` string.
+        old: A saved result of `of_function`. One that has only a `source` is compared by that.
         new: A result of `of_function` for the function as it is now.
     """
-    if isinstance(old, str):
-        return old == new["source"]
+    if "program" not in old:
+        return old["source"] == new["source"]
     # Another JAX writes the same computation another way, and then only the values can tell.
     if old["jax"] == new["jax"] and old["program"] != new["program"]:
         return False

@@ -105,7 +105,7 @@ def greedy(fitness: Fitness, size: int, seed: int, plan: SearchPlan) -> np.ndarr
 METHODS = {"scipy": differential_evolution, "optuna": parzen, "greedy": greedy}
 
 
-def one_by_one(
+def solve_each(
     terms: tuple[Loss, ...], split: SplitArrays, problems: Problems, plan: SearchPlan
 ) -> np.ndarray:
     """Find the best weights of the members for each problem in turn, with one of the `METHODS`.

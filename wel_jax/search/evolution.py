@@ -20,7 +20,7 @@ from jax.sharding import Mesh, PartitionSpec
 from wel_jax.config.plan import SearchPlan
 from wel_jax.errors import Fault, blaming
 from wel_jax.losses import Loss
-from wel_jax.runtime import devices
+from wel_jax.runtime import devices, sharding
 from wel_jax.search.objective import Problems, SplitArrays, joint_loss
 
 STRATEGIES = {
@@ -74,20 +74,20 @@ def evolve(
         [problems, members] weights.
     """
     members = len(split.probs)
-    rehearse(plan.optimiser, plan.population, members)
+    dry_run(plan.optimiser, plan.population, members)
     on_cpu = jax.default_backend() == "cpu"
-    mesh = devices.mesh_for(1)
+    mesh = sharding.mesh_for(1)
     block_size = _problems_per_device(split, plan.population, on_cpu) * mesh.size
     search = _compile(plan.optimiser, terms, plan.population, members, mesh)
-    split_on_devices = devices.place(split, mesh, PartitionSpec())
+    split_on_devices = sharding.place(split, mesh, PartitionSpec())
     problem_count = len(problems.seed)
 
     def solve_block(first_row: int) -> np.ndarray:
         """Solve the `block_size` problems from `first_row` on, repeating the last to fill up."""
         rows = np.minimum(np.arange(first_row, first_row + block_size), problem_count - 1)
         block = Problems(problems.coefs[rows], problems.start[rows], problems.seed[rows])
-        block = devices.place(block, mesh, PartitionSpec("rows"))
-        return devices.fetch(search(split_on_devices, block, np.int32(plan.generations)))
+        block = sharding.place(block, mesh, PartitionSpec("rows"))
+        return sharding.fetch(search(split_on_devices, block, np.int32(plan.generations)))
 
     weights = [solve_block(0)]  # The first block runs alone, because it compiles the search.
     # XLA runs arrays this small on one core, so threads give the other cores a block each.
@@ -233,7 +233,7 @@ def _minimise(
 
 
 @functools.lru_cache(maxsize=16)
-def rehearse(part: Any, population: int, members: int) -> None:
+def dry_run(part: Any, population: int, members: int) -> None:
     """Try a user's strategy on a simple problem, so that a faulty one is reported early.
 
     Args:

@@ -1,5 +1,6 @@
 """The joint loss on a stack's split, for many candidates at once."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,25 +11,28 @@ import numpy as np
 from jax import Array
 
 from wel_jax.errors import WelError, closest, first_line
-from wel_jax.losses import TERMS, Loss, Targets, over_questions
+from wel_jax.losses import TERMS, Loss, TaskTargets, over_questions
 from wel_jax.stack import Stack
+
+_NUMBERS_AT_ONCE = 2**19
+"""The size of the mixtures that are scored at once, which should fit a processor's cache."""
 
 
 class SplitArrays(NamedTuple):
     """A split with the items on the last axis, where vector instructions can run along them."""
 
     probs: Any
-    """[members, ..., items]"""
-    targets: Targets
-    """Its `soft` is [..., items]."""
+    """[members, questions, answers, items]"""
+    targets: TaskTargets
+    """Its `soft` is [questions, answers, items]."""
 
     @classmethod
     def of(cls, stack: Stack, split: str) -> "SplitArrays":
-        """From one split of a stack."""
-        probs, targets = stack.splits[split].probs, stack.targets(split)
-        soft = np.moveaxis(targets.soft, 0, -1)
-        arrays = cls(np.moveaxis(probs, 1, -1), targets._replace(soft=soft))
-        return jax.tree.map(np.ascontiguousarray, arrays)
+        """Lay out the split `dev` or `test` of a stack."""
+        probs = np.moveaxis(stack.splits[split].distributions, 1, -1)
+        targets = stack.targets(split)
+        targets = dataclasses.replace(targets, soft=np.moveaxis(targets.soft, 0, -1))
+        return jax.tree.map(np.ascontiguousarray, cls(probs, targets))
 
 
 class Problems(NamedTuple):
@@ -42,41 +46,63 @@ class Problems(NamedTuple):
 
 
 def term_values(terms: Sequence[Loss], split: SplitArrays, weights: Array) -> Array:
-    """Each term's value, [terms], for one candidate's [members] weights."""
-    targets = split.targets._replace(soft=jnp.moveaxis(split.targets.soft, -1, 0))
+    """Return [terms]: each term's value for one candidate's [members] weights."""
+    # The terms take the items first. Compiled, these moves copy nothing.
+    targets = dataclasses.replace(split.targets, soft=jnp.moveaxis(split.targets.soft, -1, 0))
     with jax.default_matmul_precision("highest"):
-        probs = jnp.moveaxis(jnp.tensordot(weights, split.probs, 1), -1, 0)
-        values = (over_questions(term, probs, targets, weights) for term in terms)
+        mixture = jnp.tensordot(weights, split.probs, 1)
+        probs = jnp.moveaxis(mixture, -1, 0)
+        values = [over_questions(term, probs, targets, weights) for term in terms]
         return jnp.stack([jnp.asarray(value, jnp.float32) for value in values])
 
 
 def joint_loss(terms: Sequence[Loss], split: SplitArrays, coefs: Array, weights: Array) -> Array:
-    """One candidate's loss under signed coefficients. A NaN is as bad as can be."""
+    """Return one candidate's joint loss. A NaN counts as infinity.
+
+    Args:
+        terms: The terms of the loss.
+        split: The members' distributions, and the labels.
+        coefs: [terms], with the sign that makes less better.
+        weights: The candidate's [members] weights.
+    """
+    weighted_terms = coefs * term_values(terms, split, weights)
     # A term that this setting does not use must not spoil it with a NaN.
-    loss = jnp.where(coefs == 0, 0, coefs * term_values(terms, split, weights)).sum()
+    loss = jnp.where(coefs == 0, 0, weighted_terms).sum()
     return jnp.where(jnp.isnan(loss), jnp.inf, loss)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _many_term_values(terms: tuple[Loss, ...], split: SplitArrays, weights: Array) -> Array:
+    """Return the [candidates, terms] values for [candidates, members] weights, in one program."""
     return jax.vmap(functools.partial(term_values, terms, split))(weights)
 
 
 def evaluate(terms: Sequence[Loss], split: SplitArrays, weights: np.ndarray) -> np.ndarray:
-    """The terms' values, [candidates, terms], for [candidates, members] weights."""
-    size = int(np.clip(2**19 // split.probs[0].size, 1, 64))
-    padded = np.pad(weights.astype(np.float32), ((0, -len(weights) % size), (0, 0)), "edge")
-    placed = jax.device_put(split)
-    chunks = padded.reshape(-1, size, weights.shape[1])
-    values = [np.asarray(_many_term_values(tuple(terms), placed, chunk)) for chunk in chunks]
+    """Return the [candidates, terms] values of the terms for [candidates, members] weights.
+
+    The candidates run in chunks of one size, so that any number of them compiles once.
+    """
+    chunk_size = int(np.clip(_NUMBERS_AT_ONCE // split.probs[0].size, 1, 64))
+    padding = -len(weights) % chunk_size
+    padded = np.pad(weights.astype(np.float32), [(0, padding), (0, 0)], mode="edge")
+    chunks = padded.reshape(-1, chunk_size, weights.shape[1])
+    on_device = jax.device_put(split)
+    values = [np.asarray(_many_term_values(tuple(terms), on_device, chunk)) for chunk in chunks]
     return np.concatenate(values)[: len(weights)]
 
 
-def resolve(names: Sequence[str], own: Mapping[str, Loss], ordered: bool) -> dict[str, Loss]:
-    """The functions of these terms, from ours and the user's own."""
-    if taken := [name for name in own if name in TERMS]:
-        raise WelError(f"terms.{taken[0]} has the name of a built-in loss. Give it another.")
-    known = {**TERMS, **own}
+def resolve(names: Sequence[str], own_terms: Mapping[str, Loss], ordered: bool) -> dict[str, Loss]:
+    """Return the functions of the terms of these names, or refuse a term that cannot be used.
+
+    Args:
+        names: The terms that are wanted.
+        own_terms: The user's own, by name, beside those that are built in.
+        ordered: Whether the classes are a scale.
+    """
+    for name in own_terms:
+        if name in TERMS:
+            raise WelError(f"terms.{name} has the name of a built-in loss. Give it another.")
+    known = {**TERMS, **own_terms}
     for name in names:
         if name not in known:
             raise WelError(
@@ -95,11 +121,12 @@ def check_terms(terms: Mapping[str, Loss], split: SplitArrays) -> None:
     """Try each of a user's losses on equal weights, so that a faulty one is named."""
     wanted = "It must map (probs, targets, weights) to one finite number, using jax.numpy."
     members = len(split.probs)
+    equal_weights = np.full((1, members), 1 / members)
     for name, term in terms.items():
         if name in TERMS:
             continue
         try:
-            value = evaluate([term], split, np.full((1, members), 1 / members))[0, 0]
+            value = evaluate([term], split, equal_weights)[0, 0]
         except Exception as error:  # The function is the user's own.
             raise WelError(f'the loss "{name}" fails: {first_line(error)}. {wanted}') from error
         if value.shape:

@@ -1,8 +1,8 @@
-"""Search, prune, and search again, with any optimiser."""
+"""What surrounds the search of `method.py`: the optimisers, restarts, and many settings at once."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,21 @@ from wel_jax.search.objective import Problems, SplitArrays, check_terms, evaluat
 from wel_jax.stack import Stack
 
 _RESTARTS = 32
+_SETTINGS_AT_ONCE = 256
+_BARRED = 1e30
+"""What is added to the loss of a candidate that a setting may not take."""
+
+Search: TypeAlias = Callable[[tuple[Loss, ...], SplitArrays, Problems, SearchPlan], np.ndarray]
+"""Gives [searches, members] weights, as `method.search_and_prune` does."""
+
+
+class Setting(NamedTuple):
+    """One joint loss on one stack's dev split."""
+
+    terms: Mapping[str, Loss]
+    coefs: np.ndarray
+    """[terms], from 0 up."""
+    dev: SplitArrays
 
 
 class Solution(NamedTuple):
@@ -24,102 +39,158 @@ class Solution(NamedTuple):
     loss: float
 
 
-def search(
-    stack: Stack, coefs: Mapping[str, float], own: Mapping[str, Loss], plan: SearchPlan
-) -> Solution:
-    """The weights with the least joint loss on dev."""
-    names = [name for name in coefs if coefs[name]]
-    terms = resolve(names, own, stack.values is not None)
-    check_terms(own, split := SplitArrays.of(stack, "dev"))
-    setting = np.array([[coefs[name] for name in names]])
-    if plan.weights:
-        given = np.array([plan.weights], float)
-        if given.size != len(stack.members) or not given.any():
-            raise WelError(
-                f"search.weights needs {len(stack.members)} numbers, one per member, and not all"
-                " 0. Leave it out to search for them."
-            )
-        values = evaluate(list(terms.values()), split, given := given / given.sum())
-        return Solution(given[0], float(_combine(setting * list(map(sign, names)), values)[0]))
-    # Alone, a setting has no neighbours to learn from, but evosax's block has room for restarts.
+def one_setting(stack: Stack, coefs: Mapping[str, float], own_terms: Mapping[str, Loss]) -> Setting:
+    """Return the joint loss with these coefficients by name, once the user's terms are tried."""
+    names = [name for name, coefficient in coefs.items() if coefficient]
+    terms = resolve(names, own_terms, stack.values is not None)
+    dev = SplitArrays.of(stack, "dev")
+    check_terms(own_terms, dev)
+    return Setting(terms, np.array([coefs[name] for name in names]), dev)
+
+
+def score_given_weights(setting: Setting, weights: Sequence[float]) -> Solution:
+    """Return the user's own weights, scaled to a sum of 1, with their joint loss."""
+    members = len(setting.dev.probs)
+    if len(weights) != members or not any(weights):
+        raise WelError(
+            f"search.weights needs {members} numbers, one per member, and not all 0. Leave it out"
+            " to search for them."
+        )
+    scaled = np.array([weights], float) / sum(weights)
+    values = evaluate(list(setting.terms.values()), setting.dev, scaled)
+    loss = _joint_losses(setting.coefs * _signs(setting.terms), values)
+    return Solution(scaled[0], float(loss[0]))
+
+
+def best_of_restarts(setting: Setting, plan: SearchPlan, search: Search) -> Solution:
+    """Run a search on one setting from several seeds, and return the best that any found.
+
+    Alone, a setting has no neighbours to learn from, but evosax's block has room for restarts.
+    """
     if evolution.evolves(plan):
         plan = dataclasses.replace(plan, seeds=plan.seeds * _RESTARTS)
-    allowed = np.ones((1, len(stack.members)), bool)
-    weights, losses = solve(terms, split, setting, allowed, plan)
+    all_members = np.ones((1, len(setting.dev.probs)), bool)
+    weights, losses = solve(
+        setting.terms, setting.dev, setting.coefs[None], all_members, plan, search
+    )
     return Solution(weights[0], float(losses[0]))
 
 
 def solve(
     terms: Mapping[str, Loss],
-    split: SplitArrays,
+    dev: SplitArrays,
     coefs: np.ndarray,
     allowed: np.ndarray,
     plan: SearchPlan,
+    search: Search,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Search each row of [settings, terms] coefficients. Give its [members] weights and its loss.
+    """Find the best weights for each of many settings of the joint loss.
 
-    `allowed` says which members each setting may use. No result is worse than equal weights on
-    those, than the best of them alone, or than what another setting found among them.
+    No result is worse than equal weights on the setting's members, than the best of them alone,
+    or than what another setting found among them.
+
+    Args:
+        terms: The terms of the joint loss, by name.
+        dev: The members' distributions on dev, and its labels.
+        coefs: [settings, terms] coefficients, from 0 up.
+        allowed: [settings, members], whether the setting may use each member.
+        plan: The optimiser, its budget and its seeds.
+        search: The search to run.
+
+    Returns:
+        The [settings, members] weights, and their [settings] joint losses.
     """
-    signed = coefs * np.array([sign(name) for name in terms])
-    # Scaling a loss does not move its optimum, so settings in the same ratio share a search.
-    ratios = (signed / coefs.max(1, keepdims=True)).astype(np.float32)
-    distinct, place = np.unique(np.hstack([ratios, allowed]), axis=0, return_inverse=True)
-    ratios, members = distinct[:, : len(terms)], distinct[:, len(terms) :]
-    equal = members / members.sum(1, keepdims=True)
     functions = tuple(terms.values())
+    signed_coefs = coefs * _signs(terms)
+    # Scaling a loss does not move its optimum, so settings in the same ratio share a search.
+    ratios = (signed_coefs / coefs.max(1, keepdims=True)).astype(np.float32)
+    distinct, distinct_of_setting = np.unique(
+        np.hstack([ratios, allowed]), axis=0, return_inverse=True
+    )
+    ratios, members = np.split(distinct, [len(terms)], axis=1)
+    equal_weights = members / members.sum(1, keepdims=True)
 
     # Every search has a seed of its own, so that neighbouring settings explore other places.
-    seeds = np.random.SeedSequence(plan.seed).generate_state(plan.seeds * len(equal))
-    coefs_again, starts = (np.tile(x, (plan.seeds, 1)) for x in (ratios, equal))
-    found = _pruned_search(functions, split, Problems(coefs_again, starts, seeds), plan)
+    seeds = np.random.SeedSequence(plan.seed).generate_state(plan.seeds * len(distinct))
+    repeats = (plan.seeds, 1)
+    problems = Problems(np.tile(ratios, repeats), np.tile(equal_weights, repeats), seeds)
+    searched = search(functions, dev, problems, plan)
 
-    pool = np.concatenate([np.unique(equal, axis=0), np.eye(equal.shape[1]), found])
-    values = evaluate(functions, split, pool)
-    best = _best_of_pool(ratios, members > 0, pool, values)[place]
-    return pool[best] / pool[best].sum(1, keepdims=True), _combine(signed, values[best])
+    each_alone = np.eye(allowed.shape[1])
+    candidates = np.concatenate([np.unique(equal_weights, axis=0), each_alone, searched])
+    values = evaluate(functions, dev, candidates)
+    best = _best_candidates(ratios, members > 0, candidates, values)[distinct_of_setting]
+    weights = candidates[best] / candidates[best].sum(1, keepdims=True)
+    return weights, _joint_losses(signed_coefs, values[best])
 
 
-def _best_of_pool(
-    coefs: np.ndarray, allowed: np.ndarray, pool: np.ndarray, values: np.ndarray
+def improve(
+    terms: tuple[Loss, ...],
+    dev: SplitArrays,
+    problems: Problems,
+    plan: SearchPlan,
+    is_first_round: bool,
 ) -> np.ndarray:
-    """For each setting, the candidate with the least loss among those with no other members.
+    """Run the plan's optimiser once on each problem.
+
+    Args:
+        terms: The terms of the joint loss.
+        dev: The members' distributions on dev, and its labels.
+        problems: Each search's signed coefficients, its start and its seed.
+        plan: The optimiser and its budget.
+        is_first_round: After a pruning the start is nearly right, so evosax gets a third the time.
+
+    Returns:
+        [problems, members] weights. Where the optimiser found none better, they are the start.
+    """
+    if evolution.evolves(plan):
+        if not is_first_round:
+            plan = dataclasses.replace(plan, generations=max(1, plan.generations // 3))
+        weights = evolution.evolve(terms, dev, problems, plan)
+    else:
+        weights = classic.solve_each(terms, dev, problems, plan)
+    loss_before = _joint_losses(problems.coefs, evaluate(terms, dev, problems.start))
+    loss_after = _joint_losses(problems.coefs, evaluate(terms, dev, weights))
+    return np.where((loss_after < loss_before)[:, None], weights, problems.start)
+
+
+def _best_candidates(
+    coefs: np.ndarray, allowed: np.ndarray, candidates: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Return, for each setting, the index of the candidate with the least loss that it may take.
 
     The loss is linear in the coefficients, so every setting can try what any other has found.
     F1 is rugged, and this does for it what a far larger population would.
+
+    Args:
+        coefs: [settings, terms] signed coefficients.
+        allowed: [settings, members], whether the setting may use each member.
+        candidates: [candidates, members] weights.
+        values: [candidates, terms], each term's value for each candidate.
     """
-    broken, values = ~np.isfinite(values), np.nan_to_num(values.astype(float), posinf=0, neginf=0)
-    faults = np.hstack([pool > 0, broken]).astype(np.float32)
-    minded = np.hstack([~allowed, coefs != 0]).astype(np.float32)
-    steps = (slice(first, first + 256) for first in range(0, len(coefs), 256))
-    losses = (coefs[rows] @ values.T + 1e30 * (minded[rows] @ faults.T) for rows in steps)
-    return np.concatenate([loss.argmin(1) for loss in losses])
+    # A setting may not take a candidate that uses a member it lacks, or that breaks a term it has.
+    uses_or_breaks = np.hstack([candidates > 0, ~np.isfinite(values)]).astype(np.float32)
+    lacks_or_has = np.hstack([~allowed, coefs != 0]).astype(np.float32)
+    finite_values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
+    best = []
+    for first in range(0, len(coefs), _SETTINGS_AT_ONCE):
+        rows = slice(first, first + _SETTINGS_AT_ONCE)
+        conflicts = lacks_or_has[rows] @ uses_or_breaks.T
+        losses = coefs[rows] @ finite_values.T + _BARRED * conflicts
+        best.append(losses.argmin(1))
+    return np.concatenate(best)
 
 
-def _combine(coefs: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _signs(terms: Mapping[str, Loss]) -> np.ndarray:
+    """Return -1 for each term of which more is better, and 1 for each of the others."""
+    return np.array([sign(name) for name in terms])
+
+
+def _joint_losses(signed_coefs: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the sum of [..., terms] values times their coefficients. A NaN counts as infinity.
+
+    A term whose coefficient is 0 is left out, so that it cannot spoil the sum.
+    """
     with np.errstate(invalid="ignore"):
-        losses = np.where(coefs == 0, 0, coefs * values.astype(float)).sum(-1)
+        losses = np.where(signed_coefs == 0, 0, signed_coefs * values.astype(float)).sum(-1)
     return np.where(np.isnan(losses), np.inf, losses)
-
-
-def _pruned_search(
-    terms: tuple[Loss, ...], split: SplitArrays, problems: Problems, plan: SearchPlan
-) -> np.ndarray:
-    """Drop members at or under the threshold and search among the rest, until none drops."""
-    # evosax goes on from the last answer, which is nearly right, and so needs less time.
-    again = dataclasses.replace(plan, generations=max(1, plan.generations // 3))
-    weights = problems.start.copy()
-    rows = np.flatnonzero((weights > 0).sum(1) > 1)
-    while len(rows):
-        coefs, start = problems.coefs[rows], weights[rows]
-        left = Problems(coefs, start, problems.seed[rows])
-        if evolution.evolves(plan):
-            found, plan = evolution.evolve(terms, split, left, plan), again
-        else:
-            found = classic.one_by_one(terms, split, left, plan)
-        old, new = (_combine(coefs, evaluate(terms, split, w)) for w in (start, found))
-        found = np.where((new < old)[:, None], found, start)
-        kept = (found > plan.prune) | (found == found.max(1, keepdims=True))
-        weights[rows] = found * kept / (found * kept).sum(1, keepdims=True)
-        rows = rows[(kept.sum(1) < (start > 0).sum(1)) & (kept.sum(1) > 1)]
-    return weights

@@ -1,6 +1,7 @@
 """Many settings of the joint loss on one stack."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from wel_jax.config.plan import SearchPlan
 from wel_jax.errors import WelError, listing
 from wel_jax.losses import Loss, metrics_for, sign
+from wel_jax.method import search_and_prune
 from wel_jax.runtime.progress import progress_bar
 from wel_jax.search.objective import SplitArrays, check_terms, evaluate, resolve
 from wel_jax.search.solve import solve
@@ -17,6 +19,8 @@ from wel_jax.stack import Stack
 
 MAX_SETTINGS = 10_000_000
 _CHUNK = 8192
+"""How many searches run at once."""
+_PAPERS_TERMS = ("f1", "ce", "md", "l2")
 
 
 class Settings(NamedTuple):
@@ -40,116 +44,192 @@ class Sweep(NamedTuple):
     weights: np.ndarray
 
     def ranked(self, metric: str) -> np.ndarray:
-        """The rows from best to worst on dev. Ties go to the lower CE."""
+        """Return the rows' indices from best to worst in a metric on dev, and then in CE."""
         dev = self.scores["dev"]
-        return np.lexsort((dev["ce"], (sign(metric) * dev[metric]).round(7)))
+        as_loss = (sign(metric) * dev[metric]).round(7)
+        return np.lexsort((dev["ce"], as_loss))
+
+    def scores_of(self, row: int) -> dict[str, dict[str, float]]:
+        """Return one row's scores, by split and metric."""
+        return {
+            split: {metric: values[row] for metric, values in by_metric.items()}
+            for split, by_metric in self.scores.items()
+        }
 
     def columns(self) -> dict[str, np.ndarray]:
-        """The columns of `sweep.csv`."""
-        found = {f"coef_{name}": c for name, c in zip(self.settings.names, self.settings.coefs.T)}
-        found |= {} if self.sizes is None else {"size": self.sizes}
-        found |= {"loss": self.loss, "members": self.members}
-        found |= {f"{s}_{m}": v for s, scores in self.scores.items() for m, v in scores.items()}
-        return found | {f"w_{member}": weights for member, weights in enumerate(self.weights.T)}
+        """Return the columns of `sweep.csv`, by their names."""
+        columns = {}
+        for name, coefficients in zip(self.settings.names, self.settings.coefs.T):
+            columns[f"coef_{name}"] = coefficients
+        if self.sizes is not None:
+            columns["size"] = self.sizes
+        columns["loss"] = self.loss
+        columns["members"] = self.members
+        for split, by_metric in self.scores.items():
+            for metric, values in by_metric.items():
+                columns[f"{split}_{metric}"] = values
+        for member, weights in enumerate(self.weights.T):
+            columns[f"w_{member}"] = weights
+        return columns
 
 
 def settings_from(
     grid: Mapping[str, Sequence[float]], fixed: Mapping[str, float], sample: int = 0, seed: int = 0
 ) -> Settings:
-    """Every point of the grid, or a random sample, less the all-zero setting.
+    """Return every point of a grid of coefficients, or a random sample. None is all zeros.
 
-    A term with no axis keeps its `fixed` coefficient. A sample is log-uniform over an axis's
-    positive range, and 0 as often as the axis is.
+    Args:
+        grid: The coefficients to try, by term.
+        fixed: The coefficient of each term that has none in the grid.
+        sample: How many settings to draw from the grid's ranges, or 0 for all of its points.
+        seed: The seed of that draw.
+
+    >>> settings_from({"ce": [0, 1]}, {"md": 2}).coefs.tolist()
+    [[0.0, 2.0], [1.0, 2.0]]
     """
-    axes = {name: np.atleast_1d(np.array(values, float)) for name, values in grid.items()}
-    empty = [name for name in {**fixed, **grid} if not len(axes.get(name, ()))]
-    axes |= {name: np.array([fixed.get(name, 0.0)]) for name in empty}
-    usual = ("f1", "ce", "md", "l2")
-    order = sorted(
-        {**fixed, **grid}, key=lambda name: usual.index(name) if name in usual else len(usual)
-    )
-    axes = {name: axes[name] for name in order if axes[name].any() or name in usual}
-    if (count := sample or np.prod([len(a) for a in axes.values()], dtype=float)) > MAX_SETTINGS:
+    axes = _axes(grid, fixed)
+    count = sample or math.prod(len(axis) for axis in axes.values())
+    if count > MAX_SETTINGS:
         raise WelError(
-            f"the sweep has {count:,.0f} settings, and the limit is {MAX_SETTINGS:,}. Shorten"
+            f"the sweep has {count:,} settings, and the limit is {MAX_SETTINGS:,}. Shorten"
             " sweep.grid, or draw some with --config.sweep.sample=10000."
         )
     if not any(axis.any() for axis in axes.values()):
         raise WelError("every coefficient in sweep.grid is 0. Give a term a value above 0.")
     if sample:
-        coefs, rng = np.empty((0, len(axes))), np.random.default_rng(seed)
-        while len(coefs) < sample:
-            drawn = np.stack([_draw(axis, sample, rng) for axis in axes.values()], 1)
-            coefs = np.concatenate([coefs, drawn[drawn.any(1)]])[:sample]
-    else:
-        coefs = np.array(list(itertools.product(*axes.values())))
-    return Settings(list(axes), coefs[coefs.any(1)])
+        return Settings(list(axes), _draw_settings(list(axes.values()), sample, seed))
+    points = np.array(list(itertools.product(*axes.values())))
+    return Settings(list(axes), points[points.any(1)])
 
 
-def _draw(axis: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    if not len(logs := np.log(axis[axis > 0])):
+def _axes(grid: Mapping[str, Sequence[float]], fixed: Mapping[str, float]) -> dict[str, np.ndarray]:
+    """Return each term's coefficients to try: the paper's terms, and then the others in use."""
+    names = {**fixed, **grid}
+    papers_terms = [name for name in _PAPERS_TERMS if name in names]
+    other_terms = [name for name in names if name not in _PAPERS_TERMS]
+    axes = {}
+    for name in papers_terms + other_terms:
+        axis = np.atleast_1d(np.array(grid.get(name, ()), float))
+        if not len(axis):
+            axis = np.array([fixed.get(name, 0.0)], float)
+        if axis.any() or name in papers_terms:
+            axes[name] = axis
+    return axes
+
+
+def _draw_settings(axes: Sequence[np.ndarray], count: int, seed: int) -> np.ndarray:
+    """Return [count, axes] random coefficients, of which no row is all zeros."""
+    rng = np.random.default_rng(seed)
+    settings = np.empty((0, len(axes)))
+    while len(settings) < count:
+        drawn = np.stack([_draw_coefficients(axis, count, rng) for axis in axes], axis=1)
+        settings = np.concatenate([settings, drawn[drawn.any(1)]])
+    return settings[:count]
+
+
+def _draw_coefficients(axis: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw [count] numbers log-uniformly from an axis's positive range, and 0 as often as it is."""
+    if not axis.any():
         return np.zeros(count)
+    logs = np.log(axis[axis > 0])
     values = np.exp(rng.uniform(logs.min(), logs.max(), count))
     # Three digits are short enough to type, so the printed command gives the same setting.
     rounded = np.array([float(f"{value:.3g}") for value in values])
-    return rounded * (rng.choice(axis, count) > 0)
+    is_positive = rng.choice(axis, count) > 0
+    return rounded * is_positive
 
 
-def sweep_metrics(stack: Stack, names: Sequence[str], own: Mapping[str, Loss]) -> dict[str, Loss]:
-    """The usual metrics, the swept terms, and all of the user's own."""
-    ordered = stack.values is not None
-    return metrics_for(ordered, resolve([*names, *own], own, ordered))
+def sweep_metrics(
+    stack: Stack, names: Sequence[str], own_terms: Mapping[str, Loss]
+) -> dict[str, Loss]:
+    """Return what to score a stack by: the usual metrics, the named terms and the user's own."""
+    is_ordered = stack.values is not None
+    terms = resolve([*names, *own_terms], own_terms, is_ordered)
+    return metrics_for(is_ordered, terms)
 
 
 def sweep(
     stack: Stack,
     settings: Settings,
-    own: Mapping[str, Loss],
+    own_terms: Mapping[str, Loss],
     plan: SearchPlan,
     sizes: Sequence[int] = (),
     subsets: int = 1,
     scored: Sequence[str] = (),
 ) -> Sweep:
-    """Search every setting. With `sizes`, a row is the mean over seeded subsets of that size.
+    """Search the members' weights for every setting of the joint loss, and score them.
 
-    The terms in `scored` are scored even if no setting uses them.
+    Args:
+        stack: The members' logits.
+        settings: The coefficients to try.
+        own_terms: The user's own terms, by name.
+        plan: The optimiser and its budget.
+        sizes: Numbers of members to try each setting with. By default it has all of them.
+        subsets: A row of one size is the mean over so many seeded subsets of the members.
+        scored: Terms to score even if no setting uses them.
     """
-    metrics = sweep_metrics(stack, [*settings.names, *scored], own)
-    terms = resolve(settings.names, own, stack.values is not None)
-    arrays = {split: SplitArrays.of(stack, split) for split in stack.splits}
-    check_terms(metrics, arrays["dev"])
-    masks = _subsets(len(stack.members), sizes, subsets, plan.seed)
-    draws, searches = masks.shape[1], len(settings.coefs) * masks[..., 0].size
-    chunk, masks, pieces = max(1, _CHUNK // draws) * draws, masks.reshape(-1, masks.shape[2]), []
+    metrics = sweep_metrics(stack, [*settings.names, *scored], own_terms)
+    terms = resolve(settings.names, own_terms, stack.values is not None)
+    splits = {name: SplitArrays.of(stack, name) for name in stack.splits}
+    check_terms(metrics, splits["dev"])
+    masks = _member_masks(len(stack.members), sizes, subsets, plan.seed)
+    searches_per_row = subsets if sizes else 1
+    searches = len(settings.coefs) * len(masks)
+    searches_at_once = max(1, _CHUNK // searches_per_row) * searches_per_row
+
+    pieces = []
     label = f"Sweeping {len(settings.coefs):,} settings"
-    with progress_bar(label, searches) as bar, ThreadPoolExecutor(1) as spare:
+    with progress_bar(label, searches) as bar, ThreadPoolExecutor(1) as spare_core:
         # The scores' programs compile on another core, while the search's does.
-        for used, split in [(terms, arrays["dev"]), *((metrics, x) for x in arrays.values())]:
-            spare.submit(evaluate, list(used.values()), split, masks[:1])
-        for first in range(0, searches, chunk):
-            setting, mask = np.divmod(np.arange(first, min(first + chunk, searches)), len(masks))
-            weights, loss = solve(terms, arrays["dev"], settings.coefs[setting], masks[mask], plan)
-            distinct, place = np.unique(weights, axis=0, return_inverse=True)
-            scores = [evaluate(list(metrics.values()), e, distinct)[place] for e in arrays.values()]
-            table = np.column_stack([loss, (weights > 0).sum(1), *scores, weights])
-            pieces.append(table.reshape(-1, draws, table.shape[1]).mean(1))
-            bar.update(len(setting))
-    loss, members, *rest = np.concatenate(pieces).T
-    columns = iter(rest)
-    by_split = {split: {name: next(columns) for name in metrics} for split in arrays}
-    rows = Settings(settings.names, settings.coefs.repeat(len(sizes) or 1, 0))
-    size = np.tile(sizes, len(settings.coefs)) if sizes else None
-    return Sweep(rows, size, loss, members, by_split, np.stack(list(columns), 1))
+        spare_core.submit(evaluate, list(terms.values()), splits["dev"], masks[:1])
+        for split in splits.values():
+            spare_core.submit(evaluate, list(metrics.values()), split, masks[:1])
+        for first in range(0, searches, searches_at_once):
+            numbers = np.arange(first, min(first + searches_at_once, searches))
+            setting, mask = np.divmod(numbers, len(masks))
+            coefs, allowed = settings.coefs[setting], masks[mask]
+            weights, loss = solve(terms, splits["dev"], coefs, allowed, plan, search_and_prune)
+            scores = _score_weights(weights, metrics, splits)
+            by_search = np.column_stack([loss, np.count_nonzero(weights, axis=1), *scores, weights])
+            pieces.append(by_search.reshape(-1, searches_per_row, by_search.shape[1]).mean(1))
+            bar.update(len(numbers))
+
+    columns = iter(np.concatenate(pieces).T)
+    return Sweep(
+        settings=Settings(settings.names, settings.coefs.repeat(len(sizes) or 1, axis=0)),
+        sizes=np.tile(sizes, len(settings.coefs)) if sizes else None,
+        loss=next(columns),
+        members=next(columns),
+        scores={split: {metric: next(columns) for metric in metrics} for split in splits},
+        weights=np.stack(list(columns), axis=1),
+    )
 
 
-def _subsets(members: int, sizes: Sequence[int], count: int, seed: int) -> np.ndarray:
-    """[sizes, count, members]: which members each search may use."""
+def _score_weights(
+    weights: np.ndarray, metrics: Mapping[str, Loss], splits: Mapping[str, SplitArrays]
+) -> list[np.ndarray]:
+    """Return each split's [searches, metrics] scores of [searches, members] weights.
+
+    Many searches end at the same weights, which are scored once.
+    """
+    distinct, distinct_of_search = np.unique(weights, axis=0, return_inverse=True)
+    functions = list(metrics.values())
+    return [evaluate(functions, split, distinct)[distinct_of_search] for split in splits.values()]
+
+
+def _member_masks(members: int, sizes: Sequence[int], subsets: int, seed: int) -> np.ndarray:
+    """Return [sizes * subsets, members] masks of random subsets, or with no sizes, one of all."""
     if not sizes:
-        return np.ones((1, 1, members), bool)
-    if max(sizes) > members:
+        return np.ones((1, members), bool)
+    too_large = [size for size in sizes if size > members]
+    if too_large:
         raise WelError(
-            f"sweep.sizes has {listing(s for s in sizes if s > members)}, and the stack has only"
-            f" {members} members. Remove the larger sizes."
+            f"sweep.sizes has {listing(too_large)}, and the stack has only {members} members."
+            " Remove the larger sizes."
         )
-    ranks = np.tile(np.arange(members), (count, 1))
-    return np.stack([np.random.default_rng([seed, n]).permuted(ranks, axis=1) < n for n in sizes])
+    in_order = np.tile(np.arange(members), (subsets, 1))
+    masks = []
+    for size in sizes:
+        shuffled = np.random.default_rng([seed, size]).permuted(in_order, axis=1)
+        masks.append(shuffled < size)
+    return np.concatenate(masks)

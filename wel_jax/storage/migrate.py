@@ -2,9 +2,10 @@
 
 import contextlib
 import itertools
+import re
 import sys
 import types
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ import numpy as np
 
 from wel_jax.annotations import Text
 from wel_jax.errors import WelError
+from wel_jax.questions import task_for
 from wel_jax.runtime.files import read_arrays, read_json
 
+OBSOLETE_FILES = ("members/seen.npz", "members/single.npz", "annotators.csv")
+"""What a run of format 1 or 2 had and today's lacks. They go when it is saved again."""
 TEXT_HASHES = "members/seen.npz"
 """Up to format 2, a run and a saved model had a salted hash of each of their texts here."""
 
@@ -77,6 +81,256 @@ def hashed_texts(run: Path, texts: Sequence[Text], splits: Sequence[str]) -> np.
     return np.isin(text_hashes(str(salt[0]), texts), np.concatenate([np.zeros(0, "<u8"), *known]))
 
 
+_STARTS_OF_OUR_FILES = {
+    "items.csv": rb"id,(split,)?text,votes_.*,majority,disagreement",
+    "annotators.csv": rb"annotator,workload,shared_items,rate_",
+    "sweep.csv": rb"coef_f1,coef_ce,coef_md,coef_l2,",
+    "ranking.csv": rb"annotator,workload,annohard,annosoft,",
+    "grid.csv": rb"feature,learner,weighting,balanced_accuracy,",
+    "trials.csv": rb"(train|members)\.learning_rate,.*dev_loss",
+    "report.html": rb"(?s).*wel-jax report</title>",
+    "tables/table-*.*": rb"(?s)(## |\\begin\{table\}).*\(Tables? \d|"
+    rb"(train,dev|view,|terms,|parameter,over|method,)",
+    "annotators/annotators.csv": rb"annotator,workload,shared_items,rate_",
+    "annotators/groups.csv": rb"trait,group,people,judgements,",
+    "annotators/report.html": rb"(?s).*wel-jax report</title>",
+    **dict.fromkeys(
+        ("run.json", "ensemble.json", "report.json", "baselines.json", "texts.json"),
+        rb'\{\s*"format": \d+,',
+    ),
+}
+"""For each pattern of names, how such a file begins if a command wrote it."""
+_FILES_OF_MEMBERS = (
+    *("members/*/tokenizer.json", "members/*/architecture.json", "members/*/curves/*.csv"),
+    *("members/*/logits.npz", "members/*/out_of_fold.npz"),
+    *("members/seen.npz", "members/single.npz", "annotators/model.npz"),
+)
+_OURS_BESIDE = {
+    "run.json": (
+        "ensemble.json",
+        "stack.npz",
+        "trials.log",
+        "cells/*-*-*-*.npz",
+        *_FILES_OF_MEMBERS,
+    ),
+    "ensemble.json": ("run.json", *_FILES_OF_MEMBERS),
+    "sweep.csv": ("sweep-tradeoff.png", "sweep-weights.png"),
+}
+"""Files that cannot be told by their start, or may be damaged. They are ours beside the key's."""
+_CHECKPOINT = re.compile(r"trunk|chars|probe|(random|topann|soft|own|progress)-\d+(-fold\d+)?")
+
+
+def recognise_files(folder: Path) -> list[str]:
+    """Return the names of the files that commands wrote in a folder that has no ledger.
+
+    The first release kept none. They are known by their names and their first bytes.
+    """
+    paths = []
+    for pattern, start in _STARTS_OF_OUR_FILES.items():
+        paths += [path for path in folder.glob(pattern) if _starts_with(path, start)]
+    witnesses = [name for name in _OURS_BESIDE if folder / name in paths]
+    for witness in witnesses:
+        for pattern in _OURS_BESIDE[witness]:
+            paths += folder.glob(pattern)
+    if {"run.json", "ensemble.json"} & set(witnesses):
+        paths += [path for path in folder.glob("members/*/*/") if _CHECKPOINT.fullmatch(path.name)]
+    ours = [x for x in paths if x.parent.name != "curves" or _CHECKPOINT.fullmatch(x.stem)]
+    return [path.relative_to(folder).as_posix() for path in ours]
+
+
+def _starts_with(path: Path, pattern: bytes) -> bool:
+    """Return whether a path is a file whose first bytes match a regular expression."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(re.match(pattern, file.read(2**16)))
+
+
+_IMPLIED_SETTINGS = {
+    "train.optimiser": "adamw",
+    "train.item_weights": "equal",
+    "members.folds": 0,
+    "text.windows": 1,
+}
+"""What a group was made with, where its release did not yet have the key."""
+_EARLIER_DEFAULTS = {
+    "train.learning_rate": (1e-4, 3e-5),
+    "members.learning_rate": (1e-4,),
+    "train.dropout": (0.1,),
+}
+"""The numbers that shipped configs had, up to format 2, for keys that are now `auto`."""
+
+
+def run_record(saved: Mapping[str, Any], run: Path) -> Mapping[str, Any]:
+    """Return the content of a `run.json` of any format in today's form.
+
+    Args:
+        saved: The file's content.
+        run: Its folder. The first release kept the config only in `report.json`.
+    """
+    from wel_jax.config.values import flatten
+
+    if saved["format"] >= 3:
+        return saved
+    settings = _settings(saved["settings"])
+    values: dict[str, Any] = {}
+    if saved.get("config"):
+        values = {**saved["config"]["defaults"], **saved["config"]["values"]}
+    else:
+        with contextlib.suppress(WelError, KeyError, TypeError):
+            values = flatten(read_json(run / "report.json")["config"])
+    return {
+        "settings": settings,
+        "values": values,
+        "reading": saved.get("reading") or _reading_flags(values),
+        "arguments": saved.get("arguments"),
+        "carried": _carried_values(settings, values, has_config=bool(saved.get("config"))),
+    }
+
+
+def _settings(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of a `run.json` of format 1 or 2 with today's keys and values."""
+    group_names = {key.split(".")[1] for key in saved if key.startswith("groups.")}
+    prefixes = ["", *(f"groups.{name}." for name in group_names)]
+    settings = {prefix + key: x for prefix in prefixes for key, x in _IMPLIED_SETTINGS.items()}
+    settings["data.join_near_duplicates"] = False
+    for key, value in saved.items():
+        settings[key] = value
+        if key.endswith("train.loss") and isinstance(value, str):
+            settings[key] = {"source": value}
+        if key.endswith("text.max_length") and isinstance(value, str):
+            length, windows = re.findall(r"\d+", value)  # As in "64 in each of 2 text.windows".
+            settings[key] = int(length)
+            settings[key.replace("max_length", "windows")] = int(windows)
+    return settings
+
+
+def _reading_flags(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the reading flags among a config's values."""
+    from wel_jax.data.sources import reading_options
+
+    section = {key[len("data.") :]: x for key, x in values.items() if key.startswith("data.")}
+    return reading_options(section, {})
+
+
+def _carried_values(
+    settings: Mapping[str, Any], values: Mapping[str, Any], has_config: bool
+) -> dict[str, Any]:
+    """Return the defaults of its time that a folder of format 1 or 2 needs in order to go on.
+
+    Args:
+        settings: Its settings.
+        values: Its config's values, as far as it has them.
+        has_config: Whether its `run.json` has a config, which the first release's lacks.
+    """
+    carried = {
+        "data.join_near_duplicates": False,
+        "data.draw": values.get("data.draw", "stratified"),
+    }
+    for key, value in settings.items():
+        for ending, defaults in _EARLIER_DEFAULTS.items():
+            if key.endswith(ending) and value in defaults:
+                carried[key] = value
+    # The first release had ten members by default. Later ones did if any key of theirs was set.
+    has_members = "members.view" in settings and not settings["members.folds"]
+    if settings["command"] == "run" and has_members:
+        count = values.get("members.count", 10)
+        if count == 0 or (count == 10 and not has_config):
+            carried["members.count"] = 10
+    # The first release's study trained independent members, whatever the config said.
+    if settings["command"] == "study" and not has_config:
+        carried["members.trunk"] = settings["members.trunk"]
+    return carried
+
+
+def manifest(saved: Mapping[str, Any], run: Path) -> Mapping[str, Any]:
+    """Return the content of an `ensemble.json` of any format in today's form.
+
+    Args:
+        saved: The file's content.
+        run: Its folder, whose checkpoints show the sizes that the first release did not write.
+    """
+    if saved["format"] >= 3:
+        return saved
+    groups = [group_entry(group, run) for group in saved["groups"]]
+    return {**saved, "groups": groups, "readout": {"steepness": 0, **saved["readout"]}}
+
+
+def group_entry(saved: Mapping[str, Any], run: Path | None) -> dict[str, Any]:
+    """Return a group of an `ensemble.json` of format 1 or 2 in today's form."""
+    name = saved["folder"].removeprefix("members/")
+    kind = "encoder" if saved["kind"] in ("independent", "shared") else saved["kind"]
+    entry = {"name": name, "kind": kind, "members": saved["members"]}
+    if "architecture" in saved:
+        folder = run and run / "members" / Path(name).name
+        entry["architecture"] = architecture(saved["architecture"], folder)
+        entry["text"] = saved["rules"]
+        entry["pooling"] = saved["pooling"]
+        entry["shares_trunk"] = saved["kind"] == "shared"
+    return entry
+
+
+def architecture(saved: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
+    """Return an encoder's saved sizes with all of today's keys.
+
+    The first release saved only what a checkpoint's arrays do not show, so the rest is read from
+    one in the group's `folder`. Where there is none, nothing will be loaded, and they are 0.
+    """
+    from wel_jax.storage import checkpoint
+
+    sizes = {"family": "bert", "options": [], "pretrained": "", **saved}
+    if "hidden" in sizes:
+        return sizes
+    sizes |= dict.fromkeys(("hidden", "intermediate", "words", "positions", "types"), 0)
+    candidates = [*folder.glob("trunk"), *sorted(folder.glob("[!p]*-[0-9]*"))] if folder else []
+    for path in candidates:
+        with contextlib.suppress(WelError, KeyError):
+            params = checkpoint.load(path)
+            for table in ("words", "positions", "types"):
+                sizes[table] = len(params["embeddings"][table])
+            sizes["hidden"], sizes["intermediate"] = params["layer_0"]["up"]["kernel"].shape
+            break
+    return sizes
+
+
+def epoch_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Return the arrays of a saved epoch of any format, with the optimiser's state as a list.
+
+    The first release saved AdamW's state by name. The schedule's step count is last today.
+    """
+    import jax
+
+    if "adam" not in arrays:
+        return arrays
+    adam = arrays.pop("adam")
+    leaves = jax.tree.leaves([adam["count"], adam["mu"], adam["nu"], adam["count"].copy()])
+    return {**arrays, **{f"optimiser_{number:05}": leaf for number, leaf in enumerate(leaves)}}
+
+
+def linear_member(
+    arrays: dict[str, Any], notes: Mapping[str, Any]
+) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    """Return a linear member's checkpoint of any format in today's form.
+
+    Up to format 2 its notes listed the n-grams. The first release read longer texts.
+    """
+    from wel_jax.baselines.ngrams import hash_ngrams
+    from wel_jax.models.text import MAX_CHARACTERS
+
+    if "hashes" in arrays:
+        return arrays, notes
+    hashes = hash_ngrams(notes["ngrams"])
+    if len(hashes) != len(arrays["idf"]):
+        raise ValueError("the n-grams and their weights differ in number")
+    order = hashes.argsort()
+    by_hash = {
+        "hashes": hashes[order],
+        "idf": arrays["idf"][order],
+        "kernel": arrays["kernel"][order],
+    }
+    return {**arrays, **by_hash}, {"characters": notes.get("characters", MAX_CHARACTERS)}
+
+
 def purpose_of(name: str, names: Collection[str]) -> str:
     """Return what a file was written for, in a folder whose record does not say.
 
@@ -108,9 +362,44 @@ class _Dropped:
 
 def provide_pickled_names() -> None:
     """Let `pickle` find the classes that an `Ensemble` of format 1 or 2 held, and that are gone."""
+    from wel_jax.config import groups, plan
+
     module = types.ModuleType("wel_jax.ensemble.seen")
     vars(module)["SeenTexts"] = _Dropped
     sys.modules[module.__name__] = module
+    vars(plan)["TextPlan"] = groups.TextPlan
+
+
+def _pickled_groups(
+    saved_entries: Sequence[Mapping[str, Any]], groups: Mapping[str, Any]
+) -> tuple[list[object], dict[str, object]]:
+    """Return today's entries and loaded groups, for those in a pickle of format 1 or 2.
+
+    Args:
+        saved_entries: The groups as that format's `ensemble.json` has them.
+        groups: The unpickled groups by their folders. One whose members are all pruned is absent.
+    """
+    from wel_jax.members.encoder_group import EncoderGroup
+    from wel_jax.members.kinds.linear import LinearGroup
+    from wel_jax.storage.group_entry import GroupEntry
+
+    entries: list[object] = []
+    loaded: dict[str, object] = {}
+    for saved in saved_entries:
+        group = groups.get(saved["folder"])
+        if isinstance(group, EncoderGroup):
+            sizes = vars(group.encoder.architecture)
+            saved = {**saved, "architecture": {**saved["architecture"], **sizes}}
+        if isinstance(group, LinearGroup):
+            old = vars(group)
+            arrays = {"idf": old["vectorizer"].idf_, "kernel": old["kernel"], "bias": old["bias"]}
+            notes = {**old, "ngrams": old["vectorizer"].ngrams_}
+            group = LinearGroup.from_checkpoint(*linear_member(arrays, notes))
+        entry = GroupEntry.from_json(group_entry(saved, None))
+        entries.append(entry)
+        if group is not None:
+            loaded[entry.name] = group
+    return entries, loaded
 
 
 def majorities(run: Path, soft: np.ndarray, hard: np.ndarray) -> np.ndarray:
@@ -128,3 +417,47 @@ def majorities(run: Path, soft: np.ndarray, hard: np.ndarray) -> np.ndarray:
     if hard.ndim == 2:
         return abs(soft - 0.5) > 1e-6
     return (soft > soft.max(1, keepdims=True) - 1e-6).sum(1) == 1
+
+
+def annotator_arrays(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return the fields of an `AnnotatorModel`, each with an axis of questions before its last.
+
+    Up to format 2, a model of one label had no such axis. The first field, `centre`, tells.
+    """
+    if arrays[0].ndim == 2:
+        return list(arrays)
+    return [array[..., None, :] for array in arrays]
+
+
+def pickled_ensemble(state: dict[str, Any]) -> dict[str, Any]:
+    """Return today's attributes of an `Ensemble`, from the state in a pickle of any format.
+
+    Up to format 2 the state had no `format`, the manifest had no task, and the arrays of a model
+    of one label had no axis of questions.
+    """
+    attributes = dict(state)
+    if attributes.pop("format", None):
+        return attributes
+    attributes.pop("_seen", None)
+    old_manifest = attributes["_manifest"]
+    entries, attributes["_groups"] = _pickled_groups(old_manifest.groups, attributes["_groups"])
+    attributes["_manifest"] = _manifest_with_task(old_manifest, entries)
+    people = attributes.get("_people")
+    if people is not None:
+        model = people.model._make(annotator_arrays(people.model))
+        attributes["_people"] = people._replace(model=model)
+    return attributes
+
+
+def _manifest_with_task(manifest: Any, groups: Sequence[object]) -> Any:
+    """Return a new `Manifest` for one that was unpickled with the fields of format 1 or 2."""
+    old = vars(manifest)
+    task = task_for(old["classes"], old["values"], multi_label=old["prior"].ndim == 2)
+    return type(manifest)(
+        task=task,
+        fields=old["fields"],
+        groups=tuple(groups),
+        readout=old["readout"]._replace(bias=old["readout"].bias.reshape(task.shape)),
+        prior=old["prior"].reshape(task.shape),
+        thresholds=old.get("thresholds", ()),
+    )

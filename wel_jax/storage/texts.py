@@ -8,8 +8,7 @@ from wel_jax.data.splits import SPLITS
 from wel_jax.errors import WelError
 from wel_jax.runtime.files import FORMAT, read_versioned, write_json
 from wel_jax.storage import migrate
-
-TEXTS = "texts.json"
+from wel_jax.storage.names import TEXTS
 
 _REMEDY = "Run the training command again, without --overwrite: it rewrites it and trains nothing."
 

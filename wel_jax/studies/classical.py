@@ -1,9 +1,10 @@
 """The annotator-ranked baselines, from annotations to their tables and their stack."""
 
+import dataclasses
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,195 +14,308 @@ from wel_jax.baselines.catalogue import Feature, catalogue, check_names, on_disk
 from wel_jax.baselines.cells import Result
 from wel_jax.baselines.grid import FINAL, Cell, Grid, weightings_for
 from wel_jax.baselines.learners import LEARNERS
-from wel_jax.config.plan import Plan
+from wel_jax.config.plan import BaselinesPlan, Plan
+from wel_jax.config.values import nest
 from wel_jax.data.clusters import cluster_numbers
 from wel_jax.errors import WelError
 from wel_jax.evaluation.resampling import Resamples, interval
 from wel_jax.evaluation.scores import Prediction, Scores, per_item, score
-from wel_jax.losses import FLOOR, Targets, metrics_for
+from wel_jax.losses import FLOOR, TaskTargets, metrics_for
 from wel_jax.models.hub import local_files
 from wel_jax.models.language import detect, resolve_encoder
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.report.audit import whole
 from wel_jax.report.tables import Table, from_columns, save_csv
 from wel_jax.runtime import fingerprints
-from wel_jax.runtime.claim import claimed
 from wel_jax.runtime.files import FORMAT
-from wel_jax.runtime.workdir import Workdir
 from wel_jax.stack import Stack, targets_of
+from wel_jax.storage.names import STACK
+from wel_jax.storage.record import Settings
+from wel_jax.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
 STACKED = 10
+"""How many of the cells with the least CE are fitted again on all of train, for the stack."""
+_RANKING, _GRID, _SUMMARY = "ranking.csv", "grid.csv", "baselines.json"
 
-Json = dict[str, Any]
+
+class CellScores(NamedTuple):
+    """A row of `grid.csv`."""
+
+    cell: Cell
+    scores: Scores
+    """Its mean scores and times on the splits. A failed cell has none."""
+    params: str
+    error: str
 
 
-def run_baselines(experiment: Experiment) -> tuple[Table | None, list[Json], Json]:
-    """Run and save the grid. Give the content of `ranking.csv`, `grid.csv` and `baselines.json`."""
+class Baselines(NamedTuple):
+    """What the grid shows."""
+
+    ranking: Table | None
+    """The annotators of train, where they are named."""
+    cells: list[CellScores]
+    """The best F1 first, and those that failed last."""
+    effects: dict[str, dict[str, list[float]]]
+    """By weighting and metric, the change from no weighting and the ends of its interval."""
+    results: dict[str, dict[str, Scores]]
+    """By cell and split, the scores of those that were fitted on all of train."""
+    stack: Stack
+
+
+def run_baselines(experiment: Experiment) -> Baselines:
+    """Run the grid of features, learners and weightings, and save and return what it shows."""
     plan, data = experiment.plan, experiment.data
-    section, train = plan.baselines, data.part("train")
+    section = plan.baselines
     check_names(section.learners, list(LEARNERS), "baselines.learners")
     if data.also:
         raise WelError("--also trains an encoder, and the baselines have none. Leave it out.")
     if not section.jobs:
         raise WelError("baselines.jobs is 0. Give a number of processes, or -1 for every core.")
+    train_texts = data.part("train").texts
     language = section.language
     if language == "auto":
-        language = detect(train.texts).replace("other", "none")
-    encoder = resolve_encoder(section.encoder, train.texts)[0]
+        language = detect(train_texts).replace("other", "none")
+    encoder, _ = resolve_encoder(section.encoder, train_texts)
     log.info("Stemming: %s. Token embeddings: %s.", language, encoder or "none")
     features = catalogue(data.texts, language, encoder, section.vectors, section.features)
-    own: Json = {"language": language, "encoder": encoder}
-    own |= {"full": section.full, "combine": section.combine}
+    settings = _settings(section, language, encoder)
+    with experiment.claim("baselines", settings, [_RANKING, _GRID, STACK, _SUMMARY]) as folder:
+        baselines = _run_grid(plan, data, features, folder.inside("cells"))
+        _save(baselines, plan, folder)
+    return baselines
+
+
+def _settings(section: BaselinesPlan, language: str, encoder: str) -> Settings:
+    """Return what saved cells depend on, given the language and the encoder that were chosen."""
+    settings = {
+        "language": language,
+        "encoder": encoder,
+        "full": section.full,
+        "combine": section.combine,
+    }
     for name in section.vectors:
-        if path := on_disk(section.vectors, name):
-            own[f"vectors.{name}"] = f"{path.name} ({path.stat().st_size} bytes)"
-            own[f"vectors.{name}.checksum"] = fingerprints.of_files([path])
-    if files := local_files(encoder):
-        own["encoder.checksum"] = fingerprints.of_files(files)
-    settings = {f"baselines.{key}": value for key, value in own.items()}
-    outputs = ["ranking.csv", "grid.csv", "stack.npz", "baselines.json"]
-    with claimed(experiment.claim("baselines", settings, outputs)) as workdir:
-        cells, summary, stack = _outcome(plan, data, features, workdir.inside("cells"))
-        if ranking := _ranking(train):
-            save_csv(workdir, "ranking.csv", ranking.header, ranking.rows)
-        save_csv(workdir, "grid.csv", list(cells[0]), [list(map(c.get, cells[0])) for c in cells])
-        with workdir.writing("stack.npz") as path:
-            stack.save(path)
-        summary = {"format": FORMAT, "config": plan.keys.nested(), **summary}
-        workdir.write_json("baselines.json", summary)
-    return ranking, cells, summary
+        path = on_disk(section.vectors, name)
+        if path:
+            settings[f"vectors.{name}"] = f"{path.name} ({path.stat().st_size} bytes)"
+            settings[f"vectors.{name}.checksum"] = fingerprints.of_files([path])
+    encoder_files = local_files(encoder)
+    if encoder_files:
+        settings["encoder.checksum"] = fingerprints.of_files(encoder_files)
+    return {f"baselines.{key}": value for key, value in settings.items()}
+
+
+def _save(baselines: Baselines, plan: Plan, folder: Workdir) -> None:
+    """Write the tables, the stack, and last the summary."""
+    if baselines.ranking:
+        save_csv(folder, _RANKING, baselines.ranking.header, baselines.ranking.rows)
+    metrics = list(baselines.cells[0].scores)
+    rows = [
+        [*row.cell, *(row.scores.get(metric) for metric in metrics), row.params, row.error]
+        for row in baselines.cells
+    ]
+    save_csv(folder, _GRID, [*Cell._fields, *metrics, "params", "error"], rows)
+    folder.write(STACK, baselines.stack.save)
+    summary = {
+        "format": FORMAT,
+        "config": nest(plan.values),
+        "results": baselines.results,
+        "weighting": baselines.effects,
+    }
+    folder.write_json(_SUMMARY, summary)
 
 
 def _ranking(train: Annotations) -> Table | None:
+    """Return a row for each annotator of train, the best first, or None if they are not named."""
     if train.annotators is None:
         return None
     ranking = rank_annotators(train)
     columns = {"annotator": train.annotators, **ranking._asdict()}
     columns["workload"] = whole(ranking.workload)
-    order = np.argsort(-ranking.workload_aware, kind="stable")[: np.count_nonzero(ranking.workload)]
-    return from_columns(columns, order)._replace(title="Annotators in train, best first")
+    # Those with no judgement in train have a score of NaN, and so come last.
+    best_first = np.argsort(-ranking.workload_aware, kind="stable")
+    table = from_columns(columns, best_first[: np.count_nonzero(ranking.workload)])
+    return table._replace(title="Annotators in train, best first")
 
 
-def _outcome(
-    plan: Plan, data: Annotations, features: Mapping[str, Feature], workdir: Workdir
-) -> tuple[list[Json], Json, Stack]:
-    """A record per cell, best F1 first, the summary, and the stack of the best by CE."""
-    section, train = plan.baselines, data.part("train")
+def _cells_to_run(
+    section: BaselinesPlan, features: Mapping[str, Feature], train: Annotations
+) -> list[Cell]:
+    """Return the grid's cells. Slow ones are left out, unless it is full or names its learners."""
     weightings = weightings_for(train, section.full)
-    cells = [
-        Cell(name, learner, weighting)
-        for name, feature in features.items()
-        for learner in section.learners or LEARNERS
-        if section.full or section.learners or learner not in feature.slow
-        for weighting in weightings
-    ]
-    grid = Grid(data, cluster_numbers(train), features, workdir, plan.seed, section)
-    tuned, splits = grid.tune(cells), range(section.splits)
-    results = grid.fit("Fitting", tuned, splits)
-    done = _successful(results)
-    sides = [grid.sides(split)[1] for split in splits]
-    scores = {cell: _mean_scores(data, sides, runs) for cell, runs in done.items()}
-    by_f1 = sorted(done, key=lambda cell: (-scores[cell]["f1"], scores[cell]["ce"]))
-    by_ce = sorted(done, key=lambda cell: scores[cell]["ce"])[:STACKED]
-
-    finals = _successful(grid.fit("Refitting", {c: tuned[c] for c in [*by_ce, by_f1[0]]}, [FINAL]))
-    stack = _stack(data, {cell: runs[0]["probs"] for cell, runs in finals.items()})
-    records = [
-        {**cell._asdict(), **scores[cell], "params": _params(done[cell][0]), "error": ""}
-        for cell in by_f1
-    ] + [{**cell._asdict(), "error": _error(results[cell])} for cell in cells if cell not in done]
-    best = [i for i, cell in enumerate(finals) if cell in by_ce]
-    summary = {"results": _final_scores(stack), "weighting": _effects(data, sides, done)}
-    return records, summary, stack.select(best)
+    cells = []
+    for name, feature in features.items():
+        for learner in section.learners or LEARNERS:
+            if section.full or section.learners or learner not in feature.slow:
+                cells += [Cell(name, learner, weighting) for weighting in weightings]
+    return cells
 
 
-def _error(runs: Sequence[Result]) -> str:
-    return next((run["error"] for run in runs if "error" in run), "")
+def _run_grid(
+    plan: Plan, data: Annotations, features: Mapping[str, Feature], folder: Workdir
+) -> Baselines:
+    """Tune and score every cell on splits of train, and fit the best again on all of it."""
+    section, train = plan.baselines, data.part("train")
+    grid = Grid(data, cluster_numbers(train), features, folder, plan.seed, section)
+    tuned = grid.tune(_cells_to_run(section, features, train))
+    splits = range(section.splits)
+    runs_by_cell = grid.fit("Fitting", tuned, splits)
+    successful = _successful(runs_by_cell)
+    held_out = [grid.sides(split)[1] for split in splits]
+    scores = {cell: _mean_scores(data, held_out, runs) for cell, runs in successful.items()}
+    by_f1 = sorted(scores, key=lambda cell: (-scores[cell]["f1"], scores[cell]["ce"]))
+    best_by_ce = sorted(scores, key=lambda cell: scores[cell]["ce"])[:STACKED]
+
+    finalists = {cell: tuned[cell] for cell in [*best_by_ce, by_f1[0]]}
+    refitted = _successful(grid.fit("Refitting", finalists, [FINAL]))
+    stack = _stack(data, {cell: _distributions(run, data) for cell, (run,) in refitted.items()})
+
+    rows = [CellScores(cell, scores[cell], _params(tuned[cell]), error="") for cell in by_f1]
+    for cell, runs in runs_by_cell.items():
+        if cell not in successful:
+            rows.append(CellScores(cell, {}, params="", error=_first_error(runs)))
+    return Baselines(
+        ranking=_ranking(train),
+        cells=rows,
+        effects=_effects(data, held_out, successful),
+        results=_final_scores(stack),
+        stack=stack.select([index for index, cell in enumerate(refitted) if cell in best_by_ce]),
+    )
+
+
+def _first_error(runs: Sequence[Result]) -> str:
+    """Return why the first of a cell's runs that failed did so, or nothing."""
+    return next((run.error for run in runs if run.error), "")
 
 
 def _params(result: Result) -> str:
-    return json.dumps({k.removeprefix("estimator__"): v for k, v in result["params"].items()})
+    """Return a cell's parameters as JSON, under the names that its learner has for them."""
+    params = {name.removeprefix("estimator__"): value for name, value in result.params.items()}
+    return json.dumps(params)
 
 
-def _successful(results: Mapping[Cell, list[Result]]) -> dict[Cell, list[Result]]:
-    errors = {cell: error for cell, runs in results.items() if (error := _error(runs))}
-    if len(errors) == len(results):
+def _successful(runs_by_cell: Mapping[Cell, list[Result]]) -> dict[Cell, list[Result]]:
+    """Return the cells whose runs all succeeded, and warn of the others. Refuse if all failed."""
+    errors = {cell: _first_error(runs) for cell, runs in runs_by_cell.items()}
+    if all(errors.values()):
         cell, error = next(iter(errors.items()))
         raise WelError(f"every cell failed, as {cell} did: {error}. Try other baselines.features.")
     for cell, error in errors.items():
-        log.warning("%s failed: %s", cell, error)
-    return {cell: runs for cell, runs in results.items() if cell not in errors}
+        if error:
+            log.warning("%s failed: %s", cell, error)
+    return {cell: runs for cell, runs in runs_by_cell.items() if not errors[cell]}
 
 
-def _scores(probs: np.ndarray, targets: Targets) -> Scores:
+def _distributions(run: Result, data: Annotations) -> np.ndarray:
+    """Return a cell's predictions as [items, questions, answers]."""
+    return run.probs.reshape(-1, *data.task.shape)
+
+
+def _scores(probs: np.ndarray, targets: TaskTargets) -> Scores:
+    """Return the balanced accuracy and the usual metrics of some predicted distributions."""
     metrics = metrics_for(targets.values is not None)
     scores = score(Prediction(probs, np.ones(1)), targets, metrics)
-    by_question = [x.reshape(len(probs), -1).T for x in (probs.argmax(-1), targets.hard)]
-    recalls = []
-    for said, true, counted in zip(*by_question, targets.counted.reshape(len(probs), -1).T > 0):
-        said, true = said[counted], true[counted]
-        recalls.append(np.mean([(said[true == c] == c).mean() for c in np.unique(true)] or [0]))
+    by_question = zip(probs.argmax(-1).T, targets.hard.T, targets.counted.T > 0)
+    recalls = [
+        _mean_recall(predicted[counted], actual[counted])
+        for predicted, actual, counted in by_question
+    ]
     return {"balanced_accuracy": float(np.mean(recalls)), **scores}
 
 
+def _mean_recall(predicted: np.ndarray, actual: np.ndarray) -> float:
+    """Return the mean recall of the answers that occur among the `actual` ones, or 0 if none do."""
+    recalls = [(predicted[actual == answer] == answer).mean() for answer in np.unique(actual)]
+    return float(np.mean(recalls)) if recalls else 0.0
+
+
 def _mean_scores(data: Annotations, sides: Sequence[np.ndarray], runs: Sequence[Result]) -> Scores:
-    each = [
-        _scores(run["probs"], targets_of(data).select(items)._replace(values=None))
-        | {key: run[key] for key in ("train_seconds", "test_seconds")}
-        for items, run in zip(sides, runs)
-    ]
-    return {key: float(np.mean([scores[key] for scores in each])) for key in each[0]}
+    """Return a cell's scores and times, averaged over its runs. `sides` has each one's items."""
+    targets = dataclasses.replace(targets_of(data), values=None)
+    by_run = []
+    for items, run in zip(sides, runs):
+        scores = _scores(_distributions(run, data), targets.select(items))
+        by_run.append(
+            scores | {"train_seconds": run.train_seconds, "test_seconds": run.test_seconds}
+        )
+    return {key: float(np.mean([scores[key] for scores in by_run])) for key in by_run[0]}
 
 
 def _stack(data: Annotations, probs: Mapping[Cell, np.ndarray]) -> Stack:
+    """Return the stack whose members are these cells, from their distributions on dev and test."""
     logits = np.log(np.maximum(np.stack(list(probs.values())), FLOOR))
-    logits = logits[..., 1] - logits[..., 0] if data.multi_label else logits
-    return Stack.of(logits, tuple(map(str, probs)), data)
+    names = tuple(str(cell) for cell in probs)
+    return Stack.of(data.task.head_outputs(logits), names, data)
 
 
 def _final_scores(stack: Stack) -> dict[str, dict[str, Scores]]:
-    def one(member: int) -> dict[str, Scores]:
-        return {k: _scores(s.probs[member], stack.targets(k)) for k, s in stack.splits.items()}
-
-    scores = {name: one(member) for member, name in enumerate(stack.members)}
-    return dict(sorted(scores.items(), key=lambda pair: pair[1]["dev"]["ce"]))
+    """Return each member's scores by split, with the lowest dev CE first."""
+    scores: dict[str, dict[str, Scores]] = {member: {} for member in stack.members}
+    for name, split in stack.splits.items():
+        for member, probs in zip(stack.members, split.distributions):
+            scores[member][name] = _scores(probs, split.targets)
+    best_first = sorted(scores, key=lambda member: scores[member]["dev"]["ce"])
+    return {member: scores[member] for member in best_first}
 
 
 def _effects(
-    data: Annotations, sides: Sequence[np.ndarray], done: Mapping[Cell, list[Result]]
+    data: Annotations, sides: Sequence[np.ndarray], runs_by_cell: Mapping[Cell, list[Result]]
 ) -> dict[str, dict[str, list[float]]]:
-    """The change, averaged over features, learners and splits. Clusters are bootstrapped."""
+    """Return what each weighting changes in F1, CE and MD, with the ends of a 95% interval.
+
+    A change is the mean over all features, learners and splits, against the same unweighted cell.
+
+    Args:
+        data: The annotations.
+        sides: The held-out items of each split.
+        runs_by_cell: Each cell's result on each split.
+    """
     items = np.concatenate(sides)
+    resamples = Resamples(cluster_numbers(data)[np.unique(items)])
+    samples = {}
+    for cell, runs in runs_by_cell.items():
+        probs = np.concatenate([_distributions(run, data) for run in runs])
+        samples[cell] = _pooled_scores(probs, items, data, resamples)
+
+    changes: dict[str, dict[str, list[np.ndarray]]] = {}
+    for cell in samples:
+        unweighted = cell._replace(weighting="none")
+        if cell != unweighted and unweighted in samples:
+            for metric in samples[cell]:
+                change = samples[cell][metric] - samples[unweighted][metric]
+                changes.setdefault(cell.weighting, {}).setdefault(metric, []).append(change)
+    effects: dict[str, dict[str, list[float]]] = {weighting: {} for weighting in changes}
+    for weighting, by_metric in changes.items():
+        for metric, by_cell in by_metric.items():
+            on_items, *on_resamples = np.mean(by_cell, axis=0)
+            effects[weighting][metric] = [float(on_items), *interval(np.array(on_resamples))]
+    return effects
+
+
+def _pooled_scores(
+    probs: np.ndarray, items: np.ndarray, data: Annotations, resamples: Resamples
+) -> dict[str, np.ndarray]:
+    """Return F1, CE and MD as [1 + resamples] arrays: on the items, and then on each resample.
+
+    Args:
+        probs: [predictions, questions, answers], of all splits together.
+        items: [predictions], the item of each. One that several splits hold out counts once in all.
+        data: The annotations.
+        resamples: Resamples of the distinct items.
+    """
     targets = targets_of(data).select(items)
-    distinct_items, place = np.unique(items, return_inverse=True)
-    share = 1 / np.bincount(place)[place]
-    resamples = Resamples(cluster_numbers(data)[distinct_items])
+    _, distinct_item = np.unique(items, return_inverse=True)
+    share_of_item = 1 / np.bincount(distinct_item)[distinct_item]
 
-    def samples(runs: Sequence[Result]) -> dict[str, np.ndarray]:
-        """Each metric on the items, and then on each resample."""
-        probs = np.concatenate([run["probs"] for run in runs])
-        each = per_item(Prediction(probs, np.ones(1)), targets)
-        sizes = dict.fromkeys(each, np.ones(len(probs)))
-        sizes["f1"] = targets.counted
-        if data.multi_label:  # Micro F1 counts an item by its ticks.
-            sizes["f1"] = ((probs.argmax(-1) + targets.hard) * targets.counted).sum(1)
+    def totals(values: np.ndarray) -> np.ndarray:
+        by_item = np.bincount(distinct_item, values * share_of_item)
+        return np.append(by_item.sum(), resamples.totals(by_item))
 
-        def total(values: np.ndarray) -> np.ndarray:
-            by_item = np.bincount(place, values * share)
-            return np.r_[by_item.sum(), resamples.totals(by_item)]
-
-        return {m: total(each[m] * sizes[m]) / np.maximum(total(sizes[m]), 1e-9) for m in each}
-
-    drawn = {cell: samples(runs) for cell, runs in done.items()}
-
-    def effect(pairs: list[tuple[Cell, Cell]], metric: str) -> list[float]:
-        change = np.mean([drawn[new][metric] - drawn[old][metric] for new, old in pairs], 0)
-        return [float(change[0]), *interval(change[1:])]
-
-    pairs: dict[str, list[tuple[Cell, Cell]]] = {}
-    for cell in done:
-        if cell != (plain := cell._replace(weighting="none")) and plain in done:
-            pairs.setdefault(cell.weighting, []).append((cell, plain))
-    return {name: {m: effect(pairs[name], m) for m in ("f1", "ce", "md")} for name in pairs}
+    # Micro F1 weighs an item by the number of its predicted and true classes.
+    f1_weights = data.task.f1_counts(probs.argmax(-1), targets.hard, targets.counted).sizes.sum(1)
+    scores = {}
+    for metric, values in per_item(Prediction(probs, np.ones(1)), targets).items():
+        weights = f1_weights if metric == "f1" else np.ones(len(probs))
+        scores[metric] = totals(values * weights) / np.maximum(totals(weights), 1e-9)
+    return scores

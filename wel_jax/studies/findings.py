@@ -3,14 +3,14 @@
 import itertools
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from wel_jax.config.plan import Plan
 from wel_jax.evaluation.scores import Prediction, averaging, mixture, score, voting
-from wel_jax.losses import TERMS, Loss, Targets
+from wel_jax.losses import TERMS, Loss, TaskTargets
 from wel_jax.search.sweep import Settings, Sweep, settings_from, sweep
 from wel_jax.stack import Stack
 
@@ -25,10 +25,10 @@ Rows = dict[tuple[str, ...], list[float]]
 class Findings(NamedTuple):
     """The numbers of the paper's tables, for one seed."""
 
-    targets: Targets
-    """Of test, or of dev where there is no test."""
+    targets: TaskTargets
+    """The labels of test, or of dev where there is no test."""
     clusters: np.ndarray | None
-    """Of those items."""
+    """The clusters of those items."""
     methods: dict[str, Prediction]
     views: Rows
     losses: Rows
@@ -41,102 +41,172 @@ class Findings(NamedTuple):
 
 
 def metrics_of(plan: Plan) -> dict[str, Loss]:
-    """The paper's three, any other built-in term that is in use, and all of the user's own."""
-    used = (x for x in TERMS if x != "l2" and (plan.loss.get(x) or any(plan.sweep.grid.get(x, ()))))
-    return {name: TERMS[name] for name in (*METRICS, *used)} | plan.terms
+    """Return the paper's three metrics, any other built-in term in use, and all the user's own."""
+    metrics = {name: TERMS[name] for name in METRICS}
+    for name, term in TERMS.items():
+        is_used = plan.loss.get(name) or any(plan.sweep.grid.get(name, ()))
+        if is_used and name != "l2":
+            metrics[name] = term
+    return metrics | plan.terms
+
+
+class _Bench:
+    """Runs sweeps as a plan says, and scores on the split of this name."""
+
+    def __init__(self, plan: Plan, split: str, targets: TaskTargets) -> None:
+        self.plan = plan
+        self.split = split
+        self.targets = targets
+        self.metrics = metrics_of(plan)
+        self.configured = settings_from({}, plan.loss)
+        """The one setting of the plan's own coefficients."""
+
+    def grid(self, added_axes: Mapping[str, Sequence[float]]) -> Settings:
+        """Return the settings of the plan's grid, with further axes."""
+        plan = self.plan
+        axes = {**plan.sweep.grid, **added_axes}
+        return settings_from(axes, plan.loss, plan.sweep.sample, plan.seed)
+
+    def sweep(self, stack: Stack, settings: Settings, sizes: Sequence[int] = ()) -> Sweep:
+        """Search a stack's weights for each setting, and for each number of members in `sizes`."""
+        plan = self.plan
+        scored = list(self.metrics)
+        return sweep(stack, settings, plan.terms, plan.search, sizes, plan.sweep.subsets, scored)
+
+    def scores(self, swept: Sweep) -> np.ndarray:
+        """Return a sweep's scores as [rows, metrics]."""
+        return np.stack([swept.scores[self.split][name] for name in self.metrics], axis=1)
+
+    def row(self, prediction: Prediction) -> list[float]:
+        """Return a prediction's score in each metric."""
+        return list(score(prediction, self.targets, self.metrics).values())
 
 
 def examine(stack: Stack, single: Stack, plan: Plan) -> Findings:
-    """Run the paper's sweeps on a stack of members on several views. `single` is BERT-CE."""
-    split, options, own = list(stack.splits)[-1], plan.search, plan.terms
-    targets, metrics = stack.targets(split), metrics_of(plan)
+    """Run the paper's sweeps and comparisons for one seed.
 
-    def members(view: str, count: int) -> Stack:
-        return stack.select([m for m, x in enumerate(stack.members) if x.startswith(view)][:count])
-
-    def row(said: Prediction) -> list[float]:
-        return list(score(said, targets, metrics).values())
-
-    def scores(swept: Sweep) -> np.ndarray:
-        return np.stack([swept.scores[split][name] for name in metrics], 1)
-
-    def settings(more: Mapping[str, Sequence[float]]) -> Settings:
-        return settings_from({**plan.sweep.grid, **more}, plan.loss, plan.sweep.sample, plan.seed)
-
-    def swept_over(chosen: Stack, grid: Settings, *sizes: int) -> Sweep:
-        return sweep(chosen, grid, own, options, sizes, plan.sweep.subsets, list(metrics))
-
-    grid, plain, count = settings({}), settings_from({}, plan.loss), plan.groups[0].members.count
-    stacks = {view: chosen for view in VIEWS if (chosen := members(view, count)).members}
-    methods = {"BERT-CE": averaging(single.splits[split].probs)}
+    Args:
+        stack: The members of all views, which their names begin with.
+        single: The stack of BERT-CE alone.
+        plan: The joint loss, its search and its grid.
+    """
+    split = list(stack.splits)[-1]
+    bench = _Bench(plan, split, stack.targets(split))
+    stacks = {view: _first_members(stack, view, plan.values["members.count"]) for view in VIEWS}
+    stacks = {view: of_view for view, of_view in stacks.items() if of_view.members}
+    methods = {"BERT-CE": averaging(single.splits[split].distributions)}
     if "topann" in stacks:
-        methods["Top-5 Voting"] = voting(members("topann", 5).splits[split].probs)
+        voters = _first_members(stack, "topann", 5)
+        methods["Top-5 Voting"] = voting(voters.splits[split].distributions)
+
+    grid = bench.grid({})
     views: Rows = {}
     aggregation: Rows = {}
-    best, sweeps = {}, {}
-    for view, chosen in stacks.items():
-        name, probs = VIEWS[view], chosen.splits[split].probs
-        sweeps[view] = swept = swept_over(chosen, grid)
-        winner = swept.ranked(plan.sweep.select)[0]
+    best = {}
+    sweeps = {}
+    for view, of_view in stacks.items():
+        name = VIEWS[view]
+        probs = of_view.splits[split].distributions
+        sweeps[view] = bench.sweep(of_view, grid)
+        winner = sweeps[view].ranked(plan.sweep.select)[0]
         best[f"WEL-{name}"] = dict(zip(grid.names, grid.coefs[winner].tolist()))
-        methods[f"WEL-{name}"] = mixture(probs, swept.weights[winner])
-        views[name,] = row(mixture(probs, swept_over(chosen, plain).weights[0]))
-        aggregation[name, "voting"] = row(voting(probs))
-        aggregation[name, "averaging"] = row(averaging(probs))
-        aggregation[name, "optimised"] = views[name,]
-        aggregation[name, "optimised, best on dev"] = row(methods[f"WEL-{name}"])
+        methods[f"WEL-{name}"] = mixture(probs, sweeps[view].weights[winner])
+        (configured_weights,) = bench.sweep(of_view, bench.configured).weights
+        optimised = bench.row(mixture(probs, configured_weights))
+        views[(name,)] = optimised
+        aggregation[name, "voting"] = bench.row(voting(probs))
+        aggregation[name, "averaging"] = bench.row(averaging(probs))
+        aggregation[name, "optimised"] = optimised
+        aggregation[name, "optimised, best on dev"] = bench.row(methods[f"WEL-{name}"])
 
-    random, correlations = stacks["random"], Rows()
-    for name in dict.fromkeys([*grid.names, *metrics]):
-        swept = sweeps["random"]
-        if name not in METRICS and name in metrics and not plan.sweep.grid.get(name):
-            swept = swept_over(random, settings({name: _AXIS}))  # It has no axis of its own.
-        if name in swept.settings.names:
-            coefs = swept.settings.coefs[:, swept.settings.names.index(name)]
-            correlations |= _correlations(name, coefs, scores(swept))
-    by_size = swept_over(random, plain, *range(1, len(random.members) + 1))
-    correlations["size", "means"] = _spearman(np.asarray(by_size.sizes), scores(by_size))
-
-    cases = _combinations(list(metrics))
-    coefs = np.array(
-        [[*(x in case for x in metrics), l2] for l2 in (0, 1) for case in cases], float
-    )
-    without, added = np.split(scores(swept_over(random, Settings([*metrics, "l2"], coefs))), 2)
-    names: list[Any] = [
-        (" + ".join(x.upper() if x in METRICS else x for x in case),) for case in cases
-    ]
-    losses, change = (dict(zip(names, x.tolist())) for x in (without, added - without))
+    losses, regulariser = _loss_rows(bench, stacks["random"])
     return Findings(
-        targets,
-        stack.splits[split].clusters,
-        methods,
-        views,
-        losses,
-        change,
-        correlations,
-        aggregation,
-        best,
+        targets=bench.targets,
+        clusters=stack.splits[split].clusters,
+        methods=methods,
+        views=views,
+        losses=losses,
+        regulariser=regulariser,
+        correlations=_correlation_rows(bench, stacks["random"], sweeps["random"]),
+        aggregation=aggregation,
+        best=best,
     )
+
+
+def _first_members(stack: Stack, view: str, count: int) -> Stack:
+    """Return the stack of the first members on a view, of which there may be fewer or none."""
+    indices = [index for index, name in enumerate(stack.members) if name.startswith(view)]
+    return stack.select(indices[:count])
+
+
+def _loss_rows(bench: _Bench, stack: Stack) -> tuple[Rows, Rows]:
+    """Return the scores of each combination of terms, and what adding the regulariser changes."""
+    terms = list(bench.metrics)
+    combinations = _combinations(terms)
+    uses_term = np.array([[term in used for term in terms] for used in combinations], float)
+    without_l2 = np.column_stack([uses_term, np.zeros(len(combinations))])
+    with_l2 = np.column_stack([uses_term, np.ones(len(combinations))])
+    settings = Settings([*terms, "l2"], np.concatenate([without_l2, with_l2]))
+    plain, regularised = np.split(bench.scores(bench.sweep(stack, settings)), 2)
+    losses: Rows = {}
+    changes: Rows = {}
+    for used, scores, change in zip(combinations, plain, regularised - plain):
+        name = " + ".join(term.upper() if term in METRICS else term for term in used)
+        losses[(name,)] = scores.tolist()
+        changes[(name,)] = change.tolist()
+    return losses, changes
 
 
 def _combinations(terms: Sequence[str]) -> list[tuple[str, ...]]:
-    """The paper's seven combinations, and each further term alone and with each of those."""
-    cases = [case for size in range(4) for case in itertools.combinations(METRICS, size)]
-    return cases[1:] + [(*case, term) for term in terms if term not in METRICS for case in cases]
+    """Return the paper's seven sets of terms, and each further term alone and with each of them."""
+    papers = [used for size in (1, 2, 3) for used in itertools.combinations(METRICS, size)]
+    combinations = list(papers)
+    for term in terms:
+        if term not in METRICS:
+            combinations += [(*used, term) for used in [(), *papers]]
+    return combinations
 
 
-def _correlations(name: str, coefs: np.ndarray, scores: np.ndarray) -> Rows:
-    """Over the mean score at each value, as the paper does, and over all settings."""
-    if len(values := np.unique(coefs)) < 2:
+def _correlation_rows(bench: _Bench, stack: Stack, grid_sweep: Sweep) -> Rows:
+    """Return how the scores follow each coefficient, and the number of members.
+
+    Args:
+        bench: What sweeps and scores.
+        stack: The Random members.
+        grid_sweep: Their sweep over the plan's grid.
+    """
+    rows: Rows = {}
+    for term in dict.fromkeys([*grid_sweep.settings.names, *bench.metrics]):
+        swept = grid_sweep
+        is_further_metric = term in bench.metrics and term not in METRICS
+        if is_further_metric and not bench.plan.sweep.grid.get(term):
+            swept = bench.sweep(stack, bench.grid({term: _AXIS}))  # It has no axis of its own.
+        if term in swept.settings.names:
+            coefs = swept.settings.coefs[:, swept.settings.names.index(term)]
+            rows |= _correlations(term, coefs, bench.scores(swept))
+    sizes = range(1, len(stack.members) + 1)
+    by_size = bench.sweep(stack, bench.configured, sizes)
+    rows["size", "means"] = _spearman(np.array(sizes), bench.scores(by_size))
+    return rows
+
+
+def _correlations(term: str, coefs: np.ndarray, scores: np.ndarray) -> Rows:
+    """Correlate a term's [settings] coefficients with the [settings, metrics] scores, if they vary.
+
+    One row takes the mean score at each value, as the paper does, and one takes all settings.
+    """
+    values = np.unique(coefs)
+    if len(values) < 2:
         return {}
-    means = np.stack([scores[coefs == value].mean(0) for value in values])
+    mean_scores = np.stack([scores[coefs == value].mean(0) for value in values])
     return {
-        (name, "means"): _spearman(values, means),
-        (name, "all settings"): _spearman(coefs, scores),
+        (term, "means"): _spearman(values, mean_scores),
+        (term, "all settings"): _spearman(coefs, scores),
     }
 
 
 def _spearman(values: np.ndarray, scores: np.ndarray) -> list[float]:
+    """Return the rank correlation of [rows] values with each column of scores, and then each p."""
     with warnings.catch_warnings(action="ignore"):  # A constant score has no correlation: NaN.
-        results = [stats.spearmanr(values, column.round(7)) for column in scores.T]
-    return [float(r.statistic) for r in results] + [float(r.pvalue) for r in results]
+        tests = [stats.spearmanr(values, column.round(7)) for column in scores.T]
+    return [float(test.statistic) for test in tests] + [float(test.pvalue) for test in tests]

@@ -1,126 +1,146 @@
 """The study of Huang et al. (2025): training what its tables need, over one seed or several."""
 
-import contextlib
 import dataclasses
 import logging
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from wel_jax.config.groups import MAIN, GroupPlan
+from wel_jax import method
+from wel_jax.config.groups import MAIN, PAPERS_COUNT, TRUNK, GroupPlan, ViewPlan
 from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError, listing
-from wel_jax.members.trunk import TRUNK
 from wel_jax.pipeline import stages
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.report.tables import Table, as_csv, files_for
-from wel_jax.runtime import checkpoint, hosts
-from wel_jax.runtime.claim import IDENTITY, Json, differences, held, link, recorded
-from wel_jax.runtime.files import FORMAT, staged
-from wel_jax.runtime.seeds import begun
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.runtime.leader import leader_only
+from wel_jax.storage import names
+from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.storage.record import RunRecord, differences
+from wel_jax.storage.replacement import link_into
+from wel_jax.storage.run_folder import RunFolder
+from wel_jax.storage.workdir import Workdir
 from wel_jax.studies import paper_tables
-from wel_jax.studies.findings import examine, metrics_of
+from wel_jax.studies.findings import Findings, examine, metrics_of
 
 log = logging.getLogger(__name__)
 
 _DOCUMENT = "tables/tables.tex"
+_VOTERS = 5
+"""The paper's Top-5 Voting needs so many TopAnn members."""
+_MEMBER_PREFIXES = (TRUNK, "random-", "topann-", "soft-", "own-")
 
 
-def study(experiment: Experiment, runs: Sequence[Path] = ()) -> list[Table]:
-    """Train each seed's members in a folder of its own, and write and give the paper's tables.
+def study(experiment: Experiment, other_runs: Sequence[Path] = ()) -> list[Table]:
+    """Train each seed's members in a folder of its own, and write and return the paper's tables.
 
-    Members are not trained if one of the `runs`, or the experiment's own folder, has them.
+    Args:
+        experiment: The plan, the data and the folder.
+        other_runs: Folders whose members are taken, and not trained, if they have these settings.
     """
-    plan, data, home = (
-        stages.without_folds(experiment.plan, "study"),
-        experiment.data,
-        experiment.home,
-    )
-    if data.multi_label:
+    plan, data = experiment.plan, experiment.data
+    if not plan.values["members.count"]:
+        plan = plan.changed({"members.count": PAPERS_COUNT})
+    _check(plan, experiment)
+    table_names = [f"tables/table-{name}" for name in paper_tables.NAMES]
+    outputs = [f"{name}.{suffix}" for name in table_names for suffix in ("md", "csv", "tex")]
+    tables_folder = Workdir(experiment.folder.root, experiment.folder.inputs, purpose="a study")
+    tables_folder.check(*outputs, _DOCUMENT)
+
+    seeds = range(plan.seed, plan.seed + plan.study.seeds)
+    lenders = [experiment.folder.root, *other_runs]
+    findings = []
+    for seed in seeds:
+        folder = RunFolder(experiment.folder.root / f"study-seed{seed}")
+        of_seed = dataclasses.replace(experiment, plan=plan.seeded(seed), folder=folder)
+        with folder.lock():
+            findings.append(_study_one_seed(of_seed, lenders))
+
+    tables, comparison_by_method = paper_tables.make_tables(findings, data, seeds, plan)
+    files = files_for(dict(zip(table_names, tables)), _DOCUMENT)
+    files["tables/table-8-comparison.csv"] = as_csv(comparison_by_method)
+    for name, text in files.items():
+        tables_folder.write_text(name, text)
+    return tables
+
+
+def _check(plan: Plan, experiment: Experiment) -> None:
+    """Refuse data or a metric that the paper's tables cannot be made for."""
+    if experiment.data.multi_label:
         raise WelError(
             "the paper's tables are for one label per judgement. Compare multi-label settings with"
             " wel run and wel sweep."
         )
-    stages.rehearse_losses(plan, data)
-    if (select := plan.sweep.select) not in (known := {*metrics_of(plan), "macro_f1"}):
-        raise WelError(f'sweep.select is "{select}". Choose from {listing(sorted(known))}.')
-    if plan.groups[0].members.kind != "encoder":
-        raise WelError("the paper's members are encoders. Leave out members.kind.")
-    names = [f"tables/table-{name}" for name in paper_tables.NAMES]
-    files = [f"{name}.{suffix}" for name in names for suffix in ("md", "csv", "tex")]
-    home = dataclasses.replace(home, purpose="a study")
-    hosts.on_leader(home.check, *files, _DOCUMENT)
-    if data.annotators is None:
+    stages.dry_run_search(plan, experiment.data)
+    metrics = sorted({*metrics_of(plan), "macro_f1"})
+    if plan.sweep.select not in metrics:
+        raise WelError(f'sweep.select is "{plan.sweep.select}". Choose from {listing(metrics)}.')
+    if experiment.data.annotators is None:
         log.warning("annotators are not named, so TopAnn and Top-5 Voting are left out.")
+
+
+def _study_one_seed(experiment: Experiment, lenders: Sequence[Path]) -> Findings:
+    """Train the members of one seed that no folder among the lenders has, and examine them."""
+    data = experiment.data
+    group = _on_every_view(experiment.plan.groups[0], names_annotators=bool(data.annotators))
+    record = experiment.record("study", stages.settings_of(group, data))
     if not experiment.overwrite:
-        plan = plan.changed({"members.trunk": hosts.on_leader(_trunk_of, plan, home.root)})
-    seeds, found = range(plan.seed, plan.seed + plan.study.seeds), []
-    for seed in seeds:
-        place = Workdir(home.root / f"study-seed{seed}")
-        own = dataclasses.replace(experiment, plan=plan.seeded(seed), home=place)
-        group = _group(own.plan.groups[0], bool(data.annotators))
-        with held(place):
-            settings = own.identity("study", stages.group_settings([group], data))
-            if not experiment.overwrite:
-                hosts.on_leader(_borrow, own, settings, [home.root, *runs])
-            with stages.trained(own, "study", [group]) as (_, _, stack, single):
-                if "soft-00" in stack.members:
-                    single = stack.select([stack.members.index("soft-00")])
-                found.append(examine(stack, single, own.plan))
-    tables, wide = paper_tables.of(found, data, seeds, plan)
-    texts = files_for(dict(zip(names, tables)), _DOCUMENT)
-    for name, text in (texts | {"tables/table-8-comparison.csv": as_csv(wide)}).items():
-        hosts.on_leader(home.write_text, name, text)
-    return tables
+        _borrow_members(experiment.folder, record, lenders)
+    training = stages.Training(experiment, "study", [group], [names.STACK])
+    (trained,) = training.train([method.draw_views(group, data)])
+    stack = method.stack_members([trained], data)
+    training.claim.folder.write(names.STACK, stack.save)
+    training.claim.finish()
+    if "soft-00" in stack.members:
+        bert_ce = stack.select([stack.members.index("soft-00")])
+    else:
+        bert_ce = stages.single_stack(trained, data)
+    return examine(stack, bert_ce, experiment.plan)
 
 
-def _group(main: GroupPlan, named: bool) -> GroupPlan:
-    """The main group on every view. A shared trunk is itself BERT-CE."""
-    count, view = main.members.count, main.members.view
-    views: list[Any] = [("random", count)]
-    views += [("soft", 1)] * (main.members.trunk != "shared")
-    views += [("topann", max(count, 5))] * named + [(view, count)] * callable(view)
-    return dataclasses.replace(
-        main, views=tuple(views), members=dataclasses.replace(main.members, view="random")
-    )
+def _on_every_view(main: GroupPlan, names_annotators: bool) -> GroupPlan:
+    """Return the main group with members on each of the paper's views, and on the user's own."""
+    (configured,) = main.views
+    views = [ViewPlan("random", configured.members)]
+    if not main.trunk:  # A shared trunk is itself BERT-CE.
+        views.append(ViewPlan("soft", 1))
+    if names_annotators:
+        views.append(ViewPlan("topann", max(configured.members, _VOTERS)))
+    if callable(configured.view):
+        views.append(configured)
+    values = {**main.values, "members.view": "random"}
+    return dataclasses.replace(main, views=tuple(views), values=values)
 
 
-def _settings_of(run: Path) -> Json:
-    with contextlib.suppress(WelError):
-        return recorded(run)["settings"]
-    return {}
+@leader_only
+def _borrow_members(folder: RunFolder, record: RunRecord, lenders: Sequence[Path]) -> None:
+    """Begin an empty folder with the checkpoints of the first run that has the same settings.
 
-
-def _trunk_of(plan: Plan, home: Path) -> str:
-    """A study goes on with the members that it has, unless the user asks for others."""
-    trunk = plan.groups[0].members.trunk
-    if "members.trunk" in plan.keys.given.union(plan.keys.differing()):
-        return trunk
-    return _settings_of(home / f"study-seed{plan.seed}").get("members.trunk", trunk)
-
-
-def _borrow(own: Experiment, settings: Json, folders: Sequence[Path]) -> None:
-    """Begin a seed's folder with the checkpoints of a run that has the same settings."""
-    if own.home.written():
+    Args:
+        folder: A seed's folder in the study.
+        record: What the study's members depend on.
+        lenders: Folders that may hold one run, or those of several seeds.
+    """
+    if folder.written():
         return
-    for run in (run for folder in folders for run in (folder, *begun(folder))):
-        theirs = {**_settings_of(run), "command": "study", "members.view": "random"}
-        if "data" not in theirs or differences(theirs, settings):
+    homes = [RunFolder(path) for path in lenders]
+    for run in [run for home in homes for run in (home, *home.begun_seeds())]:
+        run_record = run.record()
+        if run_record is None:
             continue
-        group, target = (Workdir(x).inside(f"members/{MAIN}") for x in (run, own.home.root))
-        names = [
-            x
-            for x in group.written()
-            if x == TRUNK or x.startswith(("random-", "topann-", "soft-", "own-"))
-        ]
-        if names := [x for x in names if checkpoint.is_sound(group.path / x)]:
-            own.home.write_json(IDENTITY, {"format": FORMAT, "settings": theirs, **own.notes})
-            for name in [x for x in group.written() if x.endswith(".json")] + names:
-                with target.writing(name) as path, staged(path) as scratch:
-                    if name in names:
-                        shutil.copytree(group.path / name, scratch, copy_function=link)
-                    else:
-                        link(group.path / name, scratch)
-            return log.info("Taking %s from %s.", listing(names, 4), run)
+        # Members are named after their views, so those of any view can be taken.
+        settings = {**run_record.settings, "command": "study", "members.view": "random"}
+        if differences(settings, record.settings):
+            continue
+        source = GroupFolder.of(run, MAIN)
+        written = source.written()
+        members = [name for name in written if name.startswith(_MEMBER_PREFIXES)]
+        damaged = source.missing(members)
+        members = [name for name in members if name not in damaged]
+        if members:
+            borrowed_record = dataclasses.replace(record, settings=settings)
+            folder.write_json(names.RECORD, borrowed_record.as_json())
+            encoder_files = [name for name in written if name.endswith(".json")]
+            for name in [*encoder_files, *members]:
+                link_into(GroupFolder.of(folder, MAIN), name, source.path / name)
+            log.info("Taking %s from %s.", listing(members, 4), run.root)
+            return

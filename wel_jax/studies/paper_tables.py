@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -12,107 +11,185 @@ from wel_jax.config.plan import Plan
 from wel_jax.evaluation.comparison import estimate, scored
 from wel_jax.evaluation.resampling import Resamples
 from wel_jax.evaluation.scores import per_item
-from wel_jax.report.tables import TITLES, Chance, Table, spread
+from wel_jax.report.tables import PValue, Table, spread, title_of
 from wel_jax.studies.findings import METRICS, Findings, Rows, metrics_of
 
-NAMES = ["1-data", "3-views", "4-losses", "6-regulariser", "7-correlations", "8-comparison"]
-NAMES += ["9-aggregation", "11-coefficients"]
+NAMES = (
+    *("1-data", "3-views", "4-losses", "6-regulariser"),
+    *("7-correlations", "8-comparison", "9-aggregation", "11-coefficients"),
+)
 _BASELINE = "BERT-CE"
 
 
-def of(
-    found: Sequence[Findings], data: Annotations, seeds: range, plan: Plan
+def make_tables(
+    findings: Sequence[Findings], data: Annotations, seeds: range, plan: Plan
 ) -> tuple[list[Table], Table]:
-    """The tables of `NAMES`, and the comparison again with a row per method, for its CSV."""
-    metrics, several = [TITLES.get(name, name) for name in metrics_of(plan)], len(seeds) > 1
-    over = f"On {'test' if len(data.indices('test')) else 'dev'}"
-    over += f", mean and deviation over {len(seeds)} seeds" * several
+    """Return the tables of `NAMES`, and the comparison again with a row per method, for its CSV.
+
+    Args:
+        findings: What each seed's members show.
+        data: The annotations, which were split.
+        seeds: Those seeds.
+        plan: The study's plan.
+    """
+    metrics = [title_of(name) for name in metrics_of(plan)]
+    scope = "On test" if len(data.indices("test")) else "On dev"
+    if len(seeds) > 1:
+        scope += f", mean and deviation over {len(seeds)} seeds"
     coefs = ", ".join(f"{name} {coef:g}" for name, coef in plan.loss.items() if coef)
     chosen_by = f"Coefficients are chosen by {plan.sweep.select} on dev."
-    shared = " Members share a trunk, which has seen every annotator's labels."
-    shared *= plan.groups[0].members.trunk == "shared"
+    trunk_note = ""
+    if plan.groups[0].trunk:
+        trunk_note = " Members share a trunk, which has seen every annotator's labels."
 
-    def table(field: str, title: str, words: list[str], note: str) -> Table:
-        rows = _merged([getattr(f, field) for f in found], len(metrics))
-        return Table([*words, *metrics], rows, title, f"{over}. {note}")
+    def table(by_seed: list[Rows], first_columns: list[str], title: str, note: str) -> Table:
+        rows = _over_seeds(by_seed, len(metrics))
+        return Table([*first_columns, *metrics], rows, title, f"{scope}. {note}")
 
-    title, note = "Random against TopAnn (Table 3)", f"Coefficients: {coefs}.{shared}"
-    tables = [_statistics(data), table("views", title, ["view"], note)]
-    title = "Combinations of losses (Tables 4, 5, 12 and 13)"
-    tables.append(table("losses", title, ["terms"], "Random members, no regulariser."))
-    title, note = "The regulariser (Table 6)", "The score with l2 at 1, less the score without."
-    tables.append(table("regulariser", title, ["terms"], note))
-    note = "Random members. The paper correlates the mean score at each value, which flatters."
-    note += " Each p is the largest of any seed's." * several
-    last = table(
-        "correlations", "Spearman correlations (Tables 7 and 14)", ["parameter", "over"], note
+    views = table(
+        [of_seed.views for of_seed in findings],
+        ["view"],
+        "Random against TopAnn (Table 3)",
+        f"Coefficients: {coefs}.{trunk_note}",
     )
-    tables.append(last._replace(header=[*last.header, *(f"p {name}" for name in metrics)]))
-    long, wide = _comparison(found, plan)
-    test = (
-        "count the variation of both the items and the seeds"
-        if several
-        else "are over the items, so they compare these models and not the methods"
+    losses = table(
+        [of_seed.losses for of_seed in findings],
+        ["terms"],
+        "Combinations of losses (Tables 4, 5, 12 and 13)",
+        "Random members, no regulariser.",
     )
-    note = f"{over}. {chosen_by} The intervals and the paired tests against {_BASELINE} {test}."
-    tables.append(long._replace(note=note + shared))
-    title = "Aggregation (Table 9)"
-    tables.append(table("aggregation", title, ["view", "method"], f"Optimised with {coefs}."))
-    each = [(name, seed, best) for seed, f in zip(seeds, found) for name, best in f.best.items()]
-    rows = [[name, seed, *(f"{c:g}" for c in best.values())] for name, seed, best in each]
-    title = "The best coefficients (Table 11)"
-    return [*tables, Table(["method", "seed", *each[0][2]], rows, title, chosen_by)], wide
+    regulariser = table(
+        [of_seed.regulariser for of_seed in findings],
+        ["terms"],
+        "The regulariser (Table 6)",
+        "The score with l2 at 1, less the score without.",
+    )
+    correlations = table(
+        [of_seed.correlations for of_seed in findings],
+        ["parameter", "over"],
+        "Spearman correlations (Tables 7 and 14)",
+        "Random members. The paper correlates the mean score at each value, which flatters."
+        + (" Each p is the largest of any seed's." if len(seeds) > 1 else ""),
+    )
+    p_columns = [f"p {metric}" for metric in metrics]
+    correlations = correlations._replace(header=[*correlations.header, *p_columns])
+    aggregation = table(
+        [of_seed.aggregation for of_seed in findings],
+        ["view", "method"],
+        "Aggregation (Table 9)",
+        f"Optimised with {coefs}.",
+    )
+    comparison, comparison_by_method = _comparison(findings, plan)
+    note = f"{scope}. {chosen_by} {_what_tests_count(len(seeds))}{trunk_note}"
+    tables = [
+        _statistics(data),
+        views,
+        losses,
+        regulariser,
+        correlations,
+        comparison._replace(note=note),
+        aggregation,
+        _best_coefficients(findings, seeds)._replace(note=chosen_by),
+    ]
+    return tables, comparison_by_method
+
+
+def _what_tests_count(seeds: int) -> str:
+    """Say which kinds of variation the comparison counts, with so many seeds."""
+    subject = f"The intervals and the paired tests against {_BASELINE}"
+    if seeds > 1:
+        return f"{subject} count the variation of both the items and the seeds."
+    return f"{subject} are over the items, so they compare these models and not the methods."
 
 
 def _statistics(data: Annotations) -> Table:
-    sizes, votes = [len(data.indices(s)) for s in ("train", "dev", "test")], data.votes.sum(1)
-    people = [np.count_nonzero(part.workloads) or None for part in (data.part("train"), data)]
+    """Return the sizes of the splits, and the numbers of annotators and of votes on an item."""
+    sizes = [len(data.indices(split)) for split in ("train", "dev", "test")]
+    people_in_train = np.count_nonzero(data.part("train").workloads) or None
+    people = np.count_nonzero(data.workloads) or None
+    votes = data.votes.sum(1)
     header = ["train", "dev", "test", "annotators in train", "in all", "fewest per item", "most"]
-    row = [*sizes, *people, f"{votes.min():g}", f"{votes.max():g}"]
+    row = [*sizes, people_in_train, people, f"{votes.min():g}", f"{votes.max():g}"]
     return Table(header, [row], "The data (Table 1)")
 
 
-def _merged(seeds: Sequence[Rows], figures: int) -> list[list[Any]]:
-    """Each row over the seeds. After so many `figures` come p-values.
+def _best_coefficients(findings: Sequence[Findings], seeds: range) -> Table:
+    """Return a row for each seed and view, with the coefficients that dev chose."""
+    rows = []
+    for seed, of_seed in zip(seeds, findings):
+        for method, coefs in of_seed.best.items():
+            rows.append([method, seed, *(f"{coef:g}" for coef in coefs.values())])
+    terms = next(iter(findings[0].best.values()))
+    return Table(["method", "seed", *terms], rows, "The best coefficients (Table 11)")
 
-    A mean of p-values is not one. Their largest is, for the claim that all seeds show the effect.
+
+def _over_seeds(by_seed: Sequence[Rows], figures: int) -> list[list[object]]:
+    """Return a table's rows, with each figure as its mean and deviation over the seeds.
+
+    Args:
+        by_seed: Each seed's rows.
+        figures: How many numbers of a row are figures. The rest are p-values, whose mean would be
+            none. Their largest is one, for the claim that all seeds show the effect.
     """
-    columns = {key: list(zip(*(rows[key] for rows in seeds))) for key in seeds[0]}
-    return [
-        [*key, *map(spread, x[:figures]), *(Chance(np.max(p)) for p in x[figures:])]
-        for key, x in columns.items()
-    ]
+    rows: list[list[object]] = []
+    for words in by_seed[0]:
+        numbers = np.array([of_seed[words] for of_seed in by_seed])
+        spreads = [spread(column.tolist()) for column in numbers.T[:figures]]
+        p_values = [PValue(column.max()) for column in numbers.T[figures:]]
+        rows.append([*words, *spreads, *p_values])
+    return rows
 
 
-def _comparison(found: Sequence[Findings], plan: Plan) -> tuple[Table, Table]:
-    """With a row per metric and method, and with one per method."""
-    targets, metrics, first = found[0].targets, metrics_of(plan), found[0].methods
-    resamples = Resamples.of(len(targets.hard), found[0].clusters)
-    # A t-test takes every item for independent, and for having a majority.
-    t_tested = set(METRICS) if resamples.clusters == resamples.items else set()
-    if targets.has_majority is not None:
-        t_tested.discard("f1")
-    each = {x: scored([f.methods[x] for f in found], targets, metrics, resamples) for x in first}
+def _comparison(findings: Sequence[Findings], plan: Plan) -> tuple[Table, Table]:
+    """Return the methods' scores and tests against BERT-CE, in two layouts.
 
-    def p(method: str, metric: str) -> float:
-        if len(found) > 1 or metric not in t_tested:
-            return estimate(each[method][metric], each[_BASELINE][metric]).p
-        ours, theirs = (per_item(first[x], targets)[metric] for x in (method, _BASELINE))
-        with warnings.catch_warnings(action="ignore"):
-            return 1.0 if (ours == theirs).all() else stats.ttest_rel(ours, theirs).pvalue
+    The first has a row per metric and method, and the second a row per method.
+    """
+    first = findings[0]
+    metrics = metrics_of(plan)
+    resamples = Resamples.of(len(first.targets.hard), first.clusters)
+    by_method = {}
+    for method in first.methods:
+        predictions = [of_seed.methods[method] for of_seed in findings]
+        by_method[method] = scored(predictions, first.targets, metrics, resamples)
 
-    def cells(method: str, metric: str) -> list[Any]:
-        own, chance = (
-            each[method][metric],
-            None if method == _BASELINE else Chance(p(method, metric)),
-        )
-        return [spread(own.seeds.tolist()), *estimate(own).interval, chance]
-
-    titles, title = {m: TITLES.get(m, m) for m in metrics}, "Against the baselines (Table 8)"
-    long = [[titles[m], method, *cells(method, m)] for m in metrics for method in each]
-    wide = [[method, *(x for m in metrics for x in cells(method, m))] for method in each]
-    header = [f"{name}{part}" for name in titles.values() for part in ("", " low", " high", " p")]
-    return (
-        Table(["metric", "method", "score", "95% from", "to", "p"], long, title),
-        Table(["method", *header], wide),
+    # The paper's t-test is for one seed. It takes items for independent, and for having a majority.
+    t_tested = (
+        set(METRICS) if len(findings) == 1 and resamples.clusters == resamples.items else set()
     )
+    if first.targets.has_majority is not None:
+        t_tested.discard("f1")
+
+    def cells(method: str, metric: str) -> list[object]:
+        ours = by_method[method][metric]
+        if method == _BASELINE:
+            p = None
+        elif metric in t_tested:
+            p = PValue(_paired_t_test(first, method, metric))
+        else:
+            p = PValue(estimate(ours, by_method[_BASELINE][metric]).p)
+        return [spread(ours.seeds.tolist()), *estimate(ours).interval, p]
+
+    long_rows = []
+    wide_rows: dict[str, list[object]] = {method: [method] for method in by_method}
+    wide_header = ["method"]
+    for metric in metrics:
+        title = title_of(metric)
+        wide_header += [title, f"{title} low", f"{title} high", f"{title} p"]
+        for method in by_method:
+            figures = cells(method, metric)
+            long_rows.append([title, method, *figures])
+            wide_rows[method] += figures
+    long_header = ["metric", "method", "score", "95% from", "to", "p"]
+    long = Table(long_header, long_rows, "Against the baselines (Table 8)")
+    return long, Table(wide_header, list(wide_rows.values()))
+
+
+def _paired_t_test(findings: Findings, method: str, metric: str) -> float:
+    """Return the p-value of a method's difference from BERT-CE in a metric, over the items."""
+    ours = per_item(findings.methods[method], findings.targets)[metric]
+    theirs = per_item(findings.methods[_BASELINE], findings.targets)[metric]
+    if (ours == theirs).all():
+        return 1.0
+    with warnings.catch_warnings(action="ignore"):
+        return stats.ttest_rel(ours, theirs).pvalue

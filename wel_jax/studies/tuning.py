@@ -4,155 +4,216 @@ import dataclasses
 import itertools
 import logging
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
-from scipy.special import softmax
 
 from wel_jax.annotations import Annotations
+from wel_jax.config.groups import PAPERS_COUNT, TRUNK, GroupPlan, TrainPlan, ViewPart
 from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError
 from wel_jax.evaluation.scores import averaging, score
-from wel_jax.losses import TERMS, sign
-from wel_jax.members import forward, loop
+from wel_jax.losses import TERMS, Loss, sign
+from wel_jax.members import forward, loop, optimisers
 from wel_jax.members.inputs import TrainInputs, for_whole_encoder
+from wel_jax.members.loop import Member
 from wel_jax.members.recipes import with_recipe
-from wel_jax.members.saving import how_many_at_once, memory_advice
-from wel_jax.members.trunk import above_trunk, members_on, train_trunk, training_of_members
+from wel_jax.members.saving import how_many_at_once, make_members, memory_advice
+from wel_jax.members.trunk import train_trunk, trunk_member
+from wel_jax.members.views import draw
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.layers import Compute, Params
 from wel_jax.pipeline import stages
 from wel_jax.pipeline.experiment import Experiment
-from wel_jax.questions import by_answer
-from wel_jax.report.tables import save_csv
-from wel_jax.runtime import devices, fingerprints
-from wel_jax.runtime.claim import claimed
+from wel_jax.report.tables import Table, save_csv
+from wel_jax.runtime import fingerprints, sharding
 from wel_jax.runtime.progress import progress_bar
-from wel_jax.runtime.workdir import Workdir
 from wel_jax.stack import targets_of
+from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.storage.record import Settings
 
 log = logging.getLogger(__name__)
 
-Record = dict[str, Any]
-"""A trial: config keys and their values, and `dev_loss`, which is None unless it finished."""
+_TABLE, _JOURNAL = "trials.csv", "trials.log"
+_ENCODER_KEYS = ("learning_rate", "epochs", "warmup", "batch_size")
+"""The keys of the `train` section that tuning the encoder searches."""
+_ENDED = (TrialState.COMPLETE, TrialState.PRUNED)
 
-_RANGES = ("learning_rate", "epochs", "warmup")
-_TUNED = (*_RANGES, "batch_size")
+
+class Trial(NamedTuple):
+    """One setting that was tried."""
+
+    values: Mapping[str, float]
+    """By the config's dotted keys."""
+    dev_loss: float | None
+    """The joint loss on dev, or None for a trial that was pruned."""
+    deviation: float | None = None
+    """Its standard deviation, where several seeds were trained."""
 
 
-def tune(experiment: Experiment) -> list[Record]:
-    """Run the trials, on train and dev alone, and write and give them."""
-    plan = stages.without_folds(experiment.plan, "tune")
-    group, ranges = plan.groups[0], vars(plan.tune)
-    for key in _RANGES:
-        if len(ends := ranges[key]) != 2 or ends[0] > ends[1]:
-            raise WelError(f"tune.{key} is a range. Give its two ends, the lower first.")
-    for key in ("batch_size", "member_rates", "member_decays"):
-        if not ranges[key]:
-            raise WelError(f"tune.{key} is empty. List the values to try.")
-    if group.members.kind != "encoder":
-        raise WelError("wel tune is for encoders. Leave out members.kind.")
-    if (of_members := plan.tune.target == "members") and group.members.trunk != "shared":
-        raise WelError("tune.target=members needs a trunk. Pass --config.members.trunk=shared.")
-    stages.rehearse_losses(plan, experiment.data)
-    train, dev = experiment.data.part("train"), experiment.data.part("dev")
-    # An optimiser must use what is tuned.
-    tuned = {"train.learning_rate", "train.weight_decay" if of_members else "train.warmup"}
-    views = ((group.members.view, group.members.count),)
-    with_tops = dataclasses.replace(group, views=views, chosen=group.chosen | tuned)
-    settings = stages.group_settings([with_tops], experiment.data)
-    if not of_members:
-        settings = {k: v for k, v in settings.items() if k.removeprefix("train.") not in _TUNED}
-        settings |= {f"tune.{key}": list(ranges[key]) for key in _TUNED}
-        settings |= {f"loss.{name}": coef for name, coef in plan.loss.items()}
-        settings |= {f"terms.{name}": _fingerprint(term, dev) for name, term in plan.terms.items()}
-    claim = experiment.claim(f"tune {plan.tune.target}", settings, ["trials.csv", "trials.log"])
+class _Tuning(NamedTuple):
+    """What every trial works with."""
+
+    plan: Plan
+    group: GroupPlan
+    whole: TrainInputs
+    """What a whole encoder trains on."""
+    train: Annotations
+    dev: Annotations
+
+
+def tune(experiment: Experiment) -> list[Trial]:
+    """Run the trials that the folder lacks, on train and dev alone, and save and return all."""
+    plan, data = experiment.plan, experiment.data
+    if not plan.values["members.count"]:
+        plan = plan.changed({"members.count": PAPERS_COUNT})
+    stages.dry_run_search(plan, data)
+    settings = _settings(plan, data)
+    claim = experiment.claim(f"tune {plan.tune.target}", settings, [_TABLE, _JOURNAL])
     pretrained = load_pretrained(settings["encoder.name"])
-    group = with_recipe(group, pretrained.architecture)
-    plan = dataclasses.replace(plan, groups=(group, *plan.groups[1:]))
-    whole = for_whole_encoder(pretrained, group, train, dev)
-    with claimed(claim) as workdir, memory_advice():
-        if of_members:
-            trials = _members(plan, whole, train, dev, workdir.inside(f"members/{group.name}"))
+    group = with_recipe(plan.groups[0], pretrained.architecture)
+    train, dev = data.part("train"), data.part("dev")
+    tuning = _Tuning(plan, group, for_whole_encoder(pretrained, group, train, dev), train, dev)
+    with claim as folder, memory_advice():
+        if plan.tune.target == "members":
+            trials = _tune_members(tuning, GroupFolder.of(folder, group.name))
         else:
-            with workdir.writing("trials.log") as journal:
-                trials = _encoder(plan, whole, train, dev, journal)
-        save_csv(workdir, "trials.csv", list(trials[0]), [list(trial.values()) for trial in trials])
+            with folder.writing(_JOURNAL) as journal:
+                trials = _tune_encoder(tuning, journal)
+        table = trials_table(trials, plan)
+        save_csv(folder, _TABLE, table.header, table.rows)
     return trials
 
 
-def _fingerprint(term: Any, dev: Annotations) -> dict[str, Any]:
+def trials_table(trials: list[Trial], plan: Plan) -> Table:
+    """Return a row for each trial, with its values and its loss on dev."""
+    if plan.tune.target == "members":
+        rows = [[*trial.values.values(), trial.deviation, trial.dev_loss] for trial in trials]
+        return Table([*trials[0].values, "deviation", "dev_loss"], rows)
+    rows = [[*trial.values.values(), trial.dev_loss] for trial in trials]
+    return Table([*trials[0].values, "dev_loss"], rows)
+
+
+def _settings(plan: Plan, data: Annotations) -> Settings:
+    """Return what saved trials depend on, and refuse an optimiser that ignores what is tuned."""
+    group = plan.groups[0]
+    settings = dict(stages.settings_of(group, data))
+    if plan.tune.target == "members":
+        optimisers.fingerprint(group.train, ["members.learning_rate", "members.weight_decay"])
+        return settings
+    optimisers.fingerprint(group.train, ["train.learning_rate", "train.warmup"])
+    for key in _ENCODER_KEYS:
+        del settings[f"train.{key}"]
+        settings[f"tune.{key}"] = list(getattr(plan.tune, key))
+    for name, coefficient in plan.loss.items():
+        settings[f"loss.{name}"] = coefficient
+    for name, term in plan.terms.items():
+        settings[f"terms.{name}"] = _term_fingerprint(term, data.part("dev"))
+    return settings
+
+
+def _term_fingerprint(term: Loss, dev: Annotations) -> Mapping[str, object]:
+    """Return a record of what a user's term computes, on seeded distributions for dev."""
     first = dev.questions[0]
     probs = np.random.default_rng(0).dirichlet(np.ones(len(first.classes)), len(dev))
-    targets = targets_of(first)._replace(has_majority=None)
+    targets = targets_of(first).question(0)._replace(has_majority=None)
     return fingerprints.of_function(term, lambda *x: term(*x), probs, targets, np.ones(1))
 
 
-def _dev_losses(plan: Plan, inputs: TrainInputs, best: Params, dev: Annotations) -> list[float]:
-    """The joint loss of each member alone, in float32. There are no weights to regularise."""
-    mesh = devices.mesh_for(len(best["head"]["bias"]))
-    members = forward.bind(inputs.encoder.clone(compute=Compute()), best, mesh)
-    terms = {k: {**TERMS, **plan.terms}[k] for k, coef in plan.loss.items() if coef and k != "l2"}
-    probs = softmax(by_answer(forward.logits(members, inputs.dev, mesh), dev.multi_label), -1)
-    scores = [score(averaging(x[None]), targets_of(dev), terms) for x in probs]
-    return [sum(sign(k) * plan.loss[k] * value for k, value in s.items()) for s in scores]
+def _dev_losses(tuning: _Tuning, inputs: TrainInputs, params: Params) -> list[float]:
+    """Return the joint loss on dev of each member alone, from their stacked parameters.
+
+    It is computed in float32. A lone member has no weights to regularise.
+    """
+    plan = tuning.plan
+    all_terms = {**TERMS, **plan.terms}
+    terms = {name: all_terms[name] for name in plan.loss if plan.loss[name] and name != "l2"}
+    mesh = sharding.mesh_for(len(params["head"]["bias"]))
+    run_members = forward.bind(inputs.encoder.clone(compute=Compute()), params, mesh)
+    logits = forward.logits(run_members, inputs.dev, mesh)
+    losses = []
+    for probs in tuning.dev.task.predicted(logits):
+        scores = score(averaging(probs[None]), targets_of(tuning.dev), terms)
+        losses.append(sum(sign(name) * plan.loss[name] * scores[name] for name in terms))
+    return losses
 
 
-def _encoder(
-    plan: Plan, inputs: TrainInputs, train: Annotations, dev: Annotations, journal: Path
-) -> list[Record]:
-    """Huang et al. (2025), Appendix B: a model per trial, pruned by the others' median."""
-    group, ranges = plan.groups[0], plan.tune
-    name = "soft" if group.members.trunk == "shared" else group.members.view
-    (first,) = members_on(name, 1, plan.seed, group.train, train)
+def _first_member(view: ViewPart, seed: int, plan: TrainPlan, train: Annotations) -> Member:
+    """Return the first member that this kind of view gives for a seed."""
+    return make_members(draw(view, train, 1, seed), seed, plan, train)[0]
 
-    def objective(trial: optuna.Trial) -> float:
-        rate = trial.suggest_float("learning_rate", *ranges.learning_rate, log=True)
-        epochs = trial.suggest_int("epochs", *ranges.epochs)
-        size = trial.suggest_categorical("batch_size", list(ranges.batch_size))
-        # The paper's best trial warmed up for longer than it trained, and learned nothing.
-        most = max(1, epochs * math.ceil(len(train) / size) // 2)
-        warmup = trial.suggest_int("warmup", *(min(int(end), most) for end in ranges.warmup))
-        how = dataclasses.replace(group.train, epochs=epochs, batch_size=size, warmup=warmup)
-        member = first._replace(learning_rate=rate)
-        with progress_bar(f"Trial {trial.number}", epochs) as bar:
-            loop.rehearse(inputs, [member], how)
-            try:
-                for progress in loop.fit(inputs, [member], how, on_step=bar.update):
-                    (loss,) = _dev_losses(plan, inputs, progress.best, dev)
-                    trial.report(loss, progress.epoch)
-                    if progress.epoch < epochs and trial.should_prune():
-                        raise optuna.TrialPruned
-            except WelError as diverged:
-                log.warning("%s", diverged)
-                raise optuna.TrialPruned from diverged
-        log.info("Trial %d: dev loss %.4f.", trial.number, loss)
-        return loss
 
+def _tune_encoder(tuning: _Tuning, journal: Path) -> list[Trial]:
+    """Train one model per trial with Optuna, and prune those behind the others' median.
+
+    That is Appendix B of Huang et al. (2025). The journal keeps the trials, so a search resumes.
+    """
+    plan = tuning.plan
     study = _open_study(journal)
-    ended = (TrialState.COMPLETE, TrialState.PRUNED)
-    while (done := len(study.get_trials(states=ended))) < ranges.trials:
+    for number in range(len(study.get_trials(states=_ENDED)), plan.tune.trials):
         # A seed per trial makes a resumed search draw what an unbroken one would.
-        seed = int(np.random.SeedSequence([plan.seed, done]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([plan.seed, number]).generate_state(1)[0])
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed)
         trial = study.ask()
         try:
-            study.tell(trial, objective(trial))
+            study.tell(trial, _run_trial(tuning, trial))
         except optuna.TrialPruned:
             study.tell(trial, state=TrialState.PRUNED)
-    return [
-        {f"train.{key}": trial.params[key] for key in _TUNED}
-        | {"dev_loss": trial.value if trial.state == TrialState.COMPLETE else None}
-        for trial in study.get_trials(states=ended)
-    ]
+    trials = []
+    for ended in study.get_trials(states=_ENDED):
+        values = {f"train.{key}": ended.params[key] for key in _ENCODER_KEYS}
+        trials.append(Trial(values, ended.value if ended.state == TrialState.COMPLETE else None))
+    return trials
+
+
+def _run_trial(tuning: _Tuning, trial: optuna.Trial) -> float:
+    """Train one encoder with the settings that a trial draws, and return its joint loss on dev.
+
+    Raises:
+        optuna.TrialPruned: If it falls behind the other trials, or diverges.
+    """
+    group, inputs = tuning.group, tuning.whole
+    training = _draw_training(tuning, trial)
+    view = "soft" if group.trunk else group.views[0].view
+    member = _first_member(view, group.seed, training, tuning.train)
+    with progress_bar(f"Trial {trial.number}", training.epochs) as bar:
+        loop.dry_run(inputs, [member], training)
+        try:
+            for progress in loop.fit(inputs, [member], training, on_step=bar.update):
+                (loss,) = _dev_losses(tuning, inputs, progress.best)
+                trial.report(loss, progress.epoch)
+                if progress.epoch < training.epochs and trial.should_prune():
+                    raise optuna.TrialPruned
+        except WelError as diverged:
+            log.warning("%s", diverged)
+            raise optuna.TrialPruned from diverged
+    log.info("Trial %d: dev loss %.4f.", trial.number, loss)
+    return loss
+
+
+def _draw_training(tuning: _Tuning, trial: optuna.Trial) -> TrainPlan:
+    """Return the plan for training a whole encoder, with the four tuned keys drawn by a trial."""
+    ranges, group = tuning.plan.tune, tuning.group
+    rate = trial.suggest_float("learning_rate", *ranges.learning_rate, log=True)
+    epochs = trial.suggest_int("epochs", *ranges.epochs)
+    batch_size = trial.suggest_categorical("batch_size", list(ranges.batch_size))
+    # The paper's best trial warmed up for longer than it trained, and learned nothing.
+    half_the_steps = max(1, epochs * math.ceil(len(tuning.train) / batch_size) // 2)
+    shortest, longest = (min(int(end), half_the_steps) for end in ranges.warmup)
+    warmup = trial.suggest_int("warmup", shortest, longest)
+    whole = group.trunk.train if group.trunk else group.train
+    return dataclasses.replace(
+        whole, learning_rate=rate, epochs=epochs, batch_size=batch_size, warmup=warmup
+    )
 
 
 def _open_study(path: Path) -> optuna.Study:
-    """The study on disk. A trial that a kill cut short is closed, and is drawn again."""
+    """Open the study in a journal. A trial that a kill cut short is closed, and is drawn again."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # The folder's lock is held, so a lock or a half-written line here is a dead process's.
     path.with_name(path.name + ".lock").unlink(missing_ok=True)
@@ -166,29 +227,40 @@ def _open_study(path: Path) -> optuna.Study:
     )
     for trial in study.get_trials(states=[TrialState.RUNNING]):
         study.tell(trial.number, state=TrialState.FAIL)
-    if done := sum(trial.state != TrialState.FAIL for trial in study.trials):
+    done = sum(trial.state != TrialState.FAIL for trial in study.trials)
+    if done:
         log.info("Resuming, with %d trials done.", done)
     return study
 
 
-def _members(
-    plan: Plan, whole: TrainInputs, train: Annotations, dev: Annotations, workdir: Workdir
-) -> list[Record]:
-    """Every rate, decay and seed as one member, all trained together under `vmap`."""
-    train_trunk(workdir, group := plan.groups[0], whole, train)
-    inputs, how = above_trunk(workdir, group, whole), training_of_members(group)
-    pairs = list(itertools.product(plan.tune.member_rates, plan.tune.member_decays))
-    seeds = range(plan.seed, plan.seed + plan.tune.member_seeds)
-    drawn = [members_on(group.members.view, 1, seed, how, train)[0] for seed in seeds]
-    members = [x._replace(learning_rate=a, weight_decay=b) for a, b in pairs for x in drawn]
-    loop.rehearse(inputs, members, how)
-    size, losses = how_many_at_once(len(members), inputs), []
-    with progress_bar(f"Training {len(members)} members", len(members) * how.epochs) as bar:
-        for first in range(0, len(members), size):
-            *_, last = loop.fit(inputs, members[first : first + size], how, on_step=bar.update)
-            losses += _dev_losses(plan, inputs, last.best, dev)
-    keys = "members.learning_rate", "members.weight_decay", "deviation", "dev_loss"
-    by_pair = np.reshape(losses, (len(pairs), -1))
-    spreads = by_pair.std(1, ddof=1).tolist() if len(seeds) > 1 else [None] * len(pairs)
-    rows = zip(pairs, spreads, by_pair.mean(1).tolist())
-    return [dict(zip(keys, (*pair, spread, mean))) for pair, spread, mean in rows]
+def _tune_members(tuning: _Tuning, folder: GroupFolder) -> list[Trial]:
+    """Train a top on the shared trunk for every rate, decay and seed, together under `vmap`."""
+    group, ranges = tuning.group, tuning.plan.tune
+    assert group.trunk is not None
+    folder.forget(folder.missing([TRUNK]))
+    trunk = trunk_member(group.trunk, group.seed, tuning.train)
+    inputs = train_trunk(folder, group.trunk, trunk, tuning.whole)
+    pairs = list(itertools.product(ranges.member_rates, ranges.member_decays))
+    seeds = range(group.seed, group.seed + ranges.member_seeds)
+    by_seed = [
+        _first_member(group.views[0].view, seed, group.train, tuning.train) for seed in seeds
+    ]
+    members = [
+        member._replace(learning_rate=rate, weight_decay=decay)
+        for rate, decay in pairs
+        for member in by_seed
+    ]
+    loop.dry_run(inputs, members, group.train)
+    wave_size = how_many_at_once(len(members), inputs)
+    losses = []
+    with progress_bar(f"Training {len(members)} members", len(members) * group.train.epochs) as bar:
+        for first in range(0, len(members), wave_size):
+            wave = members[first : first + wave_size]
+            *_, last_epoch = loop.fit(inputs, wave, group.train, on_step=bar.update)
+            losses += _dev_losses(tuning, inputs, last_epoch.best)
+    trials = []
+    for (rate, decay), seed_losses in zip(pairs, np.reshape(losses, (len(pairs), len(seeds)))):
+        values = {"members.learning_rate": rate, "members.weight_decay": decay}
+        deviation = float(seed_losses.std(ddof=1)) if len(seeds) > 1 else None
+        trials.append(Trial(values, float(seed_losses.mean()), deviation))
+    return trials

@@ -133,7 +133,7 @@ def _explains_repeats(table: Table, column: str, item_codes: np.ndarray, annotat
     key = column_key(column)
     if names.MEASURE.search(key) or names.REMARK.search(key) or names.ROUND.search(key):
         return False
-    values = hints.values(table, column)
+    values = hints.sample_values(table, column)
     without_digits = [value for value in values if not _DIGIT.search(value)]
     is_words = len(values) > 1 and len(without_digits) > len(values) / 2
     return is_words and not repeated(item_and_annotator, table[column]).any()

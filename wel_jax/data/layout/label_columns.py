@@ -107,7 +107,7 @@ def _column_per_annotator(
         named = [
             column for column in eligible if names.NAMED_ANNOTATOR.fullmatch(column_key(column))
         ]
-        per_annotator = hints.alike(table, named)
+        per_annotator = hints.columns_sharing_values(table, named)
     if len(per_annotator) < 2:
         return []
     if label_candidates:

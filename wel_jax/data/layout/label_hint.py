@@ -57,12 +57,14 @@ def suggest_label_flags(
     if not likely_labels:
         return "None of them looks like classes. If one is, name it with --label."
 
-    binary = [column for column in likely_labels if hints.values(table, column) <= _BINARY_VALUES]
+    binary = [
+        column for column in likely_labels if hints.sample_values(table, column) <= _BINARY_VALUES
+    ]
     one_hot = _one_hot_columns(table, binary)
     if one_hot:
         return f"If each marks a class, pass {flags('--counts', one_hot)}{annotator_flag}."
 
-    on_one_scale = [] if annotator or nested else hints.alike(table, likely_labels)
+    on_one_scale = [] if annotator or nested else hints.columns_sharing_values(table, likely_labels)
     if len(on_one_scale) > 1:
         advice = _advice_for_one_scale(table, on_one_scale, has_texts=bool(texts))
     else:
@@ -124,7 +126,7 @@ def _one_hot_columns(table: Table, binary_columns: Sequence[str]) -> list[str]:
         group = [column for column in binary_columns if column.startswith(prefix)]
         if len(group) < 2:
             continue
-        ones_per_row = sum(table.says(column, "1", "1.0", "true") for column in group)
+        ones_per_row = sum(table.is_one_of(column, "1", "1.0", "true") for column in group)
         if np.all(ones_per_row == 1):
             return group
     return []
@@ -149,6 +151,6 @@ def _advice_for_one_scale(table: Table, column_names: Sequence[str], has_texts: 
     if all(hints.is_numeric(table, column) for column in column_names):
         advice += f" If each counts a class's votes, pass {flags('--counts', column_names)}."
     advice += " If each is a question, pass one --label."
-    if not has_texts and len(column_names) > 2 and hints.words(set(column_names)) >= 2.5:
+    if not has_texts and len(column_names) > 2 and hints.mean_word_count(set(column_names)) >= 2.5:
         advice += ' If each is a text of a survey form, head it as in "How rude? [text]".'
     return advice

@@ -29,8 +29,8 @@ def convert(table: Table) -> Export | None:
     ]
     texts = [column for column in job_columns if column not in questions]
 
-    table = table.without(table.says("_tainted", "true", "1"), "tainted judgements")
-    is_test = table.says("_golden", "true", "1")
+    table = table.without(table.is_one_of("_tainted", "true", "1"), "tainted judgements")
+    is_test = table.is_one_of("_golden", "true", "1")
     checks = {column: _check_answers(table, is_test, column, worker) for column in job_columns}
     table = table.without(is_test, "control tasks")
     columns = Columns(text=texts, item=[item], annotator=worker, label=questions)

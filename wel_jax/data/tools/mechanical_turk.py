@@ -18,7 +18,7 @@ def convert(table: Table) -> Export | None:
     """
     if not table.has("hitid", "workerid"):
         return None
-    table = table.without(table.says("assignmentstatus", "rejected"), "rejected assignments")
+    table = table.without(table.is_one_of("assignmentstatus", "rejected"), "rejected assignments")
     packed_columns = table.matching(["taskanswers"])
     for column in packed_columns:
         table = expand(table, column, _unpack_answers)
@@ -60,7 +60,9 @@ def _merge_options(table: Table, answers: list[str]) -> tuple[Table, list[str]]:
 
     for question, options in [*options_by_question.items(), ("choice", lone_buttons)]:
         if len(options) > 1:
-            is_ticked = {option: table.says(column, "true") for option, column in options.items()}
+            is_ticked = {
+                option: table.is_one_of(column, "true") for option, column in options.items()
+            }
             table = table.assign({f"Answer.{question}": ticked(is_ticked)})
             answers = [column for column in answers if column not in options.values()]
             answers.append(f"Answer.{question}")
@@ -72,6 +74,6 @@ def _boolean_options(table: Table, answers: list[str]) -> dict[str, dict[str, st
     options_by_question: dict[str, dict[str, str]] = {}
     for column in answers:
         question, _, option = column[len("answer.") :].partition(".")
-        if option and table.says(column, "true", "false", "").all():
+        if option and table.is_one_of(column, "true", "false", "").all():
             options_by_question.setdefault(question, {})[option] = column
     return options_by_question

@@ -69,7 +69,7 @@ def _merge_fields(table: Table, fields: Mapping[str, str], asks_for_classes: boo
     key tells `answers.other_kind` that they are no classes.
     """
     is_ticked = {
-        field: ~table.says(column, "", "false")
+        field: ~table.is_one_of(column, "", "false")
         for field, column in fields.items()
         if field not in _OTHER_KINDS
     }

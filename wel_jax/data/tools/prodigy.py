@@ -65,9 +65,9 @@ def _task_labels(table: Table, decisions: np.ndarray, is_choice: np.ndarray) -> 
     later refused by name.
     """
     labels = np.where(is_choice, table["accept"], decisions)
-    has_only_spans = (table["label"] == "") & ~table.says("spans", "", "[]")
-    is_span_task = has_only_spans | table.says("_view_id", *_SPAN_VIEWS)
-    is_text_task = table.says("_view_id", "text_input")
+    has_only_spans = (table["label"] == "") & ~table.is_one_of("spans", "", "[]")
+    is_span_task = has_only_spans | table.is_one_of("_view_id", *_SPAN_VIEWS)
+    is_text_task = table.is_one_of("_view_id", "text_input")
     labels[is_span_task & ~is_choice] = '{"start": "..."}'
     labels[is_text_task & ~is_choice] = '{"text": "..."}'
     return labels

@@ -27,7 +27,7 @@ def header_rows(table: Table) -> np.ndarray:
         A boolean per row. All are false if the table is not from Qualtrics.
     """
     first_rows = table.take(slice(2))
-    is_wording_row = first_rows.says("responseid", "response id", "responseid")
+    is_wording_row = first_rows.is_one_of("responseid", "response id", "responseid")
     header_count = 1 if is_wording_row[:1].any() else 0
     for cells in first_rows.cells.values():
         for row_number, cell in enumerate(cells, 1):
@@ -57,7 +57,9 @@ def convert(table: Table) -> Export | None:
     wording = {column: table[column][0] for column in questions}
 
     table = table.without(is_header, "further header rows")
-    table = table.without(table.says("status", *_NOT_REAL, *_NOT_REAL_CODES), "previews and spam")
-    table = table.without(table.says("finished", "false", "0"), "unfinished responses")
+    table = table.without(
+        table.is_one_of("status", *_NOT_REAL, *_NOT_REAL_CODES), "previews and spam"
+    )
+    table = table.without(table.is_one_of("finished", "false", "0"), "unfinished responses")
     record = table.matching(["responseid"])
     return Export(table, "Qualtrics", Columns(label=questions), record=record, wording=wording)

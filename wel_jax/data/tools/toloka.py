@@ -24,7 +24,7 @@ def convert(table: Table) -> Export | None:
     outputs = table.starting("output:")
     if not ((inputs and outputs) or table.has("assignment:task_id", "assignment:worker_id")):
         return None
-    table = table.without(table.says("assignment:status", "rejected"), "rejected assignments")
+    table = table.without(table.is_one_of("assignment:status", "rejected"), "rejected assignments")
     task_columns = table.matching(["assignment:task_id"])
     worker_columns = table.matching(["assignment:worker_id"])
     worker = "".join(worker_columns)  # Blank if the export has no such column.

@@ -2,26 +2,50 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 
 from wel_jax.annotations import Annotations, Text
 from wel_jax.config.groups import GroupPlan
 from wel_jax.errors import WelError, listing
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.members.views import View
+from wel_jax.storage.group_entry import GroupEntry
+from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.storage.record import Settings
 
-Entry = Mapping[str, Any]
-"""A group in `ensemble.json`: its `kind`, `folder` and `members`, and what else `load` needs."""
+
+class GroupData(NamedTuple):
+    """What a group learns from."""
+
+    train: Annotations
+    dev: Annotations
+    """What tunes it. With folds, both this and `train` are train and dev together."""
+    views: Sequence[View]
+    """The labels of each fine-tuned member."""
+    held_out: np.ndarray | None
+    """[folds, train items]: whether each fold leaves the item out. None without folds."""
+
+
+class Fitted(NamedTuple):
+    """What a kind's trainer gives, once its members are saved."""
+
+    entry: GroupEntry
+    out_of_fold: np.ndarray | None = None
+    """With folds, [members, train items, classes] logits from models that did not see the item."""
+
+
+Trainer: TypeAlias = Callable[[GroupFolder], Fitted]
+"""Trains and saves the members that a folder lacks."""
 
 
 class Group(Protocol):
     """Trained members in memory. It can be pickled, and used by several threads at once."""
 
     def logits(self, texts: Sequence[Text]) -> np.ndarray:
-        """[members, texts, classes]"""
+        """Return every member's logits for these texts, as [members, texts, classes]."""
 
     def save(self, folder: Path) -> None:
         """Write what `Kind.load` reads, with a checkpoint named after each member."""
@@ -30,30 +54,24 @@ class Group(Protocol):
 class Kind(Protocol):
     """The three functions in a kind's file."""
 
-    def settings(self, plan: GroupPlan, train: Annotations) -> dict[str, Any]:
-        """The config keys that saved members depend on, with their values as JSON."""
+    def settings(self, group: GroupPlan, data: GroupData) -> Settings:
+        """Return what saved members depend on that the group's plain values do not show."""
 
-    def prepare(
-        self, plan: GroupPlan, train: Annotations, dev: Annotations, folder: Path | None
-    ) -> Callable[[Workdir], Entry]:
-        """Check all that can be refused, and give a function that trains what `folder` lacks."""
+    def prepare(self, group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Trainer:
+        """Refuse what would fail, and return the trainer. `saved` has any members to go on with."""
 
-    def load(self, folder: Path, entry: Entry, precision: str) -> Group:
-        """Read the members that the entry names."""
+    def load(self, folder: Path, entry: GroupEntry, precision: str) -> Group:
+        """Read the members that the entry names from their folder, to predict in this precision."""
 
 
 def find_kind(name: str) -> Kind:
-    """The kind of this name. The two sorts of encoder members have one file."""
+    """Return the module of the kind of this name."""
     known = [module.name for module in pkgutil.iter_modules(__path__)]
-    name = "encoder" if name in ("independent", "shared") else name
     if name not in known:
         raise WelError(f'there is no members.kind "{name}". Choose from {listing(known)}.')
     return cast(Kind, importlib.import_module(f"{__name__}.{name}"))
 
 
-def load_group(
-    run: Path, entry: Entry, members: Sequence[str], precision: str = "float32"
-) -> Group:
-    """Read some of a group's members from a run's folder."""
-    chosen = {**entry, "members": members}
-    return find_kind(entry["kind"]).load(run / entry["folder"], chosen, precision)
+def load_group(run: Path, entry: GroupEntry, precision: str = "float32") -> Group:
+    """Read the members that an entry names from a run's folder, to predict in this precision."""
+    return find_kind(entry.kind).load(run / entry.folder, entry, precision)

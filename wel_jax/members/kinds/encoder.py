@@ -1,238 +1,174 @@
 """Fine-tuned encoders: each member a whole one, or the top layers of a shared trunk."""
 
-import dataclasses
+import functools
+import itertools
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from itertools import compress
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from tokenizers import Tokenizer
 
-from wel_jax.annotations import Annotations, Text
-from wel_jax.config.groups import GroupPlan, TextPlan
-from wel_jax.config.keys import as_json, flatten
-from wel_jax.errors import Fault, WelError, blaming
-from wel_jax.members import folds, forward, loop, optimisers, pretrained
-from wel_jax.members.inputs import for_whole_encoder, tuned_on, without_trunk
+from wel_jax.config.groups import TRUNK, GroupPlan
+from wel_jax.errors import WelError
+from wel_jax.members import loop, optimisers
+from wel_jax.members.encoder_group import EncoderGroup, load
+from wel_jax.members.folds import without_fold
+from wel_jax.members.inputs import TrainInputs, for_whole_encoder, tuned_on, without_trunk
 from wel_jax.members.item_weights import weight_settings
-from wel_jax.members.kinds import Entry
-from wel_jax.members.parallel import stacked
+from wel_jax.members.kinds import Fitted, GroupData, Trainer
+from wel_jax.members.loop import Member
+from wel_jax.members.loss_check import loss_fingerprint
+from wel_jax.members.pretrained import encoder_settings, load_start
 from wel_jax.members.recipes import with_recipe
-from wel_jax.members.saving import train_and_save
-from wel_jax.members.trunk import (
-    TRUNK,
-    above_trunk,
-    members_on,
-    train_trunk,
-    training_of_members,
-    trunk_member,
-    without,
-)
-from wel_jax.members.views import draw
-from wel_jax.models.encoder import Encoder, own_params, trunk_and_top
-from wel_jax.models.layers import Architecture, Compute, Params
-from wel_jax.models.precision import compute_type
-from wel_jax.models.text import tokenize
-from wel_jax.runtime import checkpoint, devices, fingerprints, hosts
-from wel_jax.runtime.files import write_text
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.members.saving import make_members, train_and_save
+from wel_jax.members.trunk import train_trunk, trunk_member
+from wel_jax.members.views import OWN, View
+from wel_jax.runtime import fingerprints
+from wel_jax.storage.group_entry import EncoderEntry, GroupEntry, SavedEncoder
+from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.storage.record import Settings
+
+__all__ = ["EncoderGroup", "load", "prepare", "settings"]
 
 log = logging.getLogger(__name__)
 
-# These change the memory or the speed of training, and its result only by rounding.
-_NEUTRAL = ("members.count", "train.accumulate", "train.remat", "train.attention")
-_OF_TOPS = ("members.layers", "members.epochs", "members.learning_rate", "members.weight_decay")
+
+class _Job(NamedTuple):
+    """All that training a group needs, checked and ready."""
+
+    group: GroupPlan
+    data: GroupData
+    entry: GroupEntry
+    model: SavedEncoder
+    tokenizer_json: str
+    whole: TrainInputs
+    """What a whole encoder trains on."""
+    members_by_fold: list[list[Member]]
+    """Without folds, one list."""
+    missing: list[str]
+    """The checkpoints that are absent or damaged."""
 
 
-def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
-    """The keys that saved members depend on. Functions and a folder's encoder go by content."""
-    unused = _NEUTRAL + _OF_TOPS * (plan.members.trunk != "shared")
-    unused += ("members.view", *_OF_TOPS) * (not plan.views)
-    unused += ("train.also_weight",) * (not train.also)
-    sections = flatten(
-        {name: vars(getattr(plan, name)) for name in ("encoder", "members", "train")}
-    )
-    keys = {key: as_json(value) for key, value in sections if key not in unused}
-    keys |= pretrained.settings(plan, train)
-    if train.also and len(weights := plan.train.also_weight) not in (1, len(train.also)):
+def settings(group: GroupPlan, data: GroupData) -> Settings:
+    """Return what saved members depend on beside the group's values, trying each user's function.
+
+    A function is known by what it computes, and an encoder in a folder by its content.
+    """
+    weights = group.train.also_weight
+    if data.train.also and len(weights) not in (1, len(data.train.also)):
         raise WelError(
-            f"train.also_weight has {len(weights)} numbers, for {len(train.also)} --also columns."
-            " Give one for all, or one for each."
+            f"train.also_weight has {len(weights)} numbers, for {len(data.train.also)} --also"
+            " columns. Give one for all, or one for each."
         )
-    keys["train.loss"] = _loss_fingerprint(plan.train.loss, len(train.questions[0].classes))
-    keys["train.optimiser"] = optimisers.fingerprint(plan.train, plan.chosen - {*unused})
-    keys |= weight_settings(plan.train, train)
-    if plan.views and callable(plan.members.view):
-        keys["members.view"] = "your own"
-    for view, count in plan.views:
-        for m, one in enumerate(draw(view, train, count, plan.seed) if callable(view) else ()):
-            keys[f"members.view.result.{m}"] = fingerprints.of_arrays(one.items, one.labels)
-    return keys
+    answers = data.train.prior.shape[-1]
+    settings = {
+        **encoder_settings(group, data.train),
+        "train.loss": loss_fingerprint(group.train.loss, answers),
+        "train.optimiser": optimisers.fingerprint(group.train, group.changed_keys),
+        **weight_settings(group.train, data.train),
+    }
+    if callable(group.values.get("members.view")):
+        settings["members.view"] = "your own"
+    own_views = [view for view in data.views if view.name.startswith(OWN)]
+    for number, view in enumerate(own_views):
+        settings[f"members.view.result.{number}"] = fingerprints.of_arrays(view.items, view.labels)
+    return settings
 
 
-def _loss_fingerprint(loss: Callable[..., jax.Array], classes: int) -> dict[str, Any]:
-    wanted = "It must map [items, classes] logits and labels to [items] losses."
-    rng = np.random.default_rng(0)
-    sample = np.array([rng.normal(0, 2, (7, classes)), rng.dirichlet([1] * classes, 7)], "f4")
+def prepare(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Trainer:
+    """Load and try all that training needs, unless every member is `saved`, and return the trainer.
 
-    def with_gradient(logits: jax.Array, labels: jax.Array) -> jax.Array:
-        losses, pull = jax.vjp(lambda x: loss(x, labels), logits)
-        return jnp.concatenate([losses, pull(jnp.ones_like(losses))[0].ravel()])
+    Args:
+        group: The group's specification.
+        data: What it learns from.
+        saved: Its folder, if there may be members to go on with.
+    """
+    views_by_fold = _views_by_fold(data)
+    names = [view.name for views in views_by_fold for view in views]
+    checkpoints = [TRUNK, *names] if group.trunk else names
+    missing = saved.missing(checkpoints) if saved else checkpoints
+    saved_model = saved.saved_encoder() if saved else None
 
-    with blaming("train.loss", loss, wanted):
-        if (shape := jax.eval_shape(loss, *sample).shape) != (7,):
-            raise Fault(f"returns shape {shape} for 7 items")
-        where = "as a loss or a gradient, on ordinary logits"
-        found = fingerprints.of_function(loss, with_gradient, *sample, finite=where)
-        certain = np.eye(classes, dtype=np.float32)[np.arange(7) % classes]
-        if not np.isfinite(jax.jit(with_gradient)(sample[0], certain)).all():
-            raise Fault("gives NaN or infinity as a loss or a gradient, where a label's share is 0")
-    return found
+    if saved and saved_model and not missing:
+        out_of_fold = saved.saved_out_of_fold(names) if group.folds else None
+        if not group.folds or out_of_fold is not None:
+            used = TRUNK if names == [TRUNK] else f"{len(names)} members"
+            log.info("Using the %s in %s.", used, saved.path)
+            fitted = Fitted(_entry(group, names, saved_model), out_of_fold)
+            return lambda folder: fitted
 
-
-def prepare(
-    plan: GroupPlan, train: Annotations, dev: Annotations, folder: Path | None
-) -> Callable[[Workdir], Entry]:
-    """Draw the views and load the encoder, unless `folder` lacks nothing."""
-    shared = plan.members.trunk == "shared"
-    held = folds.deal(plan, train) if plan.members.folds else None
-    views = [view for part, count in plan.views for view in draw(part, train, count, plan.seed)]
-    members = [view.name for view in views]
-    if held is not None:
-        members = [f"{name}-fold{fold}" for fold in range(len(held)) for name in members]
-    names = members or [TRUNK]
-    entry: dict[str, Any] = {"kind": plan.members.trunk if members else "independent"}
-    entry |= {"members": names, "rules": pretrained.rules(plan), "pooling": plan.encoder.pooling}
-    missing, saved = hosts.on_leader(_on_disk, folder, names, shared)
-    scored = (
-        held is None or hosts.on_leader(lambda: folder and folds.saved(folder, names)) is not None
+    start = load_start(group, data.train, saved_model)
+    model = SavedEncoder(start.architecture, start.pinned)
+    tokenizer_json = start.tokenizer.to_str()  # Before tokenising sets its truncation.
+    group = with_recipe(group, start.architecture)
+    whole = for_whole_encoder(start, group, data.train, data.dev)
+    members = [make_members(views, group.seed, group.train, data.train) for views in views_by_fold]
+    job = _Job(
+        group, data, _entry(group, names, model), model, tokenizer_json, whole, members, missing
     )
-    if saved and scored and not missing:
-        log.info("Using the %s in %s.", f"{len(names)} members" if members else TRUNK, folder)
-        return lambda workdir: {**entry, "architecture": saved}
-    model = pretrained.start(plan, train, saved)
-    plan = with_recipe(plan, model.architecture)
-    how = training_of_members(plan)
-    drawn = [x for pair in plan.views for x in members_on(*pair, plan.seed, how, train)]
-    waves = [drawn] if held is None else [[without(x, *k) for x in drawn] for k in enumerate(held)]
-    trained = [member for wave in waves for member in wave]
-    tokenizer = model.tokenizer.to_str()
-    whole = for_whole_encoder(model, plan, train, dev)
-    loop.training_encoder(whole, plan.train, 1)  # Refuses an attention kernel that cannot run.
-    if shared:
-        loop.rehearse(whole, [trunk_member(plan, train)], plan.train)
-    if members:
-        loop.rehearse(without_trunk(whole, plan.members.layers) if shared else whole, trained, how)
-
-    def run(workdir: Workdir) -> Entry:
-        done = {
-            **entry,
-            "architecture": hosts.on_leader(pretrained.save, workdir, tokenizer, model),
-        }
-        hosts.on_leader(workdir.remove, [*missing, folds.OUT_OF_FOLD])
-        if shared:
-            train_trunk(workdir, plan, whole, train)
-        if held is not None:
-            for wave, own in zip(waves, held):
-                train_and_save(workdir, tuned_on(whole, own), wave, how)
-            hosts.on_leader(_score_out_of_fold, workdir, done, train, held, plan.train.precision)
-        elif members:
-            inputs = above_trunk(workdir, plan, whole) if shared else whole
-            train_and_save(workdir, inputs, trained, how)
-        return done
-
-    return run
+    _dry_run(job)
+    return functools.partial(_train, job)
 
 
-def _on_disk(folder: Path | None, names: list[str], shared: bool) -> tuple[list[str], Any]:
-    """The members that are missing or damaged, and the architecture if all else is sound."""
-    if folder is None or (shared and not checkpoint.is_sound(folder / TRUNK)):
-        return names, None
-    missing = [name for name in names if not checkpoint.is_sound(folder / name)]
-    return missing, pretrained.saved_architecture(folder)
+def _views_by_fold(data: GroupData) -> list[Sequence[View]]:
+    """Return the members' views, once for each fold and without that fold's items."""
+    if data.held_out is None:
+        return [data.views]
+    return [
+        [without_fold(view, fold, is_held_out) for view in data.views]
+        for fold, is_held_out in enumerate(data.held_out)
+    ]
 
 
-def _score_out_of_fold(
-    workdir: Workdir, entry: Entry, pool: Annotations, held: np.ndarray, precision: str
-) -> None:
-    """Give each member, for every item, the logits of its sibling that held that item out."""
-    names = np.reshape(entry["members"], (len(held), -1)).tolist()
-    logits = np.empty((len(names[0]), len(pool), len(pool.classes)), np.float32)
-    for wave, own in zip(names, held):
-        texts = [*compress(pool.texts, own)]
-        for m, name in enumerate(wave):
-            member = load(workdir.path, {**entry, "members": [name]}, precision)
-            logits[m, own] = member.logits(texts)[0]
-    folds.save(workdir, entry["members"], np.tile(logits, (len(held), 1, 1)))
+def _entry(group: GroupPlan, members: Sequence[str], model: SavedEncoder) -> GroupEntry:
+    """Return what `ensemble.json` says of the group."""
+    encoder = EncoderEntry(model, group.text, group.encoder.pooling, group.trunk is not None)
+    return GroupEntry(group.name, group.kind, tuple(members), encoder)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class EncoderGroup:
-    """Members of one encoder, with their arrays on the host."""
-
-    tokenizer: Tokenizer
-    text: TextPlan
-    encoder: Encoder
-    members: Mapping[str, Params]
-    trunk: Params | None
-    """The encoder that the members are tops of, or None where each is a whole one."""
-
-    def logits(self, texts: Sequence[Text]) -> np.ndarray:
-        """[members, texts, classes]"""
-        corpus, mesh = tokenize(self.tokenizer, self.text, texts), devices.mesh_for(1, local=True)
-        if self.trunk is not None:
-            return forward.logits(self._trunk_and_tops, corpus, mesh)
-        if len(self.members) == 1:
-            return forward.logits(self._alone, corpus, mesh)
-        # Whole encoders are large, so each is on the device only while it runs.
-        each = (forward.bind(self.encoder, stacked([x]), mesh) for x in self.members.values())
-        return np.concatenate([forward.logits(one, corpus, mesh) for one in each])
-
-    @cached_property
-    def _alone(self) -> forward.Forward:
-        mesh = devices.mesh_for(1, local=True)
-        return forward.bind(self.encoder, stacked([*self.members.values()]), mesh)
-
-    @cached_property
-    def _trunk_and_tops(self) -> forward.Forward:
-        tops, mesh = list(self.members.values()), devices.mesh_for(1, local=True)
-        # The trunk's own top may run among them, cut from the whole.
-        layers = min(sum(name.startswith("layer_") for name in own) for own in tops)
-        trunk, top = trunk_and_top(self.encoder, layers)
-        tops = [own_params(top, own) for own in tops]
-        below = forward.bind(trunk, stacked([own_params(trunk, self.trunk or {})]), mesh)
-        above = forward.bind(top, stacked(tops), mesh)
-        return lambda batch: above(batch._replace(inputs=below(batch)[0]))
-
-    def save(self, folder: Path) -> None:
-        """Write the tokenizer and the checkpoints."""
-        write_text(folder / pretrained.TOKENIZER, self.tokenizer.to_str())
-        for name, params in {TRUNK: self.trunk, **self.members}.items():
-            if params is not None:
-                checkpoint.save(folder / name, params, {})
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+def _dry_run(job: _Job) -> None:
+    """Refuse an attention kernel or a user's optimiser that would fail on the real shapes."""
+    group = job.group
+    loop.training_encoder(job.whole, group.train, 1)
+    inputs = job.whole
+    if group.trunk:
+        trunk = trunk_member(group.trunk, group.seed, job.data.train)
+        loop.dry_run(job.whole, [trunk], group.trunk.train)
+        inputs = without_trunk(job.whole, group.trunk.top_layers)
+    members = [member for of_fold in job.members_by_fold for member in of_fold]
+    loop.dry_run(inputs, members, group.train)
 
 
-def load(folder: Path, entry: Entry, precision: str) -> EncoderGroup:
-    """Read the members that the entry names, and their trunk."""
-    members = {name: checkpoint.load(folder / name) for name in entry["members"]}
-    shared = entry["kind"] == "shared"
-    trunk = (members.get(TRUNK) or checkpoint.load(folder / TRUNK)) if shared else None
-    whole, sizes = trunk or next(iter(members.values())), dict(entry["architecture"])
-    if "hidden" not in sizes:  # The first release saved only what the arrays do not show.
-        sizes |= {name: len(whole["embeddings"][name]) for name in ("words", "positions", "types")}
-        sizes["hidden"], sizes["intermediate"] = whole["layer_0"]["up"]["kernel"].shape
-    classes, compute = len(whole["head"]["bias"]), Compute(compute_type(precision))
-    sizes.pop(pretrained.PINNED, None)
-    sizes["options"] = tuple(map(tuple, sizes.get("options", ())))
-    text = TextPlan(**entry["rules"])
-    encoder = Encoder(Architecture(**sizes), classes, entry["pooling"], compute)
-    encoder = encoder.clone(windowed=text.windows > 1)
-    return EncoderGroup(pretrained.read_tokenizer(folder), text, encoder, members, trunk)
+def _train(job: _Job, folder: GroupFolder) -> Fitted:
+    """Train and save the trunk and the members that the folder lacks."""
+    group, held_out = job.group, job.data.held_out
+    folder.save_encoder(job.model, job.tokenizer_json)
+    folder.forget(job.missing)
+    inputs = job.whole
+    if group.trunk:
+        trunk = trunk_member(group.trunk, group.seed, job.data.train)
+        inputs = train_trunk(folder, group.trunk, trunk, job.whole)
+    if held_out is None:
+        train_and_save(folder, inputs, job.members_by_fold[0], group.train)
+        return Fitted(job.entry)
+    for members, is_held_out in zip(job.members_by_fold, held_out):
+        train_and_save(folder, tuned_on(inputs, is_held_out), members, group.train)
+    out_of_fold = folder.on_its_host(_out_of_fold_logits, job, held_out, folder)
+    folder.save_out_of_fold(job.entry.members, out_of_fold)
+    return Fitted(job.entry, out_of_fold)
+
+
+def _out_of_fold_logits(job: _Job, held_out: np.ndarray, folder: GroupFolder) -> np.ndarray:
+    """Return [members, items, classes]: for each item, the logits of the sibling that held it out.
+
+    A view's siblings, of which there is one for each fold, all get the same row.
+    """
+    items = job.data.train
+    logits = np.empty((len(job.data.views), len(items), len(items.classes)), np.float32)
+    for members, is_held_out in zip(job.members_by_fold, held_out):
+        texts = list(itertools.compress(items.texts, is_held_out))
+        for view_number, member in enumerate(members):
+            entry = job.entry.only([member.view.name])
+            sibling = load(folder.path, entry, job.group.train.precision)
+            logits[view_number, is_held_out] = sibling.logits(texts)[0]
+    return np.tile(logits, (len(held_out), 1, 1))

@@ -1,27 +1,32 @@
 """The best of the baselines as a member: logistic regression on character n-grams."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from wel_jax.annotations import Annotations, Text
+from wel_jax.annotations import Text
 from wel_jax.baselines.features import CHARACTERS, judged_text
 from wel_jax.baselines.ngrams import CharacterTfidf, HashedTfidf, hash_ngrams
 from wel_jax.config.groups import GroupPlan
 from wel_jax.errors import WelError
 from wel_jax.members import heads
 from wel_jax.members.item_weights import weight_settings
-from wel_jax.members.kinds import Entry
-from wel_jax.models.text import MAX_CHARACTERS
-from wel_jax.runtime import checkpoint, hosts
-from wel_jax.runtime.workdir import Workdir
+from wel_jax.members.kinds import Fitted, GroupData, Trainer
+from wel_jax.storage import checkpoint, migrate
+from wel_jax.storage.group_entry import GroupEntry
+from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.storage.record import Settings
 
 MEMBER = "chars"
-_MOST_COEFFICIENTS = 4_000_000
+
+# The time goes with the coefficients, of which a few items cannot determine millions.
+_COEFFICIENTS_PER_ITEM = 1000
+_FEWEST_COEFFICIENTS, _MOST_COEFFICIENTS = 400_000, 4_000_000
+_MOST_NGRAMS = 200_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,96 +35,87 @@ class LinearGroup:
 
     vectorizer: HashedTfidf
     kernel: np.ndarray
+    """[n-grams, classes]"""
     bias: np.ndarray
     characters: int = CHARACTERS
     """How much of a text it reads."""
 
-    def logits(self, texts: Sequence[Text]) -> np.ndarray:
-        """[1, texts, classes]"""
-        rows = self.vectorizer.transform(judged_text(text, self.characters) for text in texts)
-        return (rows @ self.kernel + self.bias)[None].astype(np.float32)
-
     @classmethod
-    def of(
-        cls,
-        ngrams: Iterable[str],
-        idf: np.ndarray,
-        kernel: np.ndarray,
-        bias: np.ndarray,
-        characters: int = CHARACTERS,
-    ) -> "LinearGroup":
-        """Return the member with these rows of `idf` and `kernel`, which it keeps by hash."""
-        hashes = hash_ngrams(ngrams)
-        if not len(hashes) == len(idf) == len(kernel):
-            raise ValueError("the n-grams and their weights differ in number")
-        order = hashes.argsort()
-        return cls(HashedTfidf(hashes[order], idf[order]), kernel[order], bias, characters)
+    def from_checkpoint(cls, arrays: checkpoint.Arrays, notes: Mapping[str, Any]) -> "LinearGroup":
+        """Return the member whose arrays and notes `save` wrote."""
+        vectorizer = HashedTfidf(arrays["hashes"], arrays["idf"])
+        return cls(vectorizer, arrays["kernel"], arrays["bias"], notes["characters"])
+
+    def logits(self, texts: Sequence[Text]) -> np.ndarray:
+        """Return the member's logits for these texts, as [1, texts, classes]."""
+        rows = self.vectorizer.transform(judged_text(text, self.characters) for text in texts)
+        logits = rows @ self.kernel + self.bias
+        return logits[None].astype(np.float32)
 
     def save(self, folder: Path) -> None:
-        """Write it as arrays, so that nothing is pickled."""
+        """Write the member into a group's folder as plain arrays, so that nothing is pickled."""
         arrays = {"kernel": self.kernel, "bias": self.bias, **self.vectorizer._asdict()}
         checkpoint.save(folder / MEMBER, arrays, {"characters": self.characters})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vectorizer = state["vectorizer"]
-        if isinstance(vectorizer, CharacterTfidf):  # A pickle of format 1 or 2.
-            arrays = vectorizer.idf_, state["kernel"], state["bias"]
-            characters = state.get("characters", MAX_CHARACTERS)
-            state = vars(self.of(vectorizer.ngrams_, *arrays, characters))
-        vars(self).update(state)
+
+def settings(group: GroupPlan, data: GroupData) -> Settings:
+    """Return what the saved member depends on beside the group's values: the item weights."""
+    return weight_settings(group.train, data.train)
 
 
-def settings(plan: GroupPlan, train: Annotations) -> dict[str, Any]:
-    """Only the item weights and the folds change it."""
-    return weight_settings(plan.train, train) | {"members.folds": plan.members.folds}
+def prepare(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Trainer:
+    """Return the function that fits the member, unless its folder has it."""
+    return lambda folder: folder.on_its_host(_fit, group, data, folder)
 
 
-def prepare(
-    plan: GroupPlan, train: Annotations, dev: Annotations, folder: Path | None
-) -> Callable[[Workdir], Entry]:
-    """Give the function that fits it."""
-    fit = heads.fitter(plan, train, dev, MEMBER)
-
-    def run(workdir: Workdir) -> Entry:
-        if not (heads.is_fitted(plan, workdir.path, MEMBER) and _opens(workdir.path)):
-            vectorizer, rows = _features(train, heads.texts_of(plan, train, dev))
-            head = fit(workdir, rows)
-            with workdir.writing(MEMBER):
-                group = LinearGroup.of(vectorizer.ngrams_, vectorizer.idf_, head.kernel, head.bias)
-                group.save(workdir.path)
-        return {"members": [MEMBER]}
-
-    return lambda workdir: hosts.on_leader(run, workdir)
-
-
-def _opens(folder: Path) -> bool:
+def load(folder: Path, entry: GroupEntry, precision: str) -> LinearGroup:
+    """Read the member from its group's folder. It always predicts in full precision."""
+    path = folder / MEMBER
+    arrays = checkpoint.load(path)
+    notes = checkpoint.notes(path)
     try:
-        return bool(load(folder, {}, ""))
+        return LinearGroup.from_checkpoint(*migrate.linear_member(arrays, notes))
+    except (KeyError, ValueError) as error:
+        raise WelError(f"{path} is damaged. {checkpoint.REMEDY}") from error
+
+
+def _fit(group: GroupPlan, data: GroupData, folder: GroupFolder) -> Fitted:
+    """Fit and save the member, unless the folder has a sound one."""
+    entry = GroupEntry(group.name, group.kind, (MEMBER,))
+    fitted = heads.already_fitted(entry, data, folder)
+    if fitted and _loads(folder.path, entry):
+        return fitted
+    vectorizer, features = _ngram_features(data)
+    head, fitted = heads.fit(group, entry, data, features, folder)
+    hashes = hash_ngrams(vectorizer.ngrams_)
+    order = hashes.argsort()
+    hashed = HashedTfidf(hashes[order], vectorizer.idf_[order])
+    member = LinearGroup(hashed, head.kernel[order], head.bias)
+    folder.write(MEMBER, lambda path: member.save(path.parent))
+    return fitted
+
+
+def _loads(folder: Path, entry: GroupEntry) -> bool:
+    """Return whether the saved member can be read, notes and all."""
+    try:
+        load(folder, entry, "float32")
     except WelError:
         return False
+    return True
 
 
-def load(folder: Path, entry: Entry, precision: str) -> LinearGroup:
-    """Read the member."""
-    arrays, notes = checkpoint.load(folder / MEMBER), checkpoint.notes(folder / MEMBER)
-    characters = notes.get("characters", MAX_CHARACTERS)
+def _ngram_features(data: GroupData) -> tuple[CharacterTfidf, Any]:
+    """Fit a vectorizer on the train texts, and return it with the rows of all texts to encode."""
+    texts = [judged_text(text) for text in heads.texts_to_encode(data)]
+    train_items = len(data.train)
+    coefficients = max(_COEFFICIENTS_PER_ITEM * train_items, _FEWEST_COEFFICIENTS)
+    coefficients = min(coefficients, _MOST_COEFFICIENTS)
+    ngrams = min(_MOST_NGRAMS, coefficients // len(data.train.classes))
+    vectorizer = CharacterTfidf(ngrams, np.float32)
     try:
-        idf, kernel, bias = arrays["idf"], arrays["kernel"], arrays["bias"]
-        if "hashes" not in arrays:  # Formats 1 and 2 list the n-grams.
-            return LinearGroup.of(notes["ngrams"], idf, kernel, bias, characters)
-        return LinearGroup(HashedTfidf(arrays["hashes"], idf), kernel, bias, characters)
-    except (KeyError, ValueError) as error:
-        raise WelError(f"{folder / MEMBER} is damaged. {checkpoint.REMEDY}") from error
-
-
-def _features(train: Annotations, texts: Sequence[Text]) -> tuple[CharacterTfidf, Any]:
-    """A vectorizer of the train texts, which come first, and all texts' rows."""
-    read = [judged_text(text) for text in texts]
-    # The time goes with the coefficients, of which a few items cannot determine millions.
-    coefficients = min(_MOST_COEFFICIENTS, 1000 * max(len(train), 400))
-    vectorizer = CharacterTfidf(min(200_000, coefficients // len(train.classes)), np.float32)
-    try:
-        seen = vectorizer.fit_transform(read[: len(train)])
-    except ValueError:  # No n-gram is in two texts. Then it learns the prior.
-        return vectorizer.fit(["a", "a"]), vectorizer.transform(read)
-    return vectorizer, sparse.vstack([seen, vectorizer.transform(read[len(train) :])], "csr")
+        train_rows = vectorizer.fit_transform(texts[:train_items])
+    except ValueError:  # No n-gram is in two texts, so the member can learn only the prior.
+        vectorizer.fit(["a", "a"])
+        return vectorizer, vectorizer.transform(texts)
+    dev_rows = vectorizer.transform(texts[train_items:])
+    return vectorizer, sparse.vstack([train_rows, dev_rows], "csr")

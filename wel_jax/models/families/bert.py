@@ -197,7 +197,7 @@ def from_hugging_face(tensors: Mapping[str, np.ndarray], config: Any) -> Params:
     Raises:
         KeyError: If a tensor is missing.
     """
-    params = naming.gathered(tensors, _array_names(config), base="bert|roberta")
+    params = naming.from_tensors(tensors, _array_names(config), base="bert|roberta")
     return shift_positions(params, -_first_position(config))
 
 
@@ -209,7 +209,7 @@ def to_hugging_face(params: Params, config: Any) -> dict[str, np.ndarray]:
         config: The model's transformers config.
     """
     params = shift_positions(params, _first_position(config))
-    return naming.scattered(params, _array_names(config))
+    return naming.to_tensors(params, _array_names(config))
 
 
 def shift_positions(params: Params, rows: int) -> Params:

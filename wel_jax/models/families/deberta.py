@@ -273,7 +273,7 @@ def from_hugging_face(tensors: Mapping[str, np.ndarray], config: Any) -> Params:
         if name.endswith(_CONVOLUTION_WEIGHT):
             # It is a dense layer here, so [out, in, kernel] becomes [out, in * kernel].
             reshaped[name] = tensor.reshape(len(tensor), -1)
-    return naming.gathered(reshaped, _array_names(config), base="deberta")
+    return naming.from_tensors(reshaped, _array_names(config), base="deberta")
 
 
 def to_hugging_face(params: Params, config: Any) -> dict[str, np.ndarray]:
@@ -283,7 +283,7 @@ def to_hugging_face(params: Params, config: Any) -> dict[str, np.ndarray]:
         params: The encoder's parameters.
         config: The model's transformers config.
     """
-    tensors = naming.scattered(params, _array_names(config))
+    tensors = naming.to_tensors(params, _array_names(config))
     if _CONVOLUTION_WEIGHT in tensors:
         # The convolution is a dense layer here, and [out, in, kernel] in transformers.
         hidden = config.hidden_size

@@ -58,7 +58,7 @@ def from_hugging_face(tensors: Mapping[str, np.ndarray], config: Any) -> Params:
     Raises:
         KeyError: If a tensor is missing.
     """
-    return naming.gathered(tensors, _array_names(config), base="distilbert")
+    return naming.from_tensors(tensors, _array_names(config), base="distilbert")
 
 
 def to_hugging_face(params: Params, config: Any) -> dict[str, np.ndarray]:
@@ -68,7 +68,7 @@ def to_hugging_face(params: Params, config: Any) -> dict[str, np.ndarray]:
         params: The encoder's parameters.
         config: The model's transformers config.
     """
-    return naming.scattered(params, _array_names(config))
+    return naming.to_tensors(params, _array_names(config))
 
 
 def _array_names(config: Any) -> naming.Names:

@@ -79,7 +79,7 @@ def from_hugging_face(tensors: Mapping[str, np.ndarray], config: Any) -> Params:
     Raises:
         KeyError: If a tensor is missing.
     """
-    params = naming.gathered(tensors, _array_names(config), base="mpnet")
+    params = naming.from_tensors(tensors, _array_names(config), base="mpnet")
     return bert.shift_positions(params, -_FIRST_POSITION)
 
 
@@ -91,7 +91,7 @@ def to_hugging_face(params: Params, config: Any) -> dict[str, np.ndarray]:
         config: The model's transformers config.
     """
     params = bert.shift_positions(params, _FIRST_POSITION)
-    return naming.scattered(params, _array_names(config))
+    return naming.to_tensors(params, _array_names(config))
 
 
 def _array_names(config: Any) -> naming.Names:

@@ -2,8 +2,9 @@
 
 import logging
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -14,11 +15,14 @@ from wel_jax.runtime.files import read_json, staged, write_json
 
 log = logging.getLogger(__name__)
 
+Arrays: TypeAlias = dict[str, Any]
+"""Nested dicts with NumPy arrays at their ends."""
+
 REMEDY = "Run the training command again, without --overwrite: it redoes only that part."
 
 
 def _checkpointer() -> ocp.Checkpointer:
-    # Each process acts alone here, so Orbax must not wait for the others.
+    """Return an Orbax checkpointer that acts alone, and waits for no other process."""
     index = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
     # Weights hardly compress, and trying would be most of a save's time.
@@ -27,14 +31,15 @@ def _checkpointer() -> ocp.Checkpointer:
 
 
 def _checksum(arrays: Any) -> int:
+    """Return a checksum of the bytes of all arrays in a tree."""
     checksum = 0
     for array in jax.tree.leaves(arrays):
         checksum = zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data, checksum)
     return checksum
 
 
-def save(folder: Path, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
-    """Write nested dicts of NumPy arrays, and JSON notes about them."""
+def save(folder: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
+    """Write a checkpoint of these arrays as a folder, with JSON notes about them."""
     with staged(folder) as scratch:
         scratch.mkdir()
         try:
@@ -49,12 +54,12 @@ def save(folder: Path, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
 
 
 def notes(folder: Path) -> dict[str, Any]:
-    """A checkpoint's notes, without reading its arrays."""
+    """Return the notes of the checkpoint in a folder, without reading its arrays."""
     return read_json(folder / "notes.json", REMEDY)
 
 
-def load(folder: Path) -> dict[str, Any]:
-    """A checkpoint's arrays, checked against their checksum."""
+def load(folder: Path) -> Arrays:
+    """Return the arrays of the checkpoint in a folder, checked against their checksum."""
     try:
         arrays = _checkpointer().restore(folder.absolute() / "arrays")
         if _checksum(arrays) != notes(folder)["crc32"]:
@@ -67,7 +72,7 @@ def load(folder: Path) -> dict[str, Any]:
 
 
 def is_sound(folder: Path) -> bool:
-    """Whether there is a checkpoint here that reads back whole. A damaged one is logged."""
+    """Return whether a folder is a checkpoint that reads back whole, and log a damaged one."""
     if not folder.exists():
         return False
     try:

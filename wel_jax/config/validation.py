@@ -1,0 +1,167 @@
+"""The one step that refuses values which make no sense together, and names the key to add.
+
+One config serves every command, so a section that only another command reads is no mistake.
+"""
+
+from typing import Literal
+
+from wel_jax.config.groups import PAPERS_COUNT, TOP_LAYER_KEYS, GroupPlan, group_values
+from wel_jax.config.plan import Plan
+from wel_jax.config.values import (
+    GROUP_SECTIONS,
+    Values,
+    as_json,
+    base_values,
+    changed_keys,
+    same_value,
+)
+from wel_jax.errors import WelError
+
+Command = Literal["run", "search", "sweep", "study", "tune", "baselines"]
+
+
+def validate(plan: Plan, command: Command, recorded: Values | None = None) -> None:
+    """Refuse a plan whose values contradict each other, or that this command would ignore.
+
+    Args:
+        plan: The plan.
+        command: What is about to be done with it.
+        recorded: The values that the command's folder was made with. A key that nothing uses is
+            let through where the folder has it too, so that the folder's own command goes on.
+    """
+    if command in ("tune", "baselines") and plan.hosts.coordinator:
+        raise WelError(f"wel {command} runs on one host. Leave out hosts.coordinator.")
+    if command != "baselines" and not any(plan.loss.values()):
+        raise WelError("every coefficient is 0. Set one above 0, such as --config.loss.ce=1.")
+    if command == "run":
+        _check_threshold(plan)
+        _check_annotators(plan)
+        _check_readout(plan, recorded or {})
+        for group in plan.groups:
+            _check_group(plan, group)
+        _check_unused_group_keys(plan, recorded or {})
+    if command in ("study", "tune"):
+        _check_main_group_alone(plan.groups[0], command)
+    if command == "tune":
+        _check_tuning(plan)
+
+
+def _check_threshold(plan: Plan) -> None:
+    """Refuse a threshold that is given more than one aim."""
+    threshold = plan.threshold
+    if threshold.recall and threshold.precision:
+        raise WelError("one threshold cannot fix both recall and precision. Set one to 0.")
+    if threshold.at and (threshold.recall or threshold.precision):
+        raise WelError("threshold.at leaves no recall or precision to reach. Set one to 0.")
+
+
+def _check_annotators(plan: Plan) -> None:
+    """Refuse settings of an annotator model that is turned off."""
+    annotators = plan.annotators
+    if not annotators.model and (annotators.profiles or annotators.traits or annotators.shrink):
+        raise WelError(
+            "profiles, traits and annotators.shrink are for the annotator model, and"
+            " annotators.model is off. Leave them out, or add --config.annotators.model=True."
+        )
+
+
+def _check_readout(plan: Plan, recorded: Values) -> None:
+    """Refuse keys of the search or of calibration where the read-out does not do that."""
+    readout = plan.readout
+    search_keys = changed_keys(plan.values, ("loss.", "search."))
+    if search_keys and readout.method != "search":
+        raise WelError(
+            f"{search_keys[0]} is for the search of the members' weights, and readout.method is"
+            f" {readout.method}. Add --config.readout.method=search, or leave the key out."
+        )
+    if readout.method == "calibrated" and not readout.calibrate:
+        raise WelError(
+            "readout.method is calibrated, and readout.calibrate is off. Add"
+            " --config.readout.calibrate=True, or for weights with no calibration,"
+            " --config.readout.method=search or average."
+        )
+    calibrates = readout.calibrate and readout.method != "average"
+    is_new_shrink = readout.shrink != recorded.get("readout.shrink")
+    if not calibrates and is_new_shrink and changed_keys(plan.values, ("readout.shrink",)):
+        raise WelError(
+            "readout.shrink is for calibration, and this run has none. Add"
+            " --config.readout.method=calibrated --config.readout.calibrate=True, or leave it out."
+        )
+
+
+def _check_group(plan: Plan, group: GroupPlan) -> None:
+    """Refuse a group of encoders that cannot be trained as its keys say."""
+    flag = f"--config.{group.prefix}members"
+    values = group_values(plan.values, group.name)
+    has_no_members = group.kind == "encoder" and not values["members.count"]
+    if has_no_members and values["members.trunk"] == "independent":
+        raise WelError(
+            f"{group.prefix}members.trunk is independent, and with a members.count of 0 there is"
+            f" one encoder alone. Add {flag}.count={PAPERS_COUNT}."
+        )
+    if group.folds and group.trunk:
+        raise WelError(
+            f"{group.prefix}members.folds needs whole encoders, and these members share a trunk."
+            f" Add {flag}.trunk=independent, or {flag}.folds=0."
+        )
+
+
+def _check_unused_group_keys(plan: Plan, recorded: Values) -> None:
+    """Refuse a changed key of the groups' sections that no group of this run would use."""
+    main = plan.groups[0]
+    for key in changed_keys(plan.values, GROUP_SECTIONS):
+        heirs = [group for group in plan.groups if f"groups.{group.name}.{key}" not in plan.values]
+        is_used = any(_uses(group, key, plan.values[key]) for group in heirs)
+        if not is_used and as_json(plan.values[key]) != recorded.get(key):
+            raise _unused(plan, main, key, base_values()[key])
+    for group in plan.groups[1:]:
+        for key, value in group_values(plan.values, group.name).items():
+            is_usual = same_value(value, plan.values[key]) or same_value(value, base_values()[key])
+            is_recorded = as_json(value) == recorded.get(group.prefix + key)
+            if not (is_usual or is_recorded or _uses(group, key, value)):
+                raise _unused(plan, group, key, base_values()[key])
+
+
+def _uses(group: GroupPlan, key: str, value: object) -> bool:
+    """Return whether a group is trained with this value of a key."""
+    return key in group.values and same_value(group.values[key], value)
+
+
+def _unused(plan: Plan, group: GroupPlan, key: str, default: object) -> WelError:
+    """Return the error for a key that a group ignores, with the key that would make it count."""
+    flag = f"--config.{group.prefix}"
+    values = group_values(plan.values, group.name)
+    if group.kind != "encoder":
+        cause = f"is for fine-tuning, and members.kind is {group.kind}"
+        remedy = f"{flag}members.kind=encoder"
+    elif not values["members.count"]:
+        cause = "is for members, and with a members.count of 0 there is one encoder alone"
+        remedy = f"{flag}members.count={PAPERS_COUNT}"
+    else:
+        assert key in TOP_LAYER_KEYS
+        cause = "is for members on a shared trunk, and these follow the train keys"
+        remedy = f"{flag}members.trunk=shared"
+    return WelError(
+        f"{group.prefix}{key} {cause}. Add {remedy}, or leave it at {as_json(default)}."
+    )
+
+
+def _check_main_group_alone(main: GroupPlan, command: Command) -> None:
+    """Refuse a main group that a command cannot use, which fine-tunes it and scores on dev."""
+    if main.kind != "encoder":
+        raise WelError(f"wel {command} is for encoders. Add --config.members.kind=encoder.")
+    if main.folds:
+        raise WelError(f"wel {command} does not train on dev. Add --config.members.folds=0.")
+
+
+def _check_tuning(plan: Plan) -> None:
+    """Refuse ranges and lists of the `tune` section that leave nothing to try."""
+    for key in ("learning_rate", "epochs", "warmup"):
+        ends = getattr(plan.tune, key)
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise WelError(f"tune.{key} is a range. Give its two ends, the lower first.")
+    for key in ("batch_size", "member_rates", "member_decays"):
+        if not getattr(plan.tune, key):
+            raise WelError(f"tune.{key} is empty. List the values to try.")
+    if plan.tune.target == "members" and plan.values["members.trunk"] != "shared":
+        raise WelError("tune.target=members needs a trunk. Add --config.members.trunk=shared.")

@@ -1,0 +1,204 @@
+"""Build `Annotations` from files whose columns' roles are known."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wel_jax.annotations import Annotations
+from wel_jax.data import lewidi, own_tables, shapes
+from wel_jax.data.cells import as_cell, repeated
+from wel_jax.data.classes import classify, further_question, with_annotators
+from wel_jax.data.controls import apply_controls
+from wel_jax.data.export import Export
+from wel_jax.data.join import cell_per_item, join
+from wel_jax.data.labels import label_key
+from wel_jax.data.options import Options
+from wel_jax.data.table import Table, plain_name
+from wel_jax.errors import WelError
+
+
+class Assembled(NamedTuple):
+    """Annotations, and the rows that they were made from.
+
+    Attributes:
+        annotations: The result.
+        judgements: The rows of the main question that were kept.
+        items: The first row of each of the annotations' items.
+    """
+
+    annotations: Annotations
+    judgements: Table
+    items: Table
+
+
+class _Items(NamedTuple):
+    """The items that still have a judgement after the controls.
+
+    Attributes:
+        numbers: Their numbers in the joined table, ascending, of shape `[kept items]`.
+        index_by_number: For each number in that table, the index among the kept items, or -1.
+        first_rows: The first row of each in that table.
+        text_fields: For each field of text, its cells, of shape `[kept items]`.
+    """
+
+    numbers: np.ndarray
+    index_by_number: np.ndarray
+    first_rows: Table
+    text_fields: list[np.ndarray]
+
+    def ids(self) -> list[str]:
+        """Return the ids that the files give, or else the items' numbers, counted from 1."""
+        if "id" in self.first_rows.cells:
+            return self.first_rows["id"].tolist()
+        return [str(number + 1) for number in self.numbers]
+
+
+def assemble(
+    exports: Sequence[Export], flags: Options, needs_text: bool, notes: list[str]
+) -> Assembled:
+    """Join the files, keep the judgements that count, find the classes, and build the annotations.
+
+    Args:
+        exports: The files, with their columns resolved.
+        flags: The reading flags.
+        needs_text: Whether items without any text are left out.
+        notes: Gets lines on what was merged or left out.
+    """
+    controls = flags.controls
+    columns = exports[0].columns
+    further_names = list(dict.fromkeys(flags.given.also))
+    rows, *further_tables = join(exports, further_names, controls.empty)
+
+    text_fields = _texts_per_item(rows, len(columns.text))
+    if needs_text:
+        lacks_needed_text = np.all([field == "" for field in text_fields], axis=0)
+    else:
+        lacks_needed_text = np.zeros(len(text_fields[0]), bool)
+    kept_rows = apply_controls(rows, lacks_needed_text, controls, notes)
+    check_any_left(kept_rows)
+    items = _judged_items(rows, kept_rows, text_fields, notes)
+
+    question = classify(kept_rows, _declared_classes(exports, items.first_rows), controls, notes)
+    group = _groups(rows, columns.group)[items.numbers] if columns.group else None
+
+    # With a row per tick, a person's answer to a further question is on each of their rows.
+    has_row_per_tick = len(question.judged) < len(kept_rows)
+    further_controls = controls._replace(repeats="first") if has_row_per_tick else controls
+    further_questions = [
+        further_question(name, table, items.index_by_number, further_controls, notes)
+        for name, table in zip(further_names, further_tables)
+    ]
+
+    annotations = Annotations(
+        ids=items.ids(),
+        texts=list(zip(*items.text_fields)),
+        classes=question.classes,
+        values=question.values,
+        item=items.index_by_number[question.judged["item"]],
+        label=question.label,
+        count=question.judged["count"],
+        fields=tuple(plain_name(column) for column in columns.text),
+        split=items.first_rows["split"].astype("U5"),
+        group=group,
+        picked=_picked(rows, items.numbers),
+        tie_seed=controls.seed,
+        also=tuple(further_questions),
+    )
+    return Assembled(with_annotators(annotations, question.judged), kept_rows, items.first_rows)
+
+
+def check_any_left(table: Table) -> None:
+    """Refuse a table that has no rows left, and say what became of them."""
+    if not len(table):
+        reasons = "; ".join(table.account.lines())
+        raise WelError(
+            f"{table.account.name} has no judgement to keep ({reasons}). Check it, and --label."
+        )
+
+
+def _texts_per_item(rows: Table, field_count: int) -> list[np.ndarray]:
+    """Return each field of text as an array of shape `[items]`. An item's rows must agree on it."""
+    remedy = ", or name what identifies an item with --item: that may be the text column"
+    return [
+        cell_per_item(rows, rows["item"], f"text{field}", "text", remedy)
+        for field in range(field_count)
+    ]
+
+
+def _groups(rows: Table, group_column: str) -> np.ndarray:
+    """Return each item's group. Its rows must agree, or the message names the `group_column`."""
+    remedy = ", or name a --group that each item has only one of"
+    return cell_per_item(rows, rows["item"], "group", group_column, remedy)
+
+
+def _judged_items(
+    rows: Table, kept_rows: Table, text_fields: list[np.ndarray], notes: list[str]
+) -> _Items:
+    """Find the items that have a judgement left.
+
+    Args:
+        rows: All rows of the joined table.
+        kept_rows: Those that the controls kept.
+        text_fields: For each field of text, its cells, of shape `[all items]`.
+        notes: Gets lines on the items that are left out, and on pairs that lack a side.
+    """
+    item_count = len(text_fields[0])
+    numbers = np.flatnonzero(np.bincount(kept_rows["item"]))
+    index_by_number = np.full(item_count, -1)
+    index_by_number[numbers] = np.arange(len(numbers))
+    if len(numbers) < item_count:
+        notes.append(f"items with no judgement, left out: {item_count - len(numbers):,}")
+
+    kept_fields = [field[numbers] for field in text_fields]
+    if len(kept_fields) == 2:
+        has_empty_side = (kept_fields[0] == "") | (kept_fields[1] == "")
+        if has_empty_side.any():
+            notes.append(f"pairs with an empty side, kept: {has_empty_side.sum():,}")
+
+    first_row_of_item = np.flatnonzero(~repeated(rows["item"]))
+    return _Items(numbers, index_by_number, rows.take(first_row_of_item[numbers]), kept_fields)
+
+
+def _declared_classes(exports: Sequence[Export], items: Table) -> list[str]:
+    """List the classes that a table of counts, or a benchmark, has even where nobody chose one."""
+    classes = []
+    for export in exports:
+        classes += shapes.count_classes(export.columns.counts)
+    for soft_label in set(items[lewidi.SOFT]):
+        share_by_class = json.loads(soft_label or "{}")
+        classes += [as_cell(name) for name in share_by_class]
+    return classes
+
+
+def _picked(rows: Table, item_numbers: np.ndarray) -> np.ndarray | None:
+    """Return a mask of the items that `predict --next` picked, or None if no row is marked so."""
+    is_picked_row = rows[own_tables.PICKED_BY] != ""
+    if not is_picked_row.any():
+        return None
+    return np.isin(item_numbers, rows["item"][is_picked_row])
+
+
+def with_stored_labels(annotations: Annotations, items: Table) -> Annotations:
+    """Add a benchmark's published labels, so that scores follow its rounding and its ties.
+
+    Args:
+        annotations: The benchmark's votes.
+        items: A row for each item, with the organisers' soft and hard label where there is one.
+    """
+    index_by_key = {label_key(name): index for index, name in enumerate(annotations.classes)}
+    soft = annotations.soft.copy()
+    hard = np.full(len(annotations), -1)
+    for item, (soft_label, hard_label) in enumerate(zip(items[lewidi.SOFT], items[lewidi.HARD])):
+        share_by_class = json.loads(soft_label)
+        if share_by_class:
+            shares = list(share_by_class.values())
+            if not all(isinstance(share, int | float) for share in shares):
+                raise WelError(f"{items.place(item)}, is multi-label data. Pass --multi-label.")
+            class_indices = [index_by_key[label_key(as_cell(name))] for name in share_by_class]
+            soft[item] = 0
+            soft[item, class_indices] = shares
+        hard[item] = index_by_key.get(label_key(hard_label), -1)
+    return dataclasses.replace(annotations, stored_soft=soft, stored_hard=hard)

@@ -1,0 +1,117 @@
+"""Check the reading flags, and combine them with those that a saved run was read with."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from wel_jax.data.cells import Inherited, as_cell
+from wel_jax.data.controls import Controls
+from wel_jax.data.export import Columns
+from wel_jax.data.table import Table
+from wel_jax.errors import WelError, closest
+
+_DEFAULTS = Columns._field_defaults | Controls._field_defaults
+
+
+class Options(NamedTuple):
+    """The reading flags, once they are checked.
+
+    Attributes:
+        given: The columns that the user names. The data must have them.
+        inherited: The columns that a saved run used. They apply where a table has them.
+        controls: What to do with the judgements.
+    """
+
+    given: Columns
+    inherited: Columns
+    controls: Controls
+
+    def columns_for(self, table: Table) -> Columns:
+        """Return the given columns, and for each other role the inherited ones that a table has.
+
+        A role with several columns is inherited only if the table has them all.
+        """
+        inherited = self.inherited
+        if self.given.label or self.given.counts:
+            inherited = inherited._replace(label=(), counts=())
+        if len(self.given.label) > 1:  # Each of those columns is an annotator.
+            inherited = inherited._replace(annotator="")
+
+        filled_roles = {}
+        for role, value in inherited._asdict().items():
+            column_names = [value] if isinstance(value, str) else value
+            if not getattr(self.given, role) and table.has(*column_names):
+                filled_roles[role] = value
+        return self.given._replace(**filled_roles)
+
+
+def parse_options(flags: Mapping[str, Any], inherited_flags: Mapping[str, Any]) -> Options:
+    """Check the user's flags, and fill in those that they leave out from a saved run's.
+
+    Args:
+        flags: The user's values, by the names of the fields of `Columns` and `Controls`.
+        inherited_flags: A saved run's values, by the same names.
+
+    Raises:
+        WelError: If a flag is unknown, has a wrong value, or contradicts another.
+    """
+    given_columns, controls = _parse_flags(flags)
+    inherited_columns, inherited_controls = _parse_flags(inherited_flags)
+    filled_controls = {
+        name: _marked_as_inherited(value)
+        for name, value in inherited_controls._asdict().items()
+        if name in inherited_flags and name not in flags
+    }
+    controls = controls._replace(**filled_controls)
+    if controls.multi_label and list(controls.order) not in ([], ["none"]):
+        raise WelError("classes that are ticked one by one are no scale. Leave out --order.")
+    return Options(given_columns, inherited_columns, controls)
+
+
+def _marked_as_inherited(value: Any) -> Any:
+    """Mark the strings in a flag's value as `Inherited`. Numbers and truth values need no mark."""
+    if isinstance(value, tuple):
+        return tuple(Inherited(word) for word in value)
+    if isinstance(value, str):
+        return Inherited(value)
+    return value
+
+
+def _parse_flags(flags: Mapping[str, Any]) -> tuple[Columns, Controls]:
+    """Check the flags, and sort them into columns and controls. A value of None means unset."""
+    column_values = {}
+    control_values = {}
+    for name, value in flags.items():
+        if name not in _DEFAULTS:
+            raise WelError(f'there is no reading option "{name}".{closest(name, _DEFAULTS)}')
+        if value is None:
+            continue
+        if name in Columns._fields:
+            column_values[name] = _parse_value(name, value)
+        else:
+            control_values[name] = _parse_value(name, value)
+
+    controls = Controls(**control_values)
+    if controls.repeats not in ("keep", "first", "last"):
+        raise WelError(f'--repeats takes keep, first or last, not "{controls.repeats}".')
+    if controls.empty not in ("", "nothing", "missing"):
+        raise WelError(f'--empty takes nothing or missing, not "{controls.empty}".')
+    return Columns(**column_values), controls
+
+
+def _parse_value(name: str, value: Any) -> Any:
+    """Return a flag's value in the type of its default, or refuse it.
+
+    >>> _parse_value("drop", 3), _parse_value("merge", {"maybe": "no"})
+    (('3',), ('maybe=no',))
+    """
+    default = _DEFAULTS[name]
+    if isinstance(value, Mapping):
+        value = [f"{old}={new}" for old, new in value.items()]
+    if isinstance(default, tuple):
+        words = value if isinstance(value, list | tuple) else [value]
+        return tuple(as_cell(str(word)) for word in words)
+    if isinstance(default, str) and not isinstance(value, str):
+        raise WelError(f"{name} takes one name, as a string, not {value!r}.")
+    if isinstance(default, bool) and value not in (True, False):
+        raise WelError(f"{name} is True or False, not {value!r}.")
+    return value

@@ -1,0 +1,116 @@
+"""Trained encoders in memory: whole ones, or the tops of a shared trunk."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from tokenizers import Tokenizer
+
+from wel_jax.annotations import Text
+from wel_jax.config.groups import TRUNK, TextPlan
+from wel_jax.errors import WelError
+from wel_jax.members import forward
+from wel_jax.members.parallel import stacked
+from wel_jax.models.encoder import Encoder, params_of_part, trunk_and_top
+from wel_jax.models.layers import Batch, Compute, Params
+from wel_jax.models.precision import compute_type
+from wel_jax.models.text import tokenize
+from wel_jax.runtime import sharding
+from wel_jax.runtime.files import write_text
+from wel_jax.storage import checkpoint
+from wel_jax.storage.group_entry import GroupEntry
+from wel_jax.storage.group_folder import TOKENIZER, read_tokenizer
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class EncoderGroup:
+    """Members of one encoder, with their arrays on the host."""
+
+    tokenizer: Tokenizer
+    text: TextPlan
+    encoder: Encoder
+    members: Mapping[str, Params]
+    trunk: Params | None
+    """The encoder that the members are tops of, or None where each is a whole one."""
+
+    def logits(self, texts: Sequence[Text]) -> np.ndarray:
+        """Return every member's logits for these texts, as [members, texts, classes]."""
+        corpus = tokenize(self.tokenizer, self.text, texts)
+        mesh = sharding.mesh_for(1, local=True)
+        if self.trunk is not None:
+            return forward.logits(self._trunk_and_tops, corpus, mesh)
+        if len(self.members) == 1:
+            return forward.logits(self._lone_member, corpus, mesh)
+        # Whole encoders are large, so each is on the device only while it runs.
+        by_member = []
+        for params in self.members.values():
+            run_member = forward.bind(self.encoder, stacked([params]), mesh)
+            by_member.append(forward.logits(run_member, corpus, mesh))
+            del run_member
+        return np.concatenate(by_member)
+
+    @cached_property
+    def _lone_member(self) -> forward.Forward:
+        """The forward pass of the only member, whose arrays stay on the device."""
+        mesh = sharding.mesh_for(1, local=True)
+        return forward.bind(self.encoder, stacked(list(self.members.values())), mesh)
+
+    @cached_property
+    def _trunk_and_tops(self) -> forward.Forward:
+        """The forward pass that runs the trunk once, and every member's top on its states."""
+        assert self.trunk is not None
+        mesh = sharding.mesh_for(1, local=True)
+        # The trunk itself may be among the members. Its top is then cut from the whole.
+        top_layers = min(_count_layers(params) for params in self.members.values())
+        trunk, top = trunk_and_top(self.encoder, top_layers)
+        top_params = [params_of_part(top, params) for params in self.members.values()]
+        run_trunk = forward.bind(trunk, stacked([params_of_part(trunk, self.trunk)]), mesh)
+        run_tops = forward.bind(top, stacked(top_params), mesh)
+
+        def run_all(batch: Batch) -> jax.Array:
+            states = run_trunk(batch)[0]
+            return run_tops(batch._replace(inputs=states))
+
+        return run_all
+
+    def save(self, folder: Path) -> None:
+        """Write the tokenizer and every checkpoint into a group's folder."""
+        write_text(folder / TOKENIZER, self.tokenizer.to_str())
+        if self.trunk is not None:
+            checkpoint.save(folder / TRUNK, self.trunk, {})
+        for name, params in self.members.items():
+            checkpoint.save(folder / name, params, {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the fields alone, since the cached forward passes cannot be pickled."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+def load(folder: Path, entry: GroupEntry, precision: str) -> EncoderGroup:
+    """Read the encoders that an entry names from their group's folder, with any trunk.
+
+    Args:
+        folder: The group's folder.
+        entry: What `ensemble.json` says of the group.
+        precision: What to predict in: `float32`, `bfloat16` or `auto`.
+    """
+    if entry.encoder is None:
+        raise WelError(f"the record of {folder} is damaged. {checkpoint.REMEDY}")
+    model, text, pooling, shares_trunk = entry.encoder
+    members = {name: checkpoint.load(folder / name) for name in entry.members}
+    trunk = None
+    if shares_trunk:
+        trunk = members.get(TRUNK) or checkpoint.load(folder / TRUNK)
+    classes = len(members[entry.members[0]]["head"]["bias"])
+    compute = Compute(compute_type(precision))
+    encoder = Encoder(model.architecture, classes, pooling, compute, windowed=text.windows > 1)
+    return EncoderGroup(read_tokenizer(folder), text, encoder, members, trunk)
+
+
+def _count_layers(params: Params) -> int:
+    """Return how many transformer layers these parameters have."""
+    return sum(name.startswith("layer_") for name in params)

@@ -1,0 +1,41 @@
+"""Trying a training loss before it is used, and recording what it computes."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from wel_jax.errors import Fault, blaming
+from wel_jax.runtime import fingerprints
+
+_WANTED = "It must map [items, classes] logits and labels to [items] losses."
+_ITEMS = 7
+
+
+def loss_fingerprint(loss: Callable[..., jax.Array], classes: int) -> dict[str, object]:
+    """Return a record of a loss's values and gradients on a seeded sample, or refuse the loss.
+
+    Args:
+        loss: The config's `train.loss`.
+        classes: How many classes the question that it will see has.
+    """
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (_ITEMS, classes)).astype(np.float32)
+    shares = rng.dirichlet([1] * classes, _ITEMS).astype(np.float32)
+    unanimous_shares = np.eye(classes, dtype=np.float32)[np.arange(_ITEMS) % classes]
+
+    def with_gradient(logits: jax.Array, labels: jax.Array) -> jax.Array:
+        losses, pull_back = jax.vjp(lambda x: loss(x, labels), logits)
+        (gradient,) = pull_back(jnp.ones_like(losses))
+        return jnp.concatenate([losses, gradient.ravel()])
+
+    with blaming("train.loss", loss, _WANTED):
+        shape = jax.eval_shape(loss, logits, shares).shape
+        if shape != (_ITEMS,):
+            raise Fault(f"returns shape {shape} for {_ITEMS} items")
+        where = "as a loss or a gradient, on ordinary logits"
+        fingerprint = fingerprints.of_function(loss, with_gradient, logits, shares, finite=where)
+        if not np.isfinite(jax.jit(with_gradient)(logits, unanimous_shares)).all():
+            raise Fault("gives NaN or infinity as a loss or a gradient, where a label's share is 0")
+    return fingerprint

@@ -1,0 +1,88 @@
+"""Scoring a saved model on new annotations, beside the rivals that ignore the text."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from wel_jax.annotations import Annotations
+from wel_jax.ensemble.audience import Audience, warn_of_strangers
+from wel_jax.ensemble.model import Ensemble, predict_crowd
+from wel_jax.evaluation import scores
+from wel_jax.evaluation.decisions import ClassScores, per_class
+from wel_jax.evaluation.people import with_people
+from wel_jax.evaluation.resampling import Resamples, interval
+from wel_jax.evaluation.scores import Intervals, Prediction, Scores
+from wel_jax.evaluation.thresholds import Caught, caught
+from wel_jax.losses import metrics_for
+from wel_jax.pipeline.new_annotations import LeftOut, describe_left_out, without_learned
+from wel_jax.report.verdict import describe_scores
+from wel_jax.stack import targets_of
+
+
+class Evaluation(NamedTuple):
+    """What `wel evaluate` tells, under the keys of its `--json`."""
+
+    items: int
+    results: dict[str, Scores]
+    """By method."""
+    intervals: dict[str, Intervals]
+    per_class: dict[str, ClassScores]
+    caught: dict[str, Caught]
+    """By the label of each of the model's thresholds."""
+    leaks: LeftOut | None
+    ties: int
+    verdict: list[str]
+    """In sentences."""
+
+
+def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
+    """Score a model on those of some annotated items that it did not learn from.
+
+    Args:
+        model: The model.
+        folder: Its folder, which has the texts that it learned from.
+        data: Annotations in its classes.
+    """
+    data, left_out = without_learned(data, {folder: model})
+    manifest = model._manifest
+    targets = targets_of(data)
+    probs = predict_crowd(model, data.texts)
+    metrics = metrics_for(model.values is not None)
+    resamples = Resamples.of(len(data), data.cluster)
+    results, samples = {}, {}
+    for method, prediction in _methods(model, probs, data).items():
+        results[method] = scores.score(prediction, targets, metrics)
+        samples[method] = scores.bootstrap(prediction, targets, metrics, resamples)
+
+    against_prior = interval(samples["wel"]["ce"] - samples["prior"]["ce"])
+    verdict = describe_scores(results, against_prior, len(data), data.ties, "new", data.multi_label)
+    verdict += describe_left_out("the model", left_out[folder])
+    if data.picked is not None and data.picked.any():
+        verdict.append(f"--next picked {data.picked.sum():,} of them for being hard.")
+    return Evaluation(
+        items=len(data),
+        results=results,
+        intervals={method: scores.intervals(by_metric) for method, by_metric in samples.items()},
+        per_class=per_class(data, probs, manifest.decide(probs), manifest.prior),
+        caught={
+            threshold.label: caught(threshold, probs, targets) for threshold in manifest.thresholds
+        },
+        leaks=left_out[folder],
+        ties=data.ties,
+        verdict=verdict,
+    )
+
+
+def _methods(model: Ensemble, probs: np.ndarray, data: Annotations) -> dict[str, Prediction]:
+    """Return the predictions to score, by method, given the model's distributions for the data."""
+    methods = scores.readouts(probs, model._manifest)
+    methods |= scores.blind_rivals(model._manifest.prior, len(data))
+    if not data.annotators:
+        return methods
+    if model._people:
+        is_stranger = Audience.of_judgements(model._people, data).members < 0
+        name_by_judgement = np.array(data.annotators, object)[data.annotator]
+        warn_of_strangers(Counter(name_by_judgement[is_stranger]))
+    return with_people(methods, data, model._manifest, model._people)

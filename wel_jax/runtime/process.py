@@ -1,0 +1,58 @@
+"""Settings that speed up the whole process. The command makes them, and the library does not."""
+
+import ctypes
+import mmap
+import platform
+
+import jax
+
+from wel_jax.runtime.files import cache_folder, writable_cache
+
+# The numbers of `mallopt`'s options, as glibc's <malloc.h> names them.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_M_ARENA_MAX = -8
+
+_LARGEST_C_INT = 2**31 - 1
+# Under the largest trim threshold, so the heap keeps this block once it is freed.
+_HUGE_PAGE_BLOCK_BYTES = 1920 * 2**20
+
+
+def tune_process() -> None:
+    """Keep compiled programs on disk between commands, and keep freed memory for reuse."""
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        folder = writable_cache(cache_folder() / "compiled")
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+    libc_name, _ = platform.libc_ver()
+    if libc_name == "glibc":
+        libc = ctypes.CDLL(None)
+        _keep_freed_memory(libc)
+        _start_heap_with_huge_pages(libc)
+
+
+def _keep_freed_memory(libc: ctypes.CDLL) -> None:
+    """Make `malloc` use one heap that does not shrink.
+
+    XLA frees a step's scratch memory after every step. By default glibc hands it back to the
+    kernel, and the next step faults every page in again.
+    """
+    libc.mallopt(_M_ARENA_MAX, 1)  # All threads share one heap.
+    libc.mallopt(_M_MMAP_MAX, 0)  # Large blocks come from that heap too.
+    libc.mallopt(_M_TRIM_THRESHOLD, _LARGEST_C_INT)  # Its free end is not handed back.
+
+
+def _start_heap_with_huge_pages(libc: ctypes.CDLL) -> None:
+    """Grow the heap by a large block, ask for huge pages there, and free the block for later use.
+
+    The block takes no memory until it is used.
+    """
+    size = ctypes.c_size_t(_HUGE_PAGE_BLOCK_BYTES)
+    libc.malloc.restype = ctypes.c_void_p
+    address = libc.malloc(size)
+    if not address:
+        return
+    page_start = address - address % mmap.PAGESIZE
+    libc.madvise(ctypes.c_void_p(page_start), size, getattr(mmap, "MADV_HUGEPAGE", 0))
+    libc.free(ctypes.c_void_p(address))

@@ -1,0 +1,98 @@
+"""What `ensemble.json` says of a group of members, so that they can be loaded."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from wel_jax.config.groups import MAIN, TextPlan
+from wel_jax.models.layers import Architecture
+from wel_jax.storage import names
+
+
+class SavedEncoder(NamedTuple):
+    """The pretrained encoder that a group started from."""
+
+    architecture: Architecture
+    pinned: str
+    """Its name and commit on the hub, or nothing for one from a folder."""
+
+    def as_json(self) -> dict[str, Any]:
+        """Return it as `architecture.json` has it."""
+        return {**vars(self.architecture), "pretrained": self.pinned}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "SavedEncoder":
+        """Return the value that `as_json` wrote."""
+        sizes = dict(saved)
+        pinned = sizes.pop("pretrained")
+        sizes["options"] = tuple(tuple(option) for option in sizes["options"])
+        return cls(Architecture(**sizes), pinned)
+
+
+class EncoderEntry(NamedTuple):
+    """How a group of encoders reads a text."""
+
+    model: SavedEncoder
+    text: TextPlan
+    pooling: str
+    shares_trunk: bool
+    """Whether each member is only the top layers of the group's trunk."""
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupEntry:
+    """A group of trained members."""
+
+    name: str
+    kind: str
+    members: tuple[str, ...]
+    encoder: EncoderEntry | None = None
+
+    @property
+    def folder(self) -> str:
+        """Where its checkpoints are, within a run's folder."""
+        return f"{names.MEMBERS}/{self.name}"
+
+    def full_name(self, member: str) -> str:
+        """Return what the stack and the report call one of its members."""
+        return member if self.name == MAIN else f"{self.name}/{member}"
+
+    def only(self, members: Sequence[str]) -> "GroupEntry":
+        """Return the entry with only these members."""
+        return dataclasses.replace(self, members=tuple(members))
+
+    def loaded_together(self, members: Sequence[str]) -> list["GroupEntry"]:
+        """Divide some members into the sets to load at once, so that memory stays bounded.
+
+        Tops of one trunk run together in one pass. Whole encoders are loaded one at a time.
+        """
+        if self.encoder and self.encoder.shares_trunk and members:
+            return [self.only(members)]
+        return [self.only([member]) for member in members]
+
+    def as_json(self) -> dict[str, Any]:
+        """Return it as `ensemble.json` has it."""
+        saved: dict[str, Any] = {"name": self.name, "kind": self.kind, "members": self.members}
+        if self.encoder:
+            saved["architecture"] = self.encoder.model.as_json()
+            saved["text"] = vars(self.encoder.text)
+            saved["pooling"] = self.encoder.pooling
+            saved["shares_trunk"] = self.encoder.shares_trunk
+        return saved
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "GroupEntry":
+        """Return the value that `as_json` wrote.
+
+        Raises:
+            ValueError: If a name could lead out of the folder, which may come from anyone.
+        """
+        if not all(re.fullmatch(r"[\w-]+", name) for name in (saved["name"], *saved["members"])):
+            raise ValueError("a group lies outside the folder")
+        encoder = None
+        if "architecture" in saved:
+            model = SavedEncoder.from_json(saved["architecture"])
+            text = TextPlan(**saved["text"])
+            encoder = EncoderEntry(model, text, saved["pooling"], saved["shares_trunk"])
+        return cls(saved["name"], saved["kind"], tuple(saved["members"]), encoder)

@@ -1,0 +1,20 @@
+"""The names of the files in a run's folder. `docs/training.md` says what each holds."""
+
+RECORD = "run.json"
+MANIFEST = "ensemble.json"
+STACK = "stack.npz"
+TEXTS = "texts.json"
+REPORT = "report.json"
+PAGE = "report.html"
+SEEDS = "seeds.json"
+CURVES = "curves"
+MEMBERS = "members"
+
+ANNOTATORS = "annotators"
+"""The subfolder with all that names or describes annotators. The crowd is predicted without it."""
+ANNOTATOR_MODEL = f"{ANNOTATORS}/model.npz"
+
+NEXT = ".next"
+"""The subfolder in which work is made that is to replace the folder's."""
+WHOLE = ".whole"
+"""What `NEXT` is renamed to once that work is whole. It is read there until it is in place."""
