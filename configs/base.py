@@ -48,6 +48,7 @@ def get_config(variant: str = "") -> ConfigDict:
     data.merge = ()
     data.order = ()
     data.repeats = "keep"
+    data.people = ""
     data.encoding = ""
     data.seed = 0  # Seeds the split and the ties, so that `seed` changes neither.
     data.dev_share = 0.15  # The shares of the items to hold out, where the data has no split.

@@ -163,14 +163,16 @@ def test_annotators_who_agree_are_no_slots():
 def test_likes_are_no_votes(tmp_path, likes):
     rows = {"text": [*"abcd"], likes: [0, 7, 31, 2], "num_shares": [1, 0, 9, 4]}
     votes = {"num_ok": [3, 2, 1, 0], "num_spam": [0, 1, 2, 4]}
-    assert read_annotations(rows | votes).votes.T.tolist() == [*votes.values()]
+    flags, counts = followed(write(tmp_path / "votes.csv", rows | votes))
+    assert flags == ["--counts", "num_ok", "--counts", "num_spam"]
+    assert counts == (4, None, 13, ["ok", "spam"])
     path = write(tmp_path / "a.csv", rows | {"tone": [*"xyxy"]})
     assert followed(path) == (["--label", "tone"], (4, None, 4, ["x", "y"]))
 
 
-def test_a_class_may_be_named_like_a_count_of_likes():
+def test_a_class_may_be_named_like_a_count_of_likes(tmp_path):
     rows = {"text": [*"abc"], "n_comments": [3, 2, 0], "n_queries": [0, 1, 3]}
-    assert read_annotations(rows).classes == ("comments", "queries")
+    assert followed(write(tmp_path / "a.csv", rows))[1] == (3, None, 9, ["comments", "queries"])
 
 
 @pytest.mark.parametrize("classes", [["neg", "pos"], ["fear", "joy"]])

@@ -56,7 +56,7 @@ def test_an_earlier_export_that_may_be_another_persons_file_is_asked_about(votes
     labels = votes.query("annotator == 'ann'").drop(columns="annotator")
     labels[:30].to_csv(tmp_path / "week1.csv", index=False)
     labels.to_csv(tmp_path / "week2.csv", index=False)
-    with pytest.raises(WelError, match=r"name only .*week2\.csv.*annotator column"):
+    with pytest.raises(WelError, match=r"week2\.csv.*--people per-file.*--people shared"):
         read_annotations([tmp_path / "week1.csv", tmp_path / "week2.csv"])
 
 

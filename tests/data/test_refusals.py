@@ -31,7 +31,6 @@ from wel_jax import WelError, read_annotations
         ("a.csv", 'text,label\n"open,x\nb,y\nc,y\n', "line 2: a quotation mark"),
         ("a.csv", "text,label\na,x\nb, and c,y\n", "line 3, has 3 cells"),
         ("a.csv", "text,label,label\na,x,y\n", "two columns"),
-        ("a.csv", "text,label,split\na,x,train\na,y,dev\n", "another split"),
         ("a.csv", "text,votes_a,votes_b\na,1,2\nb,-1,2\n", "line 3"),
         (
             "a.csv",
@@ -53,7 +52,7 @@ from wel_jax import WelError, read_annotations
         ("a.xlsx", "PK\x03\x04 cut short", "damaged"),
         ("a.parquet", "PAR1 cut short", "damaged"),
     ],
-    ids=range(23),
+    ids=range(22),
 )
 def test_what_cannot_be_read_safely_is_refused(tmp_path, name, content, message):
     assert message in refused("inspect", table(tmp_path, content, name))
@@ -190,3 +189,9 @@ def test_a_parquet_file_whose_footer_is_damaged(tmp_path):
         except WelError as error:
             messages.append(str(error))
     assert any("damaged" in message for message in messages)
+
+
+def test_an_item_in_two_splits_is_refused_only_where_the_split_is_used(tmp_path):
+    path = table(tmp_path, "text,label,split\na,x,train\na,y,dev\n")
+    assert "another split" in refused("run", "--data", path, "--workdir", tmp_path / "run")
+    assert followed(path) == ([], (1, None, 2, ["x", "y"]))

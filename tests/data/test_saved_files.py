@@ -67,7 +67,8 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, monkeypatch, 
 
 def test_broken_utf8_is_not_silently_read_as_another_encoding(tmp_path):
     (tmp_path / "a.csv").write_bytes("text,label\nمرحبا,x\n".encode() + b"\xff,y\n")
-    message = refused("inspect", tmp_path / "a.csv")
+    assert any(line.startswith("decoded as ") for line in account(tmp_path / "a.csv"))
+    message = refused("inspect", tmp_path / "a.csv", "--encoding=utf-8")
     assert "line 3" in message and "that it was saved in with --encoding." in message
     (tmp_path / "b.csv").write_bytes("text,label\nمرحبا,x\n".encode("cp1256"))
     assert read_annotations(tmp_path / "b.csv", encoding="cp1256").texts == [("مرحبا",)]
@@ -84,11 +85,13 @@ def test_a_fault_late_in_a_large_file_is_still_named(tmp_path):
     [
         ("cp1252", "it’s ok"),
         ("cp1252", "costs 5€"),
-        ("cp1252", "déjà vu, « ça va »"),
+        ("cp1252", "un déjà vu, mais « ça va très bien »"),
         ("cp1251", "суп был холодным, но хлеб очень вкусный"),
         ("cp1256", "الشاي ساخن والخبز طازج هذا الصباح"),
         ("gb18030", "这家店的汤是冷的"),
         ("shift_jis", "バスが遅れました"),
+        ("utf-16", "这家店的汤是冷的"),
+        ("utf-32", "Größe"),
         ("utf-8", "Ã© 😀😀 ¯\\_(ツ)_/¯"),
     ],
 )

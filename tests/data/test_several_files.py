@@ -59,7 +59,9 @@ def test_one_file_of_texts_serves_the_labels_of_each_split(tmp_path):
 def test_files_that_share_no_id_are_refused(tmp_path):
     texts = table(tmp_path, "id,text\n1,a\n", "texts.csv")
     assert "--item" in refused("inspect", texts, table(tmp_path, "id,label\n5,x\n"))
-    assert "another file" in refused("inspect", tmp_path / "data.csv")
+    assert "another file" in refused(
+        "run", "--data", tmp_path / "data.csv", "--workdir", tmp_path / "r"
+    )
 
 
 def test_a_vote_that_the_file_of_texts_has_too_counts_once(tmp_path):
@@ -76,7 +78,7 @@ def test_a_second_batch_does_not_borrow_the_texts_of_the_first(tmp_path, column,
         return write(tmp_path / f"{name}.csv", rows)
 
     files = batch("text", 0), batch(column, 4)
-    assert f"texts of its own in {column}" in refused("inspect", *files, "--text=text")
+    assert f"{column}.csv" in refused("inspect", *files, "--text=text")
     assert f"{column}.csv" in refused("inspect", *files)
 
 
@@ -121,15 +123,17 @@ def test_label_studios_numbers_mean_nothing_in_another_file(tmp_path):
         (tmp_path / name).write_text(json.dumps(tasks))
         return tmp_path / name
 
-    def judges(*files):
-        data = read_annotations(list(files))
+    def judges(*files, **flags):
+        data = read_annotations(list(files), **flags)
         return {text: (key, n) for key, (text,), n in zip(data.ids, data.texts, data.judges)}
 
     (table := tmp_path / "a.csv").write_text("id,text,rater,label\n1,one,ann,y\n2,two,ann,y\n")
     more = export("b.json", {"text": "Two"}, {"text": "new"}, {"text": "own", "id": "k"})
     expected = {"one": ("1", 1), "two": ("2", 2), "new": ("2 of file 2", 1), "own": ("k", 1)}
     assert judges(table, more) == expected
-    assert len(judges(more, export("c.json", {"text": "another project's"}))) == 4
+    assert (
+        len(judges(more, export("c.json", {"text": "another project's"}), people="per-file")) == 4
+    )
     flat = "annotation_id,annotator,id,lead_time,label,text\n1,7,1,2.5,x,Two\n"
     (tmp_path / "b.csv").write_text(flat)
     assert judges(more, tmp_path / "b.csv") == judges(more)

@@ -86,7 +86,8 @@ def test_labels_by_annotator(tmp_path):
         {"text": "a", "annotations": {"x": 1, "y": 0}},
         {"text": "b", "annotations": [{"worker": "x", "label": 0}]},
     ]
-    assert inspected(write(tmp_path / "keyed.json", keyed)) == (2, 2, 3, ["0", "1"])
+    path = write(tmp_path / "keyed.json", keyed)
+    assert inspected(path, "--label=annotations") == (2, 2, 3, ["0", "1"])
 
 
 def test_records_by_id_with_tokens_and_a_list_of_annotators(tmp_path):

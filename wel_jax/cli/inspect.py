@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 
 from wel_jax.cli.arguments import reading
-from wel_jax.data.read import Reading, read
+from wel_jax.data.read import TO_AUDIT, Reading, read
 from wel_jax.pipeline.audit import audit_tables, groups_of, write_audit
 from wel_jax.report import agreement, audit, escape
 from wel_jax.report.tables import Table, as_text
@@ -20,7 +20,7 @@ _ANNOTATORS_SHOWN = 10
 def main(args: argparse.Namespace) -> None:
     """Print how the files are read and what they hold, and write the audit if asked."""
     flags = reading(args)
-    result = read(args.files, (), (), flags)
+    result = read(args.files, (), (), flags, needs=TO_AUDIT)
     groups = groups_of(result, args.files, flags, args.profiles, args.trait)
     annotators = _write_audit(args, result, groups) if args.workdir else None
     if args.json:

@@ -44,7 +44,9 @@ READING_FLAGS = {
         "the column of another question about the same texts, used only in training; repeatable",
         repeatable=True,
     ),
-    "split": ReadingFlag("COL", "the column that assigns each item to train, dev or test"),
+    "split": ReadingFlag(
+        "COL", "the column that assigns each item to train, dev or test, or `none`"
+    ),
     "group": ReadingFlag("COL", "keep items with the same value in this column in the same split"),
     "exclude": ReadingFlag("NAME", "leave out this annotator; repeatable", repeatable=True),
     "drop": ReadingFlag(
@@ -66,8 +68,13 @@ READING_FLAGS = {
         "what to do when one person judged an item more than once: with `keep` (the default) those"
         " judgements share one vote, and with `first` or `last` only that one counts",
     ),
+    "people": ReadingFlag(
+        "RULE",
+        "who the annotators of several files are: with `shared` one name is one person in all of"
+        " them, and with `per-file` each file has people of its own",
+    ),
     "encoding": ReadingFlag(
-        "NAME", "the encoding of text files that are neither Unicode nor Windows-1252"
+        "NAME", "the encoding of text files, where the one that is detected is wrong"
     ),
 }
 """Each name is also the config key `data.NAME`, and a keyword of `read_annotations`."""

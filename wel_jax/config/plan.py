@@ -55,6 +55,7 @@ class DataPlan:
     merge: tuple[str, ...]
     order: tuple[str, ...]
     repeats: Literal["keep", "first", "last"]
+    people: Literal["", "shared", "per-file"]
     encoding: str
     seed: Seed
     dev_share: Positive

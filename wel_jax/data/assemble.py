@@ -9,7 +9,7 @@ import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.data import lewidi, own_tables, shapes
-from wel_jax.data.cells import as_cell, repeated
+from wel_jax.data.cells import as_cell, recode, repeated
 from wel_jax.data.classes import classify, further_question, with_annotators
 from wel_jax.data.controls import apply_controls
 from wel_jax.data.export import Export
@@ -57,32 +57,39 @@ class _Items(NamedTuple):
 
 
 def assemble(
-    exports: Sequence[Export], flags: Options, needs_text: bool, notes: list[str]
+    exports: Sequence[Export], flags: Options, drops_textless: bool, notes: list[str]
 ) -> Assembled:
     """Join the files, keep the judgements that count, find the classes, and build the annotations.
 
     Args:
         exports: The files, with their columns resolved.
         flags: The reading flags.
-        needs_text: Whether items without any text are left out.
+        drops_textless: Whether items without any text are left out.
         notes: Gets lines on what was merged or left out.
     """
     controls = flags.controls
     columns = exports[0].columns
     further_names = list(dict.fromkeys(flags.given.also))
-    rows, *further_tables = join(exports, further_names, controls.empty)
+    rows, *further_tables = join(exports, further_names, controls)
 
+    check_any_left(rows)
     text_fields = _texts_per_item(rows, len(columns.text))
-    if needs_text:
+    # Without ids, nothing tells one blank text's rows from another's.
+    if drops_textless or "id" not in rows.cells:
         lacks_needed_text = np.all([field == "" for field in text_fields], axis=0)
     else:
         lacks_needed_text = np.zeros(len(text_fields[0]), bool)
-    kept_rows = apply_controls(rows, lacks_needed_text, controls, notes)
+    has_gaps = any(export.shape == "wide" for export in exports)
+    kept_rows = apply_controls(rows, lacks_needed_text, controls, notes, has_gaps)
     check_any_left(kept_rows)
     items = _judged_items(rows, kept_rows, text_fields, notes)
 
     question = classify(kept_rows, _declared_classes(exports, items.first_rows), controls, notes)
-    group = _groups(rows, columns.group)[items.numbers] if columns.group else None
+    group_columns = [export.columns.group for export in exports if export.columns.group]
+    group = _groups(rows, group_columns[0])[items.numbers] if group_columns else None
+    for role in ("group", "split"):
+        if getattr(flags.given, role):
+            _check_items_have(role, exports, kept_rows)
 
     # With a row per tick, a person's answer to a further question is on each of their rows.
     has_row_per_tick = len(question.judged) < len(kept_rows)
@@ -117,6 +124,29 @@ def check_any_left(table: Table) -> None:
         raise WelError(
             f"{table.account.name} has no judgement to keep ({reasons}). Check it, and --label."
         )
+
+
+def _check_items_have(role: str, exports: Sequence[Export], rows: Table) -> None:
+    """Refuse a file that lacks the column of `--group` or `--split`, if it has items of its own.
+
+    Args:
+        role: `group` or `split`.
+        exports: The files. One that is a split as a whole needs no column for that.
+        rows: The judgements of all of them.
+    """
+    having = [export for export in exports if getattr(export.columns, role)]
+    covering_accounts = {export.table.account for export in having}
+    is_covered = recode(rows.origins, covering_accounts.__contains__, bool)
+    has_own_item = ~np.isin(rows["item"], rows["item"][is_covered])
+    for export in exports:
+        account = export.table.account
+        needs_column = role == "group" or not export.split
+        if needs_column and (has_own_item & (rows.origins == account)).any():
+            column = getattr(having[0].columns, role)
+            raise WelError(
+                f'{account.name} has items of its own, and no column "{column}" for --{role}. Add'
+                " that column to it."
+            )
 
 
 def _texts_per_item(rows: Table, field_count: int) -> list[np.ndarray]:
@@ -158,7 +188,9 @@ def _judged_items(
         if has_empty_side.any():
             notes.append(f"pairs with an empty side, kept: {has_empty_side.sum():,}")
 
-    first_row_of_item = np.flatnonzero(~repeated(rows["item"]))
+    first_rows = np.flatnonzero(~repeated(rows["item"]))
+    first_row_of_item = np.zeros(item_count, int)
+    first_row_of_item[rows["item"][first_rows]] = first_rows
     return _Items(numbers, index_by_number, rows.take(first_row_of_item[numbers]), kept_fields)
 
 

@@ -37,7 +37,7 @@ def as_cell(value: Any) -> str:
     if isinstance(value, str):
         # JSON can hold half of an emoji, which no tokenizer or file takes.
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
-    if type(value) is int:
+    if type(value) is int:  # This is only a shortcut, for speed.
         return str(value)
     if isinstance(value, np.generic | np.ndarray):
         return as_cell(value.tolist())
@@ -78,6 +78,15 @@ def tidy_id(cell: str) -> str:
     if cell.endswith(".0") and cell[:-2].isdigit():
         return cell[:-2]
     return cell
+
+
+def plain_time(cell: str) -> str:
+    """Return the digits of an ISO time up to its seconds, which all of its spellings share.
+
+    >>> plain_time("2024-03-01T10:00:00.5Z") == plain_time("2024-03-01 10:00:00")
+    True
+    """
+    return "".join(filter(str.isdigit, cell))[:14]
 
 
 def folded(cell: str) -> str:

@@ -186,7 +186,7 @@ def _classify_further(
         repeats=Inherited(main_controls.repeats),
         multi_label=True,
     )
-    as_sets = apply_controls(rows.unaccounted(), is_left_out, set_controls, notes=[])
+    as_sets = apply_controls(rows.unaccounted(), is_left_out, set_controls, notes=[], has_gaps=True)
     as_labels = as_sets.assign({"label": recode(as_sets["label"], answers.as_label)})
     as_labels = as_labels.take(as_labels["label"] != "")
     if not len(as_labels):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wel_jax.annotations import UNNAMED
-from wel_jax.data import names
+from wel_jax.data import missing, names
 from wel_jax.data.cells import Inherited, distinct, folded, recode, repeated, tidy, tidy_id
 from wel_jax.data.copies import without_copied_judgements
 from wel_jax.data.labels import label_key
@@ -27,6 +27,8 @@ class Controls(NamedTuple):
         merge: Labels to rename, each as `OLD=NEW`.
         order: The classes from low to high, or `numeric`, or `none`.
         repeats: Which of a person's judgements of one item count: `keep` all, `first` or `last`.
+        people: Whether one name in several files is one person, who is `shared`, or each file has
+            its own people, `per-file`. If blank, they are shared unless that is in doubt.
         encoding: That of text files, or blank to detect it.
         multi_label: Whether a judgement is a set of classes.
         empty: Whether an empty set ticks `nothing` or is `missing`. If blank, the file decides.
@@ -38,6 +40,7 @@ class Controls(NamedTuple):
     merge: Sequence[str] = ()
     order: Sequence[str] = ()
     repeats: str = "keep"
+    people: str = ""
     encoding: str = ""
     multi_label: bool = False
     empty: str = ""
@@ -54,7 +57,11 @@ def person_key(name: str) -> str:
 
 
 def apply_controls(
-    judged: Table, is_textless: np.ndarray, controls: Controls, notes: list[str]
+    judged: Table,
+    is_textless: np.ndarray,
+    controls: Controls,
+    notes: list[str],
+    has_gaps: bool = False,
 ) -> Table:
     """Return the judgements that count, with one spelling of each annotator and label.
 
@@ -65,11 +72,14 @@ def apply_controls(
         is_textless: A mask of shape `[items]`, true for the items to leave out for lack of a text.
         controls: The flags.
         notes: Gets lines on what was merged.
+        has_gaps: Whether a file has a column for each annotator, with a cell even where they did
+            not judge.
     """
     statuses = {folded(status) for status in distinct(judged["status"])}
     for status in sorted(statuses.intersection(names.VOID)):
         judged = judged.without(judged.is_one_of("status", status), f"{status} answers")
     judged = judged.without(judged["label"] == "", "blank labels")
+    judged = missing.without_missing_labels(judged, _named_labels(controls), has_gaps)
     judged = judged.without(is_textless[judged["item"]], "judgements with no text")
 
     annotators = distinct(judged["annotator"])
@@ -87,6 +97,13 @@ def apply_controls(
     if all_files_name_annotators:
         judged = _keep_repeats(without_copied_judgements(judged), controls.repeats, notes)
     return judged
+
+
+def _named_labels(controls: Controls) -> list[str]:
+    """List the labels that --drop, --merge and --order name."""
+    merged = [label for pair in _parse_merges(controls.merge) for label in pair]
+    ordered = [label for labels in controls.order for label in labels.split(",")]
+    return [*controls.drop, *merged, *ordered]
 
 
 def _refuse_flags_that_need_names(controls: Controls) -> None:
@@ -139,7 +156,7 @@ def _is_named(cells: np.ndarray, words: Sequence[str], flag: str, key: Key) -> n
 
 def _keep_people(judged: Table, exclude: Sequence[str], notes: list[str]) -> Table:
     """Give each annotator one spelling, and leave out the judgements of those in `exclude`."""
-    cells = recode(judged["annotator"], tidy_id)
+    cells = recode(missing.blanked(judged["annotator"]), tidy_id)
     spelling_by_key = _commonest_spellings(cells, person_key, "annotators", notes)
     if "" in spelling_by_key:
         unnamed_count = (cells == "").sum()
@@ -167,7 +184,7 @@ def keep_labels(judged: Table, controls: Controls, notes: list[str]) -> Table:
 
     for old, new in (dict(merges) | truth_merges).items():
         uses = _is_named(cells, [old], "--merge", label_key).sum()
-        if uses:
+        if uses and label_key(old) != label_key(new):
             notes.append(f'"{old}" merged into "{new}": {uses:,}')
 
     # A new name that the data has already is spelled as it is there.

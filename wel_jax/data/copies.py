@@ -1,47 +1,48 @@
 """Counting a judgement once, however many times it was exported."""
 
-import itertools
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from wel_jax.annotations import UNNAMED
-from wel_jax.data import names, shapes
-from wel_jax.data.cells import codes_of, column_key, distinct, recode, repeated, tidy_id, varies
+from wel_jax.data import missing, names, shapes
+from wel_jax.data.cells import (
+    codes_of,
+    column_key,
+    distinct,
+    plain_time,
+    recode,
+    repeated,
+    tidy_id,
+    varies,
+)
 from wel_jax.data.export import Columns, Export
-from wel_jax.data.labels import label_key
 from wel_jax.data.table import Table
-from wel_jax.data.tools.label_studio import LABEL_STUDIO
-from wel_jax.errors import WelError
 
-_EXPORTED_TWICE = "records exported twice"
-_OCCASION = "occasion"
-_TOO_MANY_FOR_CHANCE = 10
-"""Where fewer votes than this stand in another file too, two people may simply agree."""
+EXPORTED_TWICE = "records exported twice"
+OCCASION = "occasion"
+"""The column that tells a person's judgements of one item apart: a record's id, time or round."""
+RECORD = "record"
+"""The column with the id that a tool gave to a judgement, which stays when that is edited."""
+CREATED, UPDATED = "created", "updated"
+"""The columns with the times at which a tool's record was made and last edited."""
+_OFTEN = 1 / 3
+"""Where this share of the rows repeat an item, the table has several rows for each by design."""
 
 
-def without_copied_rows(parts: Sequence[Export]) -> list[Export]:
-    """Drop each row that an earlier row repeats, in its own file or in another.
+def without_copied_rows(export: Export) -> Export:
+    """Drop each row of a file that an earlier row of it repeats.
 
     Rows that name no annotator and have no id of their own stay: they are different people's votes.
     """
-    earlier_hashes = pd.Index([], np.uint64)
-    kept = []
-    for part in parts:
-        table = shapes.without_total(part.table) if part.by_row else part.table
-        is_identified = _identifies_its_rows(part, table)
-        names_people = bool(part.columns.annotator) or part.shape == "wide"
-        is_comparable = len(parts) > 1 and names_people
-        if is_identified.any() or is_comparable:
-            hashes = _row_hashes(part, table)
-            is_copy = hashes.duplicated() & is_identified
-            if is_comparable:
-                is_copy |= hashes.isin(earlier_hashes)
-                earlier_hashes = earlier_hashes.append(hashes)
-            table = table.without(is_copy, _EXPORTED_TWICE)
-        kept.append(part._replace(table=table))
-    return kept
+    table = shapes.without_total(export.table) if export.by_row else export.table
+    is_identified = _identifies_its_rows(export, table)
+    if is_identified.any():
+        columns = list(export.record or table.cells)
+        if export.record:  # Exports that were pasted together may number their records alike.
+            columns += [*export.columns.text, *([export.created] if export.created else [])]
+        is_copy = repeated(*(table[column] for column in columns))
+        table = table.without(is_copy & is_identified, EXPORTED_TWICE)
+    return export._replace(table=table)
 
 
 def _identifies_its_rows(part: Export, table: Table) -> np.ndarray:
@@ -55,15 +56,6 @@ def _identifies_its_rows(part: Export, table: Table) -> np.ndarray:
         )
         return names_item & (recode(table[part.columns.annotator], str.strip) != "")
     return np.zeros(len(table), bool)
-
-
-def _row_hashes(part: Export, table: Table) -> pd.Index:
-    """Hash each row's record id, or else all of its cells, with the split that its file is."""
-    columns = list(part.record or table.cells)
-    if part.tool == LABEL_STUDIO:  # Each of its projects numbers its records from 1.
-        columns += part.columns.text
-    cells = pd.DataFrame({column: table[column] for column in columns}, dtype=object)
-    return pd.Index(pd.util.hash_pandas_object(cells.assign(_=part.split), index=False))
 
 
 def _has_record_column(table: Table, columns: Columns) -> bool:
@@ -81,16 +73,97 @@ def _has_record_column(table: Table, columns: Columns) -> bool:
     return False
 
 
-def occasions(part: Export) -> dict[str, np.ndarray]:
-    """Return a column that tells a person's judgements of one item apart, if the file has one.
+def record_columns(export: Export) -> dict[str, np.ndarray]:
+    """Return those of the columns `OCCASION`, `RECORD`, `CREATED` and `UPDATED` that a file has.
 
-    It is the first column with a record's id, its time or its round.
+    The occasion is a tool's id of the record, or else the first column with a usual name for a
+    record's id, its time or its round.
     """
-    for name in part.table.cells:
+    table = export.table
+    described = {*export.columns.names(), *export.columns.text}
+    id_columns = [name for name in export.record if name not in described]
+    if id_columns:
+        ids = recode(table[id_columns[0]], tidy_id)
+        for name in id_columns[1:]:
+            ids = ids + "|" + recode(table[name], tidy_id)
+        times = {CREATED: export.created, UPDATED: export.updated}
+        columns = {role: recode(table[name], plain_time) for role, name in times.items() if name}
+        return {OCCASION: ids, RECORD: ids, **columns}
+    for name in table.cells:
         key = column_key(name)
         if names.RECORD.fullmatch(key) or names.ROUND.search(key):
-            return {_OCCASION: recode(part.table[name], tidy_id)}
+            return {OCCASION: recode(table[name], tidy_id)}
     return {}
+
+
+def often_repeat(codes: np.ndarray) -> bool:
+    """Return whether at least a third of these numbers, and at least four, equal an earlier one."""
+    is_repeat = repeated(codes)
+    return bool(is_repeat.sum() >= max(4, _OFTEN * len(codes)))
+
+
+def without_repeated_columns(judged: Table, export: Export) -> Table:
+    """Count an item's labels once where a table repeats them, as on a row for each run of a model.
+
+    That is so if an annotator's items often have several rows, all of which have the same label.
+
+    Args:
+        judged: One file's judgements, with the number of each one's `item`.
+        export: That file.
+    """
+    if not len(judged) or export.record:
+        return judged
+    is_copy = np.zeros(len(judged), bool)
+    if export.shape == "wide":
+        for annotator in export.columns.label:
+            is_theirs = judged["annotator"] == annotator
+            is_copy[is_theirs] = _are_repeats_of_labels(judged.take(is_theirs))
+    elif export.by_row:
+        is_copy = _are_repeats_of_rows(judged)
+    elif export.columns.annotator and not export.multi_label and export.shape == "long":
+        is_copy = _are_repeats_of_labels(judged)
+    return judged.without(is_copy, "labels that further rows of an item repeat")
+
+
+def _are_repeats_of_labels(judged: Table) -> np.ndarray:
+    """Return a mask of a person's further judgements of an item, if many repeat and all agree."""
+    vote = codes_of(judged["item"], judged["annotator"], judged[OCCASION])
+    if not often_repeat(vote) or varies(judged["label"], vote):
+        return np.zeros(len(judged), bool)
+    annotators = recode(judged["annotator"], lambda name: (name or "").strip())
+    is_named = missing.blanked(annotators) != ""
+    return repeated(vote) & is_named
+
+
+def _are_repeats_of_rows(judged: Table) -> np.ndarray:
+    """Return a mask of the judgements on an item's further rows, if many repeat and all agree."""
+    row = codes_of(judged.numbers)
+    content = codes_of(judged["annotator"], judged["label"], judged["count"])
+    item_of_row = codes_of(judged["item"], judged[OCCASION])[~repeated(row)]
+    if not often_repeat(item_of_row):
+        return np.zeros(len(judged), bool)
+    content_of_row = codes_of(pd.Series(content).groupby(row).agg(tuple).to_numpy())
+    if varies(content_of_row, item_of_row):
+        return np.zeros(len(judged), bool)
+    return repeated(item_of_row)[row]
+
+
+def without_edited_records(judged: Table) -> Table:
+    """Keep only the latest version of a tool's record whose label differs between the files.
+
+    That is the one that was updated last, or else the one in the file that was named last.
+    """
+    has_record = (judged[RECORD] != "") & judged["annotator"].astype(bool)
+    if not has_record.any():
+        return judged
+    record = codes_of(judged[RECORD], judged["item"], judged["annotator"], judged["question"])
+    is_edited = np.bincount(record[~repeated(record, judged["label"])])[record] > 1
+    file = codes_of(judged.origins)
+    oldest_first = np.lexsort((file, judged[UPDATED].astype(str)))
+    latest_file = np.zeros(len(judged), int)
+    latest_file[record[oldest_first]] = file[oldest_first]  # The last write to a place wins.
+    is_outdated = has_record & is_edited & (file != latest_file[record])
+    return judged.without(is_outdated, "records that a later export has edited")
 
 
 def without_copied_judgements(judged: Table) -> Table:
@@ -101,45 +174,8 @@ def without_copied_judgements(judged: Table) -> Table:
     """
     if len(distinct(judged.origins)) < 2:
         return judged
-    judgement = codes_of(judged["item"], judged["annotator"], judged["label"], judged[_OCCASION])
+    judgement = codes_of(judged["item"], judged["annotator"], judged["label"], judged[OCCASION])
     within_file = pd.Series(codes_of(judgement, judged.origins))
     times_before_in_file = within_file.groupby(within_file).cumcount().to_numpy()
     is_copy = repeated(judgement, times_before_in_file) & (judged["annotator"] != UNNAMED)
-    return judged.without(is_copy, _EXPORTED_TWICE)
-
-
-def without_earlier_exports(judged: Table) -> Table:
-    """Drop a file that names no annotators if a larger one has every one of its votes.
-
-    Raises:
-        WelError: The file has one vote on each item, so it may as well be a person who agrees.
-    """
-    is_unnamed = pd.isna(judged["annotator"]) & (judged["label"] != "")
-    unnamed = judged.take(is_unnamed & (judged["question"] == ""))
-    files = distinct(unnamed.origins)
-    if len(files) < 2:
-        return judged
-    vote = codes_of(unnamed["item"], recode(unnamed["label"], label_key))
-    tallies = {
-        file: np.bincount(vote, unnamed["count"] * (unnamed.origins == file)) for file in files
-    }
-    for earlier, later in itertools.permutations(files, 2):
-        size = tallies[earlier].sum()
-        is_within = (tallies[earlier] <= tallies[later]).all() and size < tallies[later].sum()
-        if not is_within or size < _TOO_MANY_FOR_CHANCE:
-            continue
-        if not has_several_voters(unnamed.take(unnamed.origins == earlier)):
-            raise WelError(
-                f"every label in {earlier.name} is in {later.name} too, and neither names its"
-                f" annotators. If it is an earlier export, name only {later.name}. If they are two"
-                " people's files, give each an annotator column."
-            )
-        judged = judged.without(judged.origins == earlier, _EXPORTED_TWICE)
-    return judged
-
-
-def has_several_voters(judged: Table) -> bool:
-    """Return whether these judgements give most of their items more than one vote."""
-    answers = judged.take(judged["question"] == "")
-    votes = np.bincount(codes_of(answers["item"]), answers["count"])
-    return bool((votes > 1 + 1e-6).sum() > len(votes) / 2)
+    return judged.without(is_copy, EXPORTED_TWICE)

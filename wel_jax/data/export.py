@@ -10,6 +10,9 @@ from wel_jax.data.cells import as_cell, as_structure, by_key
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError
 
+NO_TEXT = "(no text)"
+"""The column that stands in for texts where there are none."""
+
 
 class Columns(NamedTuple):
     """Column names by role, as the flags or a tool give them, or as they were resolved.
@@ -54,6 +57,8 @@ class Export(NamedTuple):
         wording: What each question asked, where its column's name does not say.
         split: The split that the whole file is, if any.
         multi_label: Whether an answer is read as a set of classes.
+        updated: The column that says when each record was last edited, if any.
+        created: The column that says when each record was made, if any.
     """
 
     table: Table
@@ -65,6 +70,8 @@ class Export(NamedTuple):
     wording: Mapping[str, str] = {}
     split: str = ""
     multi_label: bool = False
+    updated: str = ""
+    created: str = ""
 
     @property
     def by_row(self) -> bool:

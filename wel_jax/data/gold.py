@@ -10,7 +10,7 @@ from wel_jax.annotations import Annotations
 from wel_jax.data.classes import in_classes
 from wel_jax.data.clusters import text_key
 from wel_jax.data.formats import read_table
-from wel_jax.data.read import Reading, read
+from wel_jax.data.read import TO_COUNT_VOTES, Reading, read
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError, listing
 
@@ -70,7 +70,7 @@ def _read_answers(source: Any, table: Table, options: Mapping[str, Any]) -> Read
         inherited["label"] = answer_columns[:1]
         inherited["counts"] = ()
     try:
-        return read(source, (), (), {}, inherited, needs_text=False)
+        return read(source, (), (), {}, inherited, TO_COUNT_VOTES)
     except WelError as error:
         raise WelError(
             f"{error} Flags are for the votes, so here call the columns id, text and label."

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wel_jax.data import copies, lewidi, names, own_tables, sets, shapes
+from wel_jax.data import copies, lewidi, missing, names, own_tables, people, sets, shapes
 from wel_jax.data.cells import (
+    Inherited,
     as_structure,
     as_texts,
     codes_of,
@@ -17,17 +18,19 @@ from wel_jax.data.cells import (
     recode,
     split_list,
     tidy_id,
-    varies,
 )
-from wel_jax.data.export import Columns, Export
+from wel_jax.data.controls import Controls
+from wel_jax.data.export import NO_TEXT, Columns, Export
 from wel_jax.data.hints import flags
 from wel_jax.data.table import Table, concatenate
-from wel_jax.data.tools.label_studio import with_tasks_matched
+from wel_jax.data.tools.label_studio import with_one_name_each, with_tasks_matched
 from wel_jax.errors import WelError, listing
 
 _NOT_LETTERS = re.compile(r"[^a-z]+")
 # The column with the split that a row itself names, where its file as a whole is no split.
 _ROW_SPLIT = "own split"
+# The column that marks the rows whose id is a word for a missing value, such as NA.
+_MARKED = "id is marked missing"
 # If more of a file's judgements than this have a label and no id, its ids are taken to be lost.
 _MAX_SHARE_WITHOUT_ID = 0.3
 # How many distinct cells are looked at to tell whether a column holds lists.
@@ -40,6 +43,8 @@ def describe(export: Export) -> str:
     for role, columns in export.columns._asdict().items():
         if columns:
             roles[role] = columns if isinstance(columns, str) else listing(columns, 12)
+    if NO_TEXT in export.columns.text:
+        roles["text"] = "none"
     if "item" not in roles:
         roles["item"] = "by row" if export.by_row else "by text"
     if export.split:
@@ -68,7 +73,7 @@ def split_by_name(files: Sequence[str]) -> list[str]:
     return splits if len(set(splits)) > 1 else no_splits
 
 
-def join(exports: Sequence[Export], also: Sequence[str] = (), empty: str = "") -> list[Table]:
+def join(exports: Sequence[Export], also: Sequence[str], controls: Controls) -> list[Table]:
     """Gather the judgements of all files, and number their items across the files.
 
     Items are matched by id if every file has ids, and otherwise by text.
@@ -76,76 +81,67 @@ def join(exports: Sequence[Export], also: Sequence[str] = (), empty: str = "") -
     Args:
         exports: The files, with their columns resolved.
         also: The columns of further questions.
-        empty: How to read an empty set of labels, as --empty says.
+        controls: The flags, for how to read an empty set of labels and who is who.
 
     Returns:
         A table for the main question, and then one for each further question. A row is one
         judgement, with its item's number in `item`, and its `id`, `split`, `group` and texts, which
         are in `text0` onwards.
     """
-    if len({len(export.columns.text) for export in exports}) > 1:
-        files = listing(export.table.account.name for export in exports)
-        raise WelError(f"{files} differ in their number of text fields. Name them with --text.")
+    _check_same_widths(exports)
     by_id = all(export.columns.item for export in exports)
-    exports_and_items = [
-        (export, _item_columns(export, by_id)) for export in copies.without_copied_rows(exports)
-    ]
-    if by_id and len(exports_and_items) > 1:
+    exports = [copies.without_copied_rows(export) for export in with_one_name_each(exports)]
+    exports_and_items = [(export, _item_columns(export, by_id)) for export in exports]
+    if by_id and len(exports) > 1:
         exports_and_items = with_tasks_matched(exports_and_items)
 
     # All questions go into one table, so that an item has the same number in each.
-    tables = [_judgements(export, items, empty) for export, items in exports_and_items]
+    tables = [_judgements(export, items, controls.empty) for export, items in exports_and_items]
     question_tags = [str(number) for number in range(1, len(also) + 1)]
     for tag, column in zip(question_tags, also):
         if not any(export.table.has(column) for export in exports):
             exports[0].table.column(column, "--also")  # Raises, and lists the columns there are.
-        answers = _further_judgements(exports_and_items, column, empty)
+        answers = _further_judgements(exports_and_items, column, controls.empty)
         tables.append(answers.assign({"question": np.full(len(answers), tag, object)}))
     judged = _with_item_numbers(concatenate(tables), by_id, len(exports[0].columns.text))
 
     if len(exports) > 1:
-        judged = copies.without_earlier_exports(judged)
-        _name_people_after_files(judged, exports)
+        judged = people.identify_people(judged, exports, controls.people)
+    elif controls.people and not isinstance(controls.people, Inherited):
+        raise WelError("--people is for several files of judgements. Leave it out.")
     if not also:
         return [judged]
     # The main question's rows have a blank tag.
     return [judged.take(judged["question"] == tag) for tag in ["", *question_tags]]
 
 
+def _check_same_widths(exports: Sequence[Export]) -> None:
+    """Refuse files that differ in how many columns make their text, or their items' key."""
+    files = listing(export.table.account.name for export in exports)
+    if len({len(export.columns.text) for export in exports}) > 1:
+        raise WelError(f"{files} differ in their number of text fields. Name them with --text.")
+    keys = {len(export.columns.item): export.columns.item for export in exports}
+    if len(keys) > 1 and 0 not in keys:
+        shown = " and ".join(" + ".join(key) for key in keys.values())
+        raise WelError(f"{files} have the keys {shown}. Name as many columns of each with --item.")
+
+
 def _with_item_numbers(judged: Table, by_id: bool, field_count: int) -> Table:
     """Add the column `item`, which numbers the distinct ids, or else texts, of each split.
+
+    A row that names no split takes the one that another row gives its item.
 
     Raises:
         WelError: If a split column puts rows with the same id and texts into different splits.
     """
     texts = [judged[f"text{field}"] for field in range(field_count)]
     keys = [judged["id"]] if by_id else [*texts, judged["copy"]]
-    names_its_split = judged[_ROW_SPLIT] != ""
-    if names_its_split.any():
-        item = codes_of(*(column[names_its_split] for column in keys + texts))
-        cell_per_item(judged.take(names_its_split), item, _ROW_SPLIT, "split")  # Only to check.
+    if (judged[_ROW_SPLIT] != "").any():
+        item = codes_of(*keys, *texts)
+        named_split = cell_per_item(judged, item, _ROW_SPLIT, "split")[item]
+        lacks_split = (judged["split"] == "") & (named_split != "none")
+        judged = judged.assign({"split": np.where(lacks_split, named_split, judged["split"])})
     return judged.assign({"item": codes_of(judged["split"], *keys)})
-
-
-def _name_people_after_files(judged: Table, exports: Sequence[Export]) -> None:
-    """Fill in the annotator where each person has a file of the same items, as some tools write.
-
-    A file with several votes on most of its items is not one person's. This changes `judged`.
-    """
-    files_share_items = varies(judged.origins, within=judged["item"])
-    if not files_share_items:
-        return
-    stems = [Path(export.table.account.name).name.partition(".")[0] for export in exports]
-    for export, stem in zip(exports, stems):
-        account = export.table.account
-        in_file = judged.origins == account
-        if export.shape != "long" or export.columns.annotator or not in_file.any():
-            continue
-        if not export.multi_label and copies.has_several_voters(judged.take(in_file)):
-            continue
-        name = stem if stems.count(stem) == 1 else account.name
-        judged["annotator"][in_file] = name
-        account.notes.append(f'no annotator column, so the file is the annotator "{name}"')
 
 
 def _further_judgements(
@@ -254,7 +250,11 @@ def _item_columns(export: Export, by_id: bool) -> Table:
     cells = {f"text{field}": text for field, text in enumerate(texts)}
     if by_id:
         cells["id"] = ids_of(table, columns.item)
-        _refuse_text_without_id(export, cells["id"], texts[0])
+        cells[_MARKED] = _has_marker_for_id(export)
+        if cells[_MARKED].any():
+            cells["id"] = np.where(cells[_MARKED], "", cells["id"])
+        if NO_TEXT not in columns.text:
+            _refuse_text_without_id(export, cells["id"], texts[0])
     elif export.by_row:  # Where a row is a whole item, two rows with one text are two items.
         text_codes = pd.Series(codes_of(*texts))
         cells["copy"] = text_codes.groupby(text_codes).cumcount().to_numpy()
@@ -269,11 +269,22 @@ def _item_columns(export: Export, by_id: bool) -> Table:
         cells["split"] = np.full(len(table), export.split, object)
 
     if columns.group:
-        cells["group"] = recode(table[columns.group], tidy_id)
+        cells["group"] = recode(missing.blanked(table[columns.group]), tidy_id)
     cells |= own_tables.picking_marks(table)
-    cells |= copies.occasions(export)
+    cells |= copies.record_columns(export)
     stored_labels = [name for name in (lewidi.SOFT, lewidi.HARD) if name in table.cells]
     return table.only(stored_labels).assign(cells)
+
+
+def _has_marker_for_id(export: Export) -> np.ndarray:
+    """Return a mask of the rows whose whole key is a word for a missing value, as R's `NA` is.
+
+    A key that is the text itself may be any word.
+    """
+    columns = export.columns
+    if set(columns.item) & set(columns.text):
+        return np.zeros(len(export.table), bool)
+    return np.all([missing.is_marker(export.table[name]) for name in columns.item], axis=0)
 
 
 def _refuse_text_without_id(export: Export, ids: np.ndarray, texts: np.ndarray) -> None:
@@ -306,7 +317,8 @@ def _judgements(export: Export, items: Table, empty: str) -> Table:
     source_rows, judgement_cells = shapes.judgements(export)
 
     if "id" in items.cells:
-        has_label_and_no_id = (items["id"] == "")[source_rows] & (judgement_cells["label"] != "")
+        is_blank = (items["id"] == "") & ~items[_MARKED]
+        has_label_and_no_id = is_blank[source_rows] & (judgement_cells["label"] != "")
         if has_label_and_no_id.sum() > _MAX_SHARE_WITHOUT_ID * len(source_rows):
             raise WelError(
                 f"{table.place(source_rows[has_label_and_no_id][0])}, has a label with no item, as"
@@ -315,16 +327,33 @@ def _judgements(export: Export, items: Table, empty: str) -> Table:
             )
 
     judged = items.take(source_rows).assign(judgement_cells)
-    return sets.resolve_empty_answers(export, judged, empty) if export.multi_label else judged
+    if export.multi_label:
+        judged = sets.resolve_empty_answers(export, judged, empty)
+    if "id" in items.cells:
+        judged = judged.only(name for name in judged.cells if name != _MARKED)
+        judged = judged.without((judged["id"] == "") & (judged["label"] == ""), "blank labels")
+        judged = judged.without(judged["id"] == "", "judgements with no id")
+        keys = ["id"]
+    else:
+        keys = [*(f"text{field}" for field in range(len(columns.text))), "copy"]
+    if not len(judged):
+        return judged
+    item = codes_of(judged["split"], *(judged[key] for key in keys))
+    return copies.without_repeated_columns(judged.assign({"item": item}), export)
 
 
 def _read_splits(table: Table, column: str) -> np.ndarray:
     """Read a column as `train`, `dev`, `test` or blank, and refuse a cell that is none of these."""
-    is_unknown = ~table.is_one_of(column, "", *names.SPLITS)
+    is_unknown = has_unknown_split(table, column)
     if is_unknown.any():
         cell = table[column][is_unknown][0]
         raise WelError(
-            f'{table.place(is_unknown)}, has "{cell[:40]}" in {column}. Write train, dev or test,'
-            " or rename the column to have a split made."
+            f'{table.place(is_unknown)}, has "{cell[:40]}" in {column}. Write train, dev or test.'
+            " To have a split drawn, pass --split none."
         )
     return recode(table[column], lambda cell: names.SPLITS.get(folded(cell), ""))
+
+
+def has_unknown_split(table: Table, column: str) -> np.ndarray:
+    """Return a mask of the rows whose cell in a column is neither a split's name nor missing."""
+    return ~table.is_one_of(column, "", *names.SPLITS) & ~missing.is_marker(table[column])

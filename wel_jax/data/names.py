@@ -119,13 +119,30 @@ DECOY = re.compile(
 )
 """A column that stands beside the annotators' columns but is not one, such as `label_gold`."""
 
+AGGREGATE = re.compile(
+    r"(?<![a-z])(gold|golden|maj|majority|consensus|final|mean|median|truth|true|adjudicated)(?![a-z])"
+)
+"""A column with the one answer that was settled on, such as `label_gold`."""
+
+MODEL = re.compile(
+    r"model|predict|suggest|gpt|claude|gemini|llama|(?<![a-z])(llm|pred|machine|auto|ai)(?![a-z])"
+)
+"""A column of a model's labels, such as `gpt_label` or `ModelPrediction`."""
+
+NUMBERING = re.compile(
+    r"(?<![a-z])(run|seed|fold|index|idx|n|num|count|total|sum|age|gender)(?![a-z])"
+)
+"""A column whose small numbers are no labels, though they may look like them."""
+
 MEASURE = re.compile(
     r"^_|^unnamed|^column_\d|(_at|_by|time|stamp|seconds|score)$"
     r"|(?<![a-z])(time|date|duration|score|prob|probability|trust|status|split|id)s?(?![a-z])"
 )
 """A column that is about a judgement and is not its label, such as `created_at` or `trust`."""
 
-REMARK = re.compile(r"(comment|note|reason|rationale|explanation|feedback|justification|why)s?$")
+REMARK = re.compile(
+    r"(comment|note|reason|reasoning|rationale|explanation|feedback|justification|why)s?$"
+)
 """An annotator's own words about a judgement, such as `comments` or `rationale`."""
 
 DOUBT = re.compile(r"confiden|certainty|how_(sure|certain)")
@@ -140,9 +157,6 @@ RECORD = re.compile(
 """A column that tells one judgement from its annotator's next one, such as `assignment_id`."""
 
 # Words in cells.
-
-CLASSES = ("pos", "neg", "positive", "negative", "neutral", "yes", "no", "true", "false", "other")
-"""Names that a class may have, and that no annotator has."""
 
 SPLITS = {
     "train": "train",

@@ -1,6 +1,6 @@
 """Check the reading flags, and combine them with those that a saved run was read with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wel_jax.data.cells import Inherited, as_cell
@@ -9,6 +9,7 @@ from wel_jax.data.export import Columns
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError, closest
 
+NO_SPLIT = "none"
 _DEFAULTS = Columns._field_defaults | Controls._field_defaults
 
 
@@ -19,29 +20,47 @@ class Options(NamedTuple):
         given: The columns that the user names. The data must have them.
         inherited: The columns that a saved run used. They apply where a table has them.
         controls: What to do with the judgements.
+        ignores_split: Whether `--split none` says to read no column of splits.
     """
 
     given: Columns
     inherited: Columns
     controls: Controls
+    ignores_split: bool
 
-    def columns_for(self, table: Table) -> Columns:
-        """Return the given columns, and for each other role the inherited ones that a table has.
+    def columns_for(self, table: Table, all_tables: Sequence[Table]) -> Columns:
+        """Return the columns that the flags name in one of the tables that are read together.
 
-        A role with several columns is inherited only if the table has them all.
+        Of several tables, each takes those names that it has. A name that none has is kept, so that
+        it is refused. Other roles get the inherited columns, if the tables have them all.
         """
+
+        def in_any_table(name: str) -> bool:
+            return any(other.has(name) for other in all_tables)
+
         inherited = self.inherited
         if self.given.label or self.given.counts:
             inherited = inherited._replace(label=(), counts=())
-        if len(self.given.label) > 1:  # Each of those columns is an annotator.
-            inherited = inherited._replace(annotator="")
+        roles: dict[str, Any] = {}
+        for role in Columns._fields:
+            given_names = _as_names(getattr(self.given, role))
+            inherited_names = _as_names(getattr(inherited, role))
+            if given_names:
+                kept = [name for name in given_names if table.has(name) or not in_any_table(name)]
+            elif all(in_any_table(name) for name in inherited_names):
+                kept = [name for name in inherited_names if table.has(name)]
+            else:
+                kept = []
+            is_single = isinstance(Columns._field_defaults[role], str)
+            roles[role] = "".join(kept) if is_single else kept
+        return Columns(**roles)
 
-        filled_roles = {}
-        for role, value in inherited._asdict().items():
-            column_names = [value] if isinstance(value, str) else value
-            if not getattr(self.given, role) and table.has(*column_names):
-                filled_roles[role] = value
-        return self.given._replace(**filled_roles)
+
+def _as_names(columns: str | Sequence[str]) -> list[str]:
+    """Return a role's column or columns as a list, which is empty if it has none."""
+    if isinstance(columns, str):
+        return [columns] if columns else []
+    return list(columns)
 
 
 def parse_options(flags: Mapping[str, Any], inherited_flags: Mapping[str, Any]) -> Options:
@@ -64,7 +83,10 @@ def parse_options(flags: Mapping[str, Any], inherited_flags: Mapping[str, Any]) 
     controls = controls._replace(**filled_controls)
     if controls.multi_label and list(controls.order) not in ([], ["none"]):
         raise WelError("classes that are ticked one by one are no scale. Leave out --order.")
-    return Options(given_columns, inherited_columns, controls)
+    ignores_split = (given_columns.split or inherited_columns.split) == NO_SPLIT
+    if ignores_split:
+        given_columns = given_columns._replace(split="")
+    return Options(given_columns, inherited_columns, controls, ignores_split)
 
 
 def _marked_as_inherited(value: Any) -> Any:
@@ -93,6 +115,8 @@ def _parse_flags(flags: Mapping[str, Any]) -> tuple[Columns, Controls]:
     controls = Controls(**control_values)
     if controls.repeats not in ("keep", "first", "last"):
         raise WelError(f'--repeats takes keep, first or last, not "{controls.repeats}".')
+    if controls.people not in ("", "shared", "per-file"):
+        raise WelError(f'--people takes shared or per-file, not "{controls.people}".')
     if controls.empty not in ("", "nothing", "missing"):
         raise WelError(f'--empty takes nothing or missing, not "{controls.empty}".')
     return Columns(**column_values), controls

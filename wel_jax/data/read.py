@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wel_jax.annotations import Annotations
-from wel_jax.data import forms, layout, own_tables, tools
+from wel_jax.data import forms, hints, layout, own_tables, people, tools
 from wel_jax.data.assemble import assemble, check_any_left, with_stored_labels
-from wel_jax.data.cells import Inherited
+from wel_jax.data.cells import Inherited, as_texts, codes_of, varies
 from wel_jax.data.controls import Controls, person_key
-from wel_jax.data.export import Export
+from wel_jax.data.export import NO_TEXT, Columns, Export
 from wel_jax.data.formats import read_table
-from wel_jax.data.join import describe, split_by_name
+from wel_jax.data.join import describe, has_unknown_split, ids_of, split_by_name
+from wel_jax.data.nested import with_objects_opened
 from wel_jax.data.options import Options, parse_options
-from wel_jax.data.table import Account, Table
-from wel_jax.data.texts import NO_TEXT, has_texts, lend_texts, with_ids_for_texts
+from wel_jax.data.table import Account, Table, plain_name
+from wel_jax.data.texts import check_items_are_known, has_texts, lend_texts, with_ids_for_texts
 from wel_jax.errors import WelError
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,23 @@ class Reading(NamedTuple):
     """For each annotator who met control tasks, how many they got right, of how many."""
 
 
+class Needs(NamedTuple):
+    """What a command uses of the data beside the votes. It is asked for nothing else."""
+
+    texts: bool = True
+    """Whether there must be texts. Without any, the annotations have no `fields`."""
+    split: bool = True
+    """Whether a column of splits must be understood."""
+    drops_textless: bool = True
+    """Whether an item that lacks a text, where others have one, is left out as in training."""
+
+
+TO_TRAIN = Needs()
+TO_SCORE = Needs(split=False)
+TO_AUDIT = Needs(texts=False, split=False)
+TO_COUNT_VOTES = Needs(texts=False, split=False, drops_textless=False)
+
+
 def read_annotations(source: Any, *, dev: Any = (), test: Any = (), **options: Any) -> Annotations:
     """Read a file, a list of files, a DataFrame, a dict of columns or a list of records.
 
@@ -41,13 +59,13 @@ def read_annotations(source: Any, *, dev: Any = (), test: Any = (), **options: A
         test: Further sources, which make up the test split.
         **options: The reading flags of `wel inspect`: `text`, `item`, `annotator`, `label`,
             `counts`, `multi_label`, `empty`, `also`, `split`, `group`, `exclude`, `drop`, `merge`,
-            `order`, `repeats` and `encoding`, and the `seed` for ties.
+            `order`, `repeats`, `people` and `encoding`, and the `seed` for ties.
 
     >>> rows = {"review": ["Hi", "Hi"], "rater": ["ann", "bo"], "tone": ["ok", "unsure"]}
     >>> read_annotations(rows, label="tone", merge={"unsure": "rude"}).votes.tolist()
     [[1.0, 1.0]]
     """
-    return logged(read(source, dev, test, options)).annotations
+    return logged(read(source, dev, test, options, needs=Needs(texts=False))).annotations
 
 
 def logged(reading: Reading) -> Reading:
@@ -63,7 +81,7 @@ def read(
     test: Any,
     options: Mapping[str, Any],
     inherited: Any = None,
-    needs_text: bool = True,
+    needs: Needs = TO_TRAIN,
 ) -> Reading:
     """Read files or tables as annotations, and write an account of how they were read.
 
@@ -74,29 +92,28 @@ def read(
         options: The reading flags, as `read_annotations` lists them.
         inherited: A saved run's flags, if any. They fill in for those that `options` lacks, as far
             as the data has what they name.
-        needs_text: Whether items without a text are left out. If not, and no file has texts, the
-            annotations have no `fields`.
+        needs: What the caller will use.
     """
     flags = parse_options(options, inherited or {})
     exports = _read_exports(source, dev, test, flags)
 
     # Some files may hold only the texts, to which the others refer by id.
-    named_columns = [flags.columns_for(export.table) for export in exports]
-    with_most_texts = max(named_columns, key=lambda columns: len(columns.text))
-    exports, text_tables = lend_texts(exports, with_most_texts)
+    files = lend_texts(exports, _named_columns(exports, flags))
+    text_tables = [file for file in files if isinstance(file, Table)]
+    exports = _with_splits_from_file_names([file for file in files if isinstance(file, Export)])
 
-    uses_texts = needs_text or flags.given.text or any(has_texts(export) for export in exports)
-    if not uses_texts:
-        exports = [
-            with_ids_for_texts(export, flags.columns_for(export.table)) for export in exports
-        ]
-        flags = flags._replace(given=flags.given._replace(text=[NO_TEXT]))
-
-    exports = _with_splits_from_file_names(exports)
-    exports = [layout.resolve(export, flags.columns_for(export.table)) for export in exports]
+    given = _named_columns(exports, flags, text_tables)
+    uses_texts = needs.texts or any(map(has_texts, exports, given))
+    exports = _resolve(exports, given) if uses_texts else _resolve_without_texts(exports, given)
+    labels_are_named = any(columns.label or columns.counts for columns in given)
+    layout.check_rivals(exports, text_tables, labels_are_named)
+    if flags.ignores_split:
+        exports = [_without_split(export) for export in exports]
+    elif not needs.split and not flags.given.split:
+        exports = [_without_unusable_split(export) for export in exports]
 
     notes: list[str] = []
-    annotations, judgements, items = assemble(exports, flags, needs_text, notes)
+    annotations, judgements, items = assemble(exports, flags, needs.drops_textless, notes)
     _refuse_unused_empty_flag(annotations, flags.controls)
     if _is_unchanged_benchmark(exports, flags.controls) and not annotations.multi_label:
         annotations = with_stored_labels(annotations, items)
@@ -104,7 +121,71 @@ def read(
         annotations = dataclasses.replace(annotations, fields=())
 
     account = _write_account(exports, text_tables, judgements, notes)
-    return Reading(annotations, account, _control_task_scores(exports))
+    return Reading(annotations, account, _control_task_scores(exports, flags.controls))
+
+
+def _named_columns(
+    exports: Sequence[Export], flags: Options, other_tables: Sequence[Table] = ()
+) -> list[Columns]:
+    """Return the columns that the flags name in each file. `other_tables` are read with them."""
+    tables = [*(export.table for export in exports), *other_tables]
+    return [flags.columns_for(export.table, tables) for export in exports]
+
+
+def _resolve(exports: Sequence[Export], given: Sequence[Columns]) -> list[Export]:
+    """Settle each file's columns and shape, given the columns that flags name in each."""
+    label_columns = []
+    for export, columns in zip(exports, given):
+        table = export.table
+        named = [name for name in (*columns.label, *columns.counts) if table.has(name)]
+        label_columns.append([column for name in named for column in table.columns(name)])
+    all_labels = dict.fromkeys(column for of_file in label_columns for column in of_file)
+    resolved = []
+    for export, columns in zip(exports, given):
+        other_labels = [name for name in all_labels if not export.table.has(plain_name(name))]
+        resolved.append(layout.resolve(export, columns, other_labels))
+    return resolved
+
+
+def _resolve_without_texts(exports: Sequence[Export], given: Sequence[Columns]) -> list[Export]:
+    """Do as `_resolve` does for files that have no texts, whose ids stand in for those."""
+    with_stand_ins = list(map(with_ids_for_texts, exports, given))
+    resolved = _resolve(with_stand_ins, [columns._replace(text=[NO_TEXT]) for columns in given])
+    for export, columns in zip(resolved, given):
+        check_items_are_known(export, columns, len(exports))
+    return resolved
+
+
+def _without_split(export: Export) -> Export:
+    """Return the export with no column of splits, which joins its key if the ids restart."""
+    table, columns = export.table, export.columns
+    if not columns.split:
+        return export
+    table.account.notes.append(f"{columns.split} is not read as the split")
+    if columns.item and not export.tool:
+        ids = ids_of(table, columns.item)
+        if NO_TEXT in columns.text and varies(table[columns.split], ids):
+            raise WelError(
+                f"{table.account.name} has one {columns.item[0]} under two values of"
+                f" {columns.split}, and no texts. If those are two items, pass"
+                f" {hints.flags('--item', [columns.split, *columns.item])}. If they are one, remove"
+                " that column."
+            )
+        if varies(as_texts(table[columns.text[0]]), ids):
+            columns = columns._replace(item=[columns.split, *columns.item])
+    return export._replace(columns=columns._replace(split=""))
+
+
+def _without_unusable_split(export: Export) -> Export:
+    """Return the export without its column of splits, if that has other words or cuts an item."""
+    table, columns = export.table, export.columns
+    if not columns.split or export.tool == "Le-Wi-Di":
+        return export
+    item_codes = codes_of(*(table[name] for name in (*columns.item, *columns.text)))
+    cuts_an_item = NO_TEXT not in columns.text and varies(table[columns.split], item_codes)
+    if cuts_an_item or has_unknown_split(table, columns.split).any():
+        return _without_split(export)
+    return export
 
 
 def _read_exports(source: Any, dev: Any, test: Any, flags: Options) -> list[Export]:
@@ -141,11 +222,15 @@ def _read_export(source: Any, flags: Options) -> Export:
     named_columns = flags.given.names() + flags.inherited.names()
     table = read_table(source, named_columns, controls.encoding)
     export = tools.recognise(table)
+    if not export.tool:
+        export = export._replace(table=with_objects_opened(table, named_columns))
     check_any_left(export.table)
     export = own_tables.without_mark_as_a_role(export)
     if controls.multi_label:
         export = export._replace(table=own_tables.with_sets_as_lists(export.table))
-    judgement_columns = flags.columns_for(export.table)._replace(split="", group="", also=())
+    judgement_columns = flags.columns_for(export.table, [export.table])._replace(
+        split="", group="", also=()
+    )
     export = forms.convert(export, judgement_columns.names())
     return export._replace(multi_label=controls.multi_label)
 
@@ -200,13 +285,16 @@ def _lines_on_file(account: Account, description: str, kept_rows: Table) -> list
     return [f"{account.name}: {description}", *(f"  {line}" for line in details)]
 
 
-def _control_task_scores(exports: Sequence[Export]) -> dict[str, tuple[int, int]]:
+def _control_task_scores(
+    exports: Sequence[Export], controls: Controls
+) -> dict[str, tuple[int, int]]:
     """Count each annotator's right answers, and all answers, to the question's control tasks."""
     scores: dict[str, tuple[int, int]] = {}
-    for export in exports:
+    has_own_people = controls.people == "per-file" and len(exports) > 1
+    for export, file in zip(exports, people.file_names(exports).values()):
         question = export.columns.label[0] if export.columns.label else ""
         for annotator, is_right in export.checks.get(question, ()):
-            key = person_key(annotator)
+            key = person_key(f"{file}/{annotator}" if has_own_people else annotator)
             right, total = scores.get(key, (0, 0))
             scores[key] = (right + int(is_right), total + 1)
     return scores

@@ -2,7 +2,7 @@
 
 There are four shapes:
 
-- `long` has a row per judgement.
+- `long` has a row per judgement. A further column may repeat one more label for each item.
 - `wide` has a row per item, and a column of labels for each annotator.
 - `lists` has a row per item, and all of its judgements in one cell.
 - `counts` has a column for each class, which holds the number of its votes.
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wel_jax.data import cells, hints, names
+from wel_jax.data import cells, hints, missing, names
 from wel_jax.data.answers import as_label, as_set, other_kind
 from wel_jax.data.cells import as_cell, codes_of, column_key, folded, number, recode, split_list
 from wel_jax.data.export import Columns, Export, ticked
@@ -66,8 +66,11 @@ def judgements(part: Export) -> tuple[np.ndarray, dict[str, Any]]:
     read_shape = _SHAPE_READERS[part.shape]
     judged = read_shape(part)
     if part.shape != "lists":  # The entries of a list have their own statuses and annotators.
-        judged = judged._replace(statuses=_statuses(table, part.columns)[judged.rows])
-        if part.columns.annotator:
+        statuses = _statuses(table, part.columns)[judged.rows]
+        if part.shape == "long":  # A row's status is of its person's answer, which comes first.
+            statuses[len(table) :] = ""
+        judged = judged._replace(statuses=statuses)
+        if part.columns.annotator and judged.annotators is None:
             judged = judged._replace(annotators=table[part.columns.annotator][judged.rows])
 
     unjudged_rows = np.flatnonzero(np.bincount(judged.rows, minlength=len(table)) == 0)
@@ -158,9 +161,26 @@ def _with_decimal_point(table: Table, cell: str) -> str:
 
 
 def _read_long(part: Export) -> _Judgements:
-    """Read a table in which each row is one judgement."""
-    labels = _read_labels(part.table, part.columns.label[0], part.multi_label)
-    return _Judgements(rows=np.arange(len(part.table)), labels=labels)
+    """Read a table in which each row is one judgement, whose label is in the first label column.
+
+    Any further label column has one label for each item, such as a model's. That counts once, as
+    the judgement of an annotator who is named after the column.
+    """
+    table, columns = part.table, part.columns
+    rows = np.arange(len(table))
+    labels = _read_labels(table, columns.label[0], part.multi_label)
+    if len(columns.label) == 1:
+        return _Judgements(rows, labels)
+    annotators = table[columns.annotator]
+    item_codes = codes_of(*(table[name] for name in columns.item or columns.text))
+    for column in columns.label[1:]:
+        item_labels = _read_labels(table, column, part.multi_label)
+        filled_rows = np.flatnonzero(item_labels != "")
+        first_rows = filled_rows[~cells.repeated(item_codes[filled_rows])]
+        rows = np.concatenate([rows, first_rows])
+        labels = np.concatenate([labels, item_labels[first_rows]])
+        annotators = np.concatenate([annotators, np.full(len(first_rows), column, object)])
+    return _Judgements(rows, labels, annotators)
 
 
 def _read_wide(part: Export) -> _Judgements:
@@ -284,6 +304,8 @@ def _parse_count(table: Table, column: str, cell: str) -> float:
     word = folded(cell)
     if word in MARKS:
         return MARKS[word]
+    if missing.markers_among([cell]):
+        return 0.0
     votes = number(_with_decimal_point(table, word))
     if votes is None or not 0 <= votes < _MAX_COUNT:
         raise WelError(

@@ -59,6 +59,11 @@ def _read_source(section: DataPlan, source: Any, keywords: Mapping[str, Any]) ->
     flags = [key for key, value in {**options, "dev": dev, "test": test}.items() if _is_set(value)]
     ignored = [key for key in flags if not (key == "multi_label" and holds_sets)]
     if source is not None:
+        if not source.fields:
+            raise WelError(
+                "these Annotations have no texts to learn from. Name their column with text=, or"
+                " pass the file of texts to read_annotations too."
+            )
         if ignored:
             raise WelError(
                 f"{ignored[0]} is set, and these Annotations are read already. Pass it to"

@@ -84,7 +84,7 @@ class Account:
             f"{reason}, left out: {count:,}" for reason, count in self.skipped.items() if count
         ]
         total = f"{kept_count + lost_count:,} rows: {kept_count:,} kept, {lost_count:,} left out"
-        return [total, *skipped_lines, *dropped_lines, *self.notes]
+        return [total, *skipped_lines, *dropped_lines, *dict.fromkeys(self.notes)]
 
 
 @dataclasses.dataclass(frozen=True)

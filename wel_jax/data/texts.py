@@ -6,61 +6,110 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from wel_jax.data import hints, layout, names
+from wel_jax.data import hints, layout, missing, names
 from wel_jax.data.cells import codes_of, column_key, folded, recode, repeated, varies
-from wel_jax.data.export import Columns, Export
+from wel_jax.data.export import NO_TEXT, Columns, Export
 from wel_jax.data.join import cell_per_item, ids_of
 from wel_jax.data.table import Table, concatenate
 from wel_jax.errors import WelError, listing
 
-NO_TEXT = "(no text)"
-"""The column that stands in for texts where there are none."""
-
 _MAX_CLASSES = 30
 """A wordy column with more distinct values than this is taken for texts, and not for classes."""
+_WORDS_IN_A_PHRASE = 1.5
+_WORDS_IN_A_SENTENCE = 2.5
+"""Cells that have more words than these on average are phrases, or sentences."""
 
 
-def has_texts(export: Export) -> bool:
-    """Return whether any column has a usual name for texts, or looks like texts.
+def has_texts(export: Export, given: Columns) -> bool:
+    """Return whether a file has texts: under a given name, a usual one, or as it seems, another.
+
+    Texts under another name do not count once flags say what an item is.
 
     Args:
         export: One file's table, with what its tool says of its columns.
+        given: The columns that flags name in it.
     """
-    if _text_columns(export, ()):
+    if _text_columns(export, given.text):
         return True
     table = export.table
-    usual_columns = table.matching(names.USUAL)
-    other_columns = [column for column in table.cells if column not in usual_columns]
-    wordiest = hints.wordiest(table, other_columns)
-    return any(len(hints.sample_values(table, column)) > _MAX_CLASSES for column in wordiest)
+    if given.item:
+        return False
+    with_role = table.matching(names.USUAL)
+    with_role += [
+        column for name in given.names() if table.has(name) for column in table.columns(name)
+    ]
+    others = [column for column in table.cells if column not in with_role]
+    on_one_scale = hints.columns_sharing_values(table, others)
+    for column in hints.wordiest(table, [name for name in others if name not in on_one_scale]):
+        values = hints.sample_values(table, column)
+        if len(values) > _MAX_CLASSES or hints.mean_word_count(values) > _WORDS_IN_A_SENTENCE:
+            return True
+    return False
 
 
 def with_ids_for_texts(export: Export, given: Columns) -> Export:
-    """Add a column `NO_TEXT` with the items' ids, which tells the items apart as texts would.
+    """Add a column `NO_TEXT`, which tells a file's items apart as texts would.
+
+    It has the items' ids, or for want of those, the rows' numbers.
 
     Args:
         export: A file that has no texts.
-        given: The columns that the user named.
-
-    Raises:
-        WelError: If the file has no ids either.
+        given: The columns that flags name in it.
     """
     table = export.table
     item_names = given.item or export.columns.item
-    if item_names:
-        id_columns = [table.column(name, "--item") for name in item_names]
+    id_columns = [column for name in item_names for column in table.columns(name, "--item")]
+    id_columns = id_columns or _usual_id_columns(table)[:1]
+    if id_columns:
+        stand_ins = ids_of(table, id_columns)
     else:
-        id_columns = _usual_id_columns(table)[:1]
-    if not id_columns:
-        raise WelError(
-            f"{table.account.name} has no usual column of texts or of ids. Name one with --text or"
-            f" --item. Its columns are {listing(table.cells, 40)}."
-        )
-    table = table.assign({NO_TEXT: ids_of(table, id_columns)})
+        stand_ins = np.arange(len(table)).astype(str).astype(object)
+    table = table.assign({NO_TEXT: stand_ins})
     return export._replace(table=table, columns=export.columns._replace(item=id_columns))
 
 
-def lend_texts(exports: list[Export], given: Columns) -> tuple[list[Export], list[Table]]:
+def check_items_are_known(export: Export, given: Columns, file_count: int) -> None:
+    """Refuse a file with no texts in which nothing surely says which rows are of one item.
+
+    Args:
+        export: The file, with its columns resolved.
+        given: The columns that flags name in it.
+        file_count: How many files are read. Rows' numbers cannot join several.
+    """
+    table, columns = export.table, export.columns
+    if not columns.item and (file_count > 1 or not export.by_row):
+        known_columns = [name for name in table.cells if name != NO_TEXT]
+        raise WelError(
+            f"{table.account.name} has no usual column of texts or of ids. Its columns are"
+            f" {listing(known_columns, 40)}. {_hint_for_key(export)}"
+        )
+    is_plain_id = not given.item and [column_key(name) for name in columns.item] == ["id"]
+    is_by_person = columns.annotator and not export.by_row and not export.tool
+    has_one_row_per_id = file_count == 1 and not repeated(table[NO_TEXT]).any()
+    if is_plain_id and is_by_person and has_one_row_per_id:
+        raise WelError(
+            f"{table.account.name} has no usual column of texts, and its {columns.item[0]} may"
+            f" only number the rows. {_hint_for_key(export)} If each row is an item of its own,"
+            f" pass {hints.flags('--item', columns.item)}."
+        )
+
+
+def _hint_for_key(export: Export) -> str:
+    """Say how to name a long table's item, which is a column that no annotator repeats."""
+    table, columns = export.table, export.columns
+    unused = [name for name in table.cells if name not in columns.names()]
+    for column in sorted(unused, key=lambda name: -len(set(table[name]))):
+        is_shared = repeated(table[column]).any()
+        if (
+            columns.annotator
+            and is_shared
+            and not repeated(table[column], table[columns.annotator]).any()
+        ):
+            return f"If {column} says what was judged, pass {hints.flags('--item', [column])}."
+    return "Name one with --text or --item. If the texts are in another file, name that too."
+
+
+def lend_texts(exports: Sequence[Export], given: Sequence[Columns]) -> list[Export | Table]:
     """Copy texts from the files that have them into the files that have only ids and labels.
 
     An item's split, group and further questions are copied with its text. If all files have texts,
@@ -68,52 +117,79 @@ def lend_texts(exports: list[Export], given: Columns) -> tuple[list[Export], lis
 
     Args:
         exports: All files that are being read.
-        given: The columns that the user named.
+        given: The columns that flags name in each.
 
     Returns:
-        The files that have judgements, each with texts now. And the tables of the files that only
-        lent their texts, less the rows that no file borrowed.
+        For each file that has judgements, its export, which has texts now. For each that only lent
+        its texts, its table, less the rows that no file borrowed.
     """
-    text_columns = [_text_columns(export, given.text) for export in exports]
-    if all(text_columns) or not any(text_columns):
-        return exports, []
-    text_rows = concatenate([export.table for export, texts in zip(exports, text_columns) if texts])
-    first_texts = next(texts for texts in text_columns if texts)
-    first_borrower = next(export for export, texts in zip(exports, text_columns) if not texts)
-    lent_names = [*first_texts, "split", given.split, given.group, *given.also]
-    lent_keys = [column_key(name) for name in lent_names]
+    text_columns = [_text_columns(export, named.text) for export, named in zip(exports, given)]
+    with_texts = [index for index, texts in enumerate(text_columns) if texts]
+    without_texts = [index for index, texts in enumerate(text_columns) if not texts]
+    results: list[Export | Table] = list(exports)
+    if not (with_texts and without_texts):
+        return results
+    text_rows = concatenate([exports[index].table for index in with_texts])
+    of_lender = given[with_texts[0]]
+    lent_names = [*text_columns[with_texts[0]], "split", of_lender.split, of_lender.group]
+    lent_keys = [column_key(name) for name in (*lent_names, *of_lender.also)]
 
-    judged_exports = []
-    lenders = []
     is_borrowed = np.zeros(len(text_rows), bool)
-    for export, texts in zip(exports, text_columns):
-        table = export.table
-        if not texts:
-            completed_export, is_borrowed_here = _borrow(export, text_rows, lent_keys, given)
-            judged_exports.append(completed_export)
-            is_borrowed |= is_borrowed_here
-        elif table.matching(names.ANNOTATOR) or table.has(*first_borrower.table.cells):
-            judged_exports.append(export)
-        else:
-            lenders.append(table)
-            # It may have a label too, such as a majority, which is not one more vote.
-            for column in table.matching(names.LABEL):
-                table.account.notes.append(f"{column} is not read")
+    borrowers = []
+    for index in without_texts:
+        borrower, is_borrowed_here = _borrow(
+            exports[index], given[index], text_rows, of_lender, lent_keys
+        )
+        results[index] = borrower
+        borrowers.append((borrower, given[index]))
+        is_borrowed |= is_borrowed_here
+    for index in with_texts:
+        table = exports[index].table
+        if not _has_judgements(exports[index], given[index], *borrowers[0]):
+            is_of_this_file = text_rows.origins == table.account
+            results[index] = table.without(~is_borrowed[is_of_this_file], "unlabelled texts")
+    return results
 
-    lent_tables = []
-    for table in lenders:
-        is_of_this_file = text_rows.origins == table.account
-        lent_tables.append(table.without(~is_borrowed[is_of_this_file], "unlabelled texts"))
-    return judged_exports, lent_tables
+
+def _has_judgements(export: Export, given: Columns, borrower: Export, of_borrower: Columns) -> bool:
+    """Return whether a file of texts has votes of its own, and not just a label such as a majority.
+
+    Args:
+        export: The file of texts.
+        given: The columns that flags name in it.
+        borrower: A file of labels that has no texts of its own.
+        of_borrower: The columns that flags name in that.
+    """
+    table = export.table
+    if {*given.label, *given.counts} - {*of_borrower.label, *of_borrower.counts}:
+        return True
+    keys = [column_key(column) for column in table.cells]
+    for pattern in (names.ANNOTATOR_COLUMN, names.NAMED_ANNOTATOR):
+        if sum(bool(pattern.fullmatch(key)) for key in keys) > 1:
+            return True
+    if given.annotator or export.columns.label or table.matching(names.ANNOTATOR):
+        return True
+    label_columns = [
+        column for name in given.label if table.has(name) for column in table.columns(name)
+    ]
+    label_columns = label_columns or table.matching(names.LABEL)
+    if len(label_columns) != 1:
+        return len(given.label) > 0 or len(given.counts) > 0
+    if table[label_columns[0]][0].startswith(("[", "{")) and not export.multi_label:
+        return True
+    # One label for each text is a vote only beside a file that is just like it.
+    other = borrower.table
+    other_has_one_vote = not repeated(ids_of(other, borrower.columns.item)).any()
+    other_is_unnamed = not (of_borrower.annotator or other.matching(names.ANNOTATOR + names.USER))
+    has_several_votes = repeated(table[_text_columns(export, given.text)[0]]).mean() > 0.3
+    is_alike = other.has(label_columns[0]) and other_is_unnamed
+    return is_alike and (other_has_one_vote or has_several_votes)
 
 
 def _text_columns(export: Export, given_texts: Sequence[str]) -> list[str]:
-    """Return a file's text columns: those that the user named, or else the usual ones.
-
-    The list is empty if the file lacks them.
-    """
+    """Return a file's text columns: those that flags name in it, or else any usual ones."""
     if given_texts:
-        return list(given_texts) if export.table.has(*given_texts) else []
+        return [name for text in given_texts for name in export.table.columns(text, "--text")]
     choices = layout.usual_texts(export, list(export.table.cells))
     return choices[0] if choices else []
 
@@ -124,15 +200,16 @@ def _usual_id_columns(table: Table) -> list[str]:
 
 
 def _borrow(
-    export: Export, text_rows: Table, lent_keys: Sequence[str], given: Columns
+    export: Export, given: Columns, text_rows: Table, of_lender: Columns, lent_keys: Sequence[str]
 ) -> tuple[Export, np.ndarray]:
     """Add texts to a file of labels, by looking up its ids in the files of texts.
 
     Args:
         export: The file of labels.
+        given: The columns that flags name in it.
         text_rows: The rows of all files that have texts.
+        of_lender: The columns that flags name in the first of those.
         lent_keys: The columns to copy, as `column_key` spells them. The first is a text.
-        given: The columns that the user named.
 
     Returns:
         The file with the columns that it lacked, which are blank for an unknown id. And per row of
@@ -140,8 +217,13 @@ def _borrow(
     """
     table = export.table
     item_names = given.item or export.columns.item
-    id_columns, text_id_columns = _shared_id_columns(table, text_rows, given, item_names)
-    item_of_text_row, item_ids = pd.factorize(ids_of(text_rows, text_id_columns))
+    id_columns, text_id_columns = _shared_id_columns(
+        table, text_rows, given, item_names, of_lender.item or item_names
+    )
+    text_ids = missing.blanked(ids_of(text_rows, text_id_columns))
+    # A text with no id is lent to no one, so each gets a key of its own that no row can have.
+    text_ids = np.where(text_ids == "", np.arange(len(text_rows)).astype(object), text_ids)
+    item_of_text_row, item_ids = pd.factorize(text_ids)
     row_ids = ids_of(table, id_columns)
     item_of_row = pd.Index(item_ids).get_indexer(row_ids)  # -1 for an unknown id.
 
@@ -165,26 +247,30 @@ def _borrow(
 
 
 def _refuse_own_texts(
-    table: Table, named: Sequence[str], row_ids: np.ndarray, borrowed_texts: np.ndarray
+    table: Table, assigned_columns: Sequence[str], row_ids: np.ndarray, borrowed_texts: np.ndarray
 ) -> None:
-    """Refuse a file that borrows texts, yet seems to have other texts under an unusual name.
+    """Refuse a file that takes its texts from other files by id, yet seems to have other texts.
 
     It may be a second batch whose ids restart, and its labels would then go to the wrong texts.
 
     Args:
         table: The file, before it borrowed anything.
-        named: Its columns that have a role already.
+        assigned_columns: Its columns that have a role already.
         row_ids: Per row, the item's id.
         borrowed_texts: Per row, the text that the other files have for that id.
     """
+    # A usual name for anything but a text, such as `rater`, rules a column out.
     usual_keys = names.USUAL - set(names.TEXT)
-    columns_with_role = table.matching(usual_keys | {column_key(name) for name in named})
+    columns_with_role = table.matching(usual_keys | {column_key(name) for name in assigned_columns})
     items = codes_of(row_ids)
-    borrowed_are_phrases = hints.mean_word_count(set(borrowed_texts[:200])) > 1.5
-    min_words = 1.5 if borrowed_are_phrases else 0
+    borrowed_are_phrases = (
+        hints.mean_word_count(set(borrowed_texts[: hints.SAMPLE_ROWS])) > _WORDS_IN_A_PHRASE
+    )
+    min_words = _WORDS_IN_A_PHRASE if borrowed_are_phrases else 0
     for column in table.cells:
         if column in columns_with_role or not _has_text_per_item(table, column, items, min_words):
             continue
+        # Letter case and spacing do not count as a difference.
         if (recode(table[column], folded) != recode(borrowed_texts, folded)).any():
             raise WelError(
                 f"{table.account.name} seems to have texts of its own in {column}, which are not"
@@ -213,7 +299,11 @@ def _has_text_per_item(table: Table, column: str, items: np.ndarray, min_words: 
 
 
 def _shared_id_columns(
-    table: Table, text_rows: Table, given: Columns, item_names: Sequence[str]
+    table: Table,
+    text_rows: Table,
+    given: Columns,
+    item_names: Sequence[str],
+    text_item_names: Sequence[str],
 ) -> tuple[list[str], list[str]]:
     """Choose the id columns on which the most rows of a file of labels find their text.
 
@@ -221,7 +311,8 @@ def _shared_id_columns(
         table: The file of labels.
         text_rows: The rows of all files that have texts.
         given: The columns that the user named.
-        item_names: The id columns that the user or the tool named, if any.
+        item_names: The id columns that the user or the tool named in `table`, if any.
+        text_item_names: The same for `text_rows`.
 
     Returns:
         The id columns of `table`, and those of `text_rows`.
@@ -229,7 +320,7 @@ def _shared_id_columns(
     Raises:
         WelError: If no row finds a text, or if another column may as well be the id.
     """
-    candidates = product(_id_choices(table, item_names), _id_choices(text_rows, item_names))
+    candidates = product(_id_choices(table, item_names), _id_choices(text_rows, text_item_names))
     id_columns: list[str] = []
     text_id_columns: list[str] = []
     most_matches = 0
@@ -239,6 +330,12 @@ def _shared_id_columns(
             most_matches = matches
             id_columns = label_side
             text_id_columns = text_side
+    if item_names and text_rows.has(*text_item_names) and len(item_names) != len(text_item_names):
+        raise WelError(
+            f"{table.account.name} has the key {' + '.join(item_names)}, and"
+            f" {text_rows.account.name} has {' + '.join(text_item_names)}. Name as many columns of"
+            " each with --item. A file of texts whose key has a usual name needs no flag."
+        )
     if not most_matches:
         raise WelError(
             f"{table.account.name} has no usual column of texts, nor an id of"

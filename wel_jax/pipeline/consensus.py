@@ -13,7 +13,7 @@ from wel_jax.annotators.consensus import TextModel, doubts, estimate, gains, qua
 from wel_jax.annotators.outcome import Consensus
 from wel_jax.data.controls import person_key
 from wel_jax.data.gold import read_gold
-from wel_jax.data.read import Reading, logged, read
+from wel_jax.data.read import TO_COUNT_VOTES, Reading, logged, read
 from wel_jax.errors import WelError
 from wel_jax.report.audit import whole
 
@@ -47,7 +47,7 @@ def read_votes(source: Any, options: Mapping[str, Any]) -> Reading:
         return Reading(source, [], {})
     flags = {key: value for key, value in options.items() if key not in ("dev", "test")}
     dev, test = options.get("dev", ()), options.get("test", ())
-    return logged(read(source, dev, test, flags, needs_text=False))
+    return logged(read(source, dev, test, flags, needs=TO_COUNT_VOTES))
 
 
 def infer(

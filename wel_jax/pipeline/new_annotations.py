@@ -11,7 +11,7 @@ import numpy as np
 from wel_jax.annotations import Annotations
 from wel_jax.data.classes import in_classes
 from wel_jax.data.clusters import find_clusters
-from wel_jax.data.read import logged, read
+from wel_jax.data.read import TO_SCORE, logged, read
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError
 from wel_jax.storage.known_texts import KnownTexts
@@ -35,7 +35,7 @@ def read_for(
     """
     if given.get("multi_label") and not model.multi_label:
         raise WelError("the run gives one label per text. Leave out --multi-label.")
-    data = logged(read(files, (), (), given, {"text": model.fields, **usual})).annotations
+    data = logged(read(files, (), (), given, {"text": model.fields, **usual}, TO_SCORE)).annotations
     remedy = "Pass --merge OLD=NEW or --drop LABEL, as for training."
     return in_classes(data, model.classes, model.values, "the annotations", "the run knows", remedy)
 

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 _RENAMING_FLAGS = ("merge", "drop")
 """These make a file's labels into a run's classes, so any run's are needed."""
-_SELECTING_FLAGS = ("exclude", "repeats", "empty", "seed")
+_SELECTING_FLAGS = ("exclude", "repeats", "people", "empty", "seed")
 """These choose whose labels count, so they apply only if all runs have them."""
 
 

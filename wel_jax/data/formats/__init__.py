@@ -174,7 +174,7 @@ def _text_pieces(
     text.seek(0)
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}  # Two, as in `.json.gz`.
     if suffixes & _JSON_SUFFIXES or _JSON_START.match(start):
-        return records.json_pieces(text, account)
+        return records.json_pieces(text, known_names, account)
 
     account.unit = "line"
     top_line = start.partition("\n")[0]

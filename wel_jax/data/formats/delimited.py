@@ -58,14 +58,16 @@ def split_rows(path: Path, lines: Iterator[str], notes: list[str]) -> tuple[str,
     csv.field_size_limit(MAX_CELL_LENGTH)
     sample = list(islice(lines, _SAMPLE_LINES))
     # Of delimiters that fit equally well, the first is chosen.
-    candidates = "\t,;|" if ".tsv" in path.suffixes else ",;\t|"
+    candidates = list("\t,;|" if ".tsv" in path.suffixes else ",;\t|")
+    # Excel may declare the delimiter on a first line of its own, as in `sep=;`.
     declaration = _DECLARED_DELIMITER.fullmatch(sample[0]) if sample else None
     if declaration:
-        candidates = declaration[1]
+        candidates = [declaration[1]]
         sample[0] = "\n"  # Blanked and not removed, so that the lines keep their numbers.
 
     fits = {candidate: _measure_fit(sample, candidate) for candidate in candidates}
     delimiter = max(fits, key=lambda candidate: fits[candidate])
+    # The forms of ordinary cells, such as `rater_0`, later tell a swallowed row from a long text.
     patterns = {_cell_pattern(cell) for row in _csv_reader(sample, delimiter) for cell in row}
     layout = _Layout(delimiter, fits[delimiter].width, patterns - {""})
     return delimiter, _numbered_rows(path, chain(sample, lines), layout, notes)
@@ -99,6 +101,11 @@ def _csv_reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> I
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
+def unquoted_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """Return a CSV reader that takes every quotation mark for text, so that each line is a row."""
+    return csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE)
+
+
 def _recording(lines: Iterable[str], record: list[str]) -> Iterator[str]:
     """Yield the lines, and append each to `record` as it is taken."""
     for line in lines:
@@ -127,8 +134,7 @@ def _numbered_rows(
                 if not is_tsv:
                     raise csv.Error("a quotation mark opens and does not close where its cell ends")
                 # Many writers of TSV never quote, so a quote is only text.
-                for number, line in enumerate(row_lines, line_number):
-                    yield number, line.rstrip("\r\n").split("\t")
+                yield from enumerate(unquoted_rows(row_lines, "\t"), line_number)
             else:
                 if is_multiline:
                     multiline_starts.append(line_number)
@@ -207,5 +213,5 @@ def _are_whole_csv_rows(lines: list[str], layout: _Layout) -> bool:
 
 def _has_familiar_cell(line: str, layout: _Layout) -> bool:
     """Return whether a line has a cell like one in the file's first lines, such as a label."""
-    cells = line.split(layout.delimiter)
+    (cells,) = unquoted_rows([line], layout.delimiter)
     return any(_cell_pattern(cell) in layout.cell_patterns for cell in cells)

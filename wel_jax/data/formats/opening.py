@@ -3,12 +3,14 @@
 import contextlib
 import gzip
 import io
-import json
+import itertools
 import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TextIO
+
+import chardet
 
 from wel_jax.data.cells import Inherited
 from wel_jax.errors import WelError, closest, first_line
@@ -19,19 +21,19 @@ MAX_BYTES = 2 * 2**30
 _GZIP_SIGNATURE = b"\x1f\x8b"
 _MAX_GZIP_RATIO = 1100
 """Deflate cannot shrink anything by as large a factor as this."""
-_OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # As in .xls and .doc.
-_PDF_SIGNATURE = b"%PDF"
 
 _REPLACEMENT_CHARACTER = "\ufffd"
 """What a lenient decoder puts in the place of bytes that it cannot decode."""
 _UTF8_NAME = re.compile("(?i)^utf.?8$")
 """Any spelling of the name UTF-8."""
-_NON_ASCII_RUN = re.compile(rb"[\x80-\xff]+")
-"""Consecutive bytes that are not ASCII."""
-_NON_ASCII_WORD = re.compile(rb"(?<![@-\xff])[@-~]*+[\x80-\xff][@-\xff]*")
-"""A whole word with a byte that is not ASCII."""
-_LEGACY_ENCODINGS = ["cp1252", "cp1251", "cp1256", "gb18030", "cp932"]
-"""The encodings of Windows for Western languages, Cyrillic, Arabic, Chinese and Japanese."""
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "cp1256", "gb18030", "cp932"),
+)
+"""Unicode's, and those of Windows for Western languages, Cyrillic, Arabic, Chinese and Japanese."""
+_LINES_TO_DETECT_BY = 2000
+_WORD = re.compile(rb"(?:[\x80-\xff][0-9]?|[@-~])+")
+"""A run of letters in any of these encodings. Digits are only ever the second byte of a letter."""
 
 
 def check_size(path: Path | str, size: int, state: str = "when unpacked") -> None:
@@ -180,46 +182,25 @@ def _choose_encoding(path: Path, file: IO[bytes], given_encoding: str) -> str:
 
 
 def _detect_encoding(path: Path, file: IO[bytes]) -> str:
-    """Guess a file's encoding from its bytes, and refuse a file that is not text."""
-    start = file.read(4096)
-    # This knows byte order marks, and the zero bytes of UTF-16 and UTF-32, in any text.
-    unicode_encoding = json.detect_encoding(start)
-    if unicode_encoding != "utf-8":
-        return unicode_encoding
-    has_many_zero_bytes = start.count(0) > len(start) / 100
-    if has_many_zero_bytes or start.startswith((_OLD_OFFICE_SIGNATURE, _PDF_SIGNATURE)):
+    """Return the encoding that chardet finds for a file, and refuse a file that is not text."""
+    sample = _telling_sample(file)
+    detected = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
+    if detected["encoding"] is None:
         raise WelError(f"{path} is not a table. Save it as CSV, TSV, JSON, JSONL, Parquet or xlsx.")
-    return _guess_encoding(_non_ascii_sample(start, file))
+    return detected["encoding"].lower()
 
 
-def _non_ascii_sample(block: bytes, file: IO[bytes]) -> bytes:
-    """Return the first block of a file that is not all ASCII, joined with the block after it.
+def _telling_sample(file: IO[bytes]) -> bytes:
+    """Return a file's first line, and once each the words of its lines that are not plain ASCII.
 
-    `block` is the one that was read last. If the file is all ASCII, its last block is returned.
+    chardet weighs only the first 16 kB that it gets, and many digits mislead it. Bytes with many
+    zeros, as UTF-16 has, are given as they stand.
     """
-    while True:
-        next_block = file.read(256 * 2**10)
-        if not next_block or not block.isascii():
-            return block + next_block
-        block = next_block
-
-
-def _guess_encoding(sample: bytes) -> str:
-    """Choose between UTF-8 and the encodings of Windows, by the bytes that are not ASCII.
-
-    On a few stray bytes charset_normalizer errs: it takes a Windows apostrophe for Chinese, and
-    damaged UTF-8 for Windows-1252. So it is asked only about whole words of another script.
-    """
-    runs = _NON_ASCII_RUN.findall(sample)[:500]
-    invalid_runs = sum(_REPLACEMENT_CHARACTER in run.decode(errors="replace") for run in runs)
-    if invalid_runs <= len(runs) / 2:
-        return "utf-8"
-    mean_run_length = sum(len(run) for run in runs) / len(runs)
-    if mean_run_length <= 2.5:  # Single accents and quotation marks, among ASCII letters.
-        return "cp1252"
-
-    from charset_normalizer import from_bytes
-
-    words = b" ".join(_NON_ASCII_WORD.findall(sample)[:300])
-    best_match = from_bytes(words, cp_isolation=_LEGACY_ENCODINGS).best()
-    return best_match.encoding if best_match else "utf-8"
+    start = file.read(4096)
+    if start.count(0) > len(start) / 100:
+        return start
+    file.seek(0)
+    header = file.readline()
+    telling_lines = (line for line in file if not line.isascii())
+    words = _WORD.findall(b"".join(itertools.islice(telling_lines, _LINES_TO_DETECT_BY)))
+    return header + b" ".join(dict.fromkeys(words))

@@ -2,14 +2,15 @@
 
 import contextlib
 import json
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TextIO
 
-from wel_jax.data import lewidi, names
+import pyjson5
+
+from wel_jax.data import names
 from wel_jax.data.cells import as_cell, by_key, column_key
-from wel_jax.data.formats import grid
+from wel_jax.data.formats import documents, grid
 from wel_jax.data.table import Account
 from wel_jax.errors import WelError
 
@@ -17,17 +18,18 @@ MAX_DEPTH = 64
 """How many levels deep a record may be nested."""
 
 _DECODER = json.JSONDecoder(strict=False)  # People leave real line breaks and tabs in strings.
-_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.?)*+"?)|,(?=\s*+[}\]])', re.DOTALL)
-"""A JSON string, as group 1, or else a comma before a closing bracket."""
 
 
-def json_pieces(file: TextIO, account: Account) -> Iterator[grid.Piece]:
+def json_pieces(
+    file: TextIO, known_names: Collection[str], account: Account
+) -> Iterator[grid.Piece]:
     """Yield the records of a JSON or JSONL file as columns, a piece at a time.
 
     JSON is parsed whole, and JSONL only as its pieces are asked for.
 
     Args:
         file: The file, at its start.
+        known_names: Column names, as `column_key` spells them, that help to find the records.
         account: Is told whether the rows are lines or records, and counts empty lines.
     """
     first_line = next((line.strip() for line in file if line.strip()), "")
@@ -38,8 +40,8 @@ def json_pieces(file: TextIO, account: Account) -> Iterator[grid.Piece]:
     if is_jsonl:
         yield from _jsonl_pieces(file, account)
     elif first_line:
-        records = _document_records(_parse_json(file.read(), account.name), account.name)
-        yield from pieces(records, account)
+        document = _parse_json(file.read(), account.name)
+        yield from pieces(documents.records_in(document, known_names, account), account)
 
 
 def _jsonl_pieces(file: TextIO, account: Account) -> Iterator[grid.Piece]:
@@ -77,75 +79,18 @@ def _parse_json(text: str, file_name: str, line_number: int | None = None) -> An
     Pass `line_number` if the text is one line of the file, and not all of it.
     """
     try:
-        with contextlib.suppress(ValueError):
-            return _DECODER.decode(text)
-        without_trailing_commas = _STRING_OR_TRAILING_COMMA.sub(r"\1", text)
-        return _DECODER.decode(without_trailing_commas)
+        return _DECODER.decode(text)
     except RecursionError:
         raise _too_deep_error(file_name) from None
     except ValueError as error:
+        with contextlib.suppress(pyjson5.Json5Exception):  # JSON5 allows trailing commas.
+            return pyjson5.decode(text, maxdepth=MAX_DEPTH)
         line_number = line_number or getattr(error, "lineno", 1)
         cause = getattr(error, "msg", error)
         raise WelError(
             f"{file_name}, line {line_number}, is not valid JSON ({cause}). Correct it, or export"
             " the file again."
         ) from error
-
-
-def _document_records(document: Any, file_name: str) -> list[Any]:
-    """Return the records of a parsed JSON file, in whichever common layout it holds them."""
-    if isinstance(document, list):
-        return document
-    if not isinstance(document, dict):
-        return [document]
-    if lewidi.is_lewidi(document):
-        return lewidi.table_rows(document, file_name)
-    return _object_records(document)
-
-
-def _object_records(document: dict[str, Any]) -> list[Any]:
-    """Return the records of a JSON file that is one object, judging its layout by its values.
-
-    >>> _object_records({"text": ["Hi", "Bye"]})  # A list per column.
-    [{'text': 'Hi'}, {'text': 'Bye'}]
-    >>> _object_records({"version": 2, "data": [{"text": "Hi"}]})  # A wrapper around the records.
-    [{'text': 'Hi'}]
-    >>> _object_records({"text": "Hi"})  # One record.
-    [{'text': 'Hi'}]
-    >>> _object_records({"text": {"0": "Hi"}})  # An object per column, as pandas writes by default.
-    [{'text': 'Hi'}]
-    >>> _object_records({"a1": {"text": "Hi"}})  # Records by their ids.
-    [{'id': 'a1', 'text': 'Hi'}]
-    """
-    values = list(document.values())
-    keys_are_columns = any(column_key(key) in names.USUAL for key in document)
-    record_lists = [value for value in values if _is_record_list(value)]
-
-    if keys_are_columns and _are_lists_of_one_length(values):
-        # A wrapper's key may be a column's name too, as in {"annotations": [{...}, {...}]}.
-        if record_lists == values[:2]:
-            return record_lists[0]
-        return [dict(zip(document, row)) for row in zip(*values)]
-
-    has_fields_of_record = "text" in document or "annotations" in document
-    if len(record_lists) == 1 and not has_fields_of_record:
-        return record_lists[0]
-    if not all(isinstance(value, dict) for value in values):
-        return [document]
-    if keys_are_columns:
-        row_keys = values[0].keys()
-        return [{name: cells.get(row) for name, cells in document.items()} for row in row_keys]
-    return [{"id": key, **record} for key, record in document.items()]
-
-
-def _is_record_list(value: Any) -> bool:
-    """Return whether a JSON value is a list that starts with an object."""
-    return isinstance(value, list) and len(value) > 0 and isinstance(value[0], dict)
-
-
-def _are_lists_of_one_length(values: list[Any]) -> bool:
-    """Return whether all values are lists, and as long as the first."""
-    return all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
 
 
 def pieces(records: Iterable[Any], account: Account) -> Iterator[grid.Piece]:
@@ -167,7 +112,7 @@ def pieces(records: Iterable[Any], account: Account) -> Iterator[grid.Piece]:
 
 
 def _as_piece(numbers: Sequence[int], records: list[Any], account: Account) -> grid.Piece:
-    """Return the records' numbers, and the records as flat columns of strings."""
+    """Return some records as flat columns of strings, after their `numbers` in the file."""
     all_are_dicts = set(map(type, records)) == {dict}
     if not all_are_dicts:
         records = [_as_dict(record, number, account) for number, record in zip(numbers, records)]

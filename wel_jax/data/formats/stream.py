@@ -11,7 +11,7 @@ from typing import Any
 
 from wel_jax.data import names
 from wel_jax.data.cells import column_key
-from wel_jax.data.formats import grid, records
+from wel_jax.data.formats import delimited, grid, records
 from wel_jax.data.table import Account
 from wel_jax.errors import WelError, first_line
 
@@ -88,7 +88,7 @@ def _choose_parser(top_line: str, fields: Sequence[str], columns_named: bool) ->
 
 def _is_header(line: str, delimiter: str, fields: Sequence[str]) -> bool:
     """Return whether a line names a column of texts, by a usual name or as one of the `fields`."""
-    cells = [cell.strip('"') for cell in line.split(delimiter)]
+    (cells,) = csv.reader([line], delimiter=delimiter)
     if any(cell.startswith(" ") for cell in cells):
         return False  # In a sentence, a space follows each comma.
     text_keys = {column_key(name) for name in [*fields, *names.TEXT]}
@@ -131,7 +131,7 @@ class _TableParser:
             row = next(csv.reader([row_text], delimiter=self.delimiter, strict=True), [])
         except csv.Error as error:
             if self.delimiter == "\t":  # In a TSV, a stray quote is text.
-                row = row_text.split("\t")
+                (row,) = delimited.unquoted_rows([row_text], "\t")
             elif "end of data" in str(error):  # A quote is still open.
                 self.unfinished_row = row_text + "\n"
                 return []

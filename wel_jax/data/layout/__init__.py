@@ -13,16 +13,26 @@ from wel_jax.data.layout.annotator_column import infer_annotator
 from wel_jax.data.layout.choosing import unused_columns
 from wel_jax.data.layout.count_columns import unpack_counts
 from wel_jax.data.layout.item_column import infer_item, refuse_second_text
-from wel_jax.data.layout.label_columns import infer_labels, refuse_suggestions
-from wel_jax.data.layout.table_shape import combine_label_columns, infer_shape
+from wel_jax.data.layout.label_columns import (
+    infer_labels,
+    refuse_suggestions,
+    refuse_unnamed_labels,
+)
+from wel_jax.data.layout.rivals import check_rivals
+from wel_jax.data.layout.table_shape import (
+    combine_label_columns,
+    infer_shape,
+    is_one_annotators_column,
+    with_labels_per_item,
+)
 from wel_jax.data.layout.text_columns import infer_texts, usual_texts
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError
 
-__all__ = ["resolve", "usual_texts"]
+__all__ = ["check_rivals", "resolve", "usual_texts"]
 
 
-def resolve(export: Export, given: Columns) -> Export:
+def resolve(export: Export, given: Columns, other_labels: Sequence[str] = ()) -> Export:
     """Choose the columns for each role of a table, and work out the table's shape.
 
     The roles are settled one after another, and each is inferred among the columns that are left.
@@ -30,6 +40,7 @@ def resolve(export: Export, given: Columns) -> Export:
     Args:
         export: The table, with what its annotation tool says about the columns.
         given: The column names and patterns from the user's flags. They outrank the tool's.
+        other_labels: The columns of labels that flags name in the other files, and this one lacks.
 
     Returns:
         The export with its final `columns` and `shape`. Its table has new columns where counts
@@ -45,16 +56,25 @@ def resolve(export: Export, given: Columns) -> Export:
     columns = columns._replace(annotator=columns.annotator or tool_columns.annotator)
     _refuse_also_with_another_role(export, columns)
 
+    if other_labels and not (columns.label or columns.counts):
+        refuse_unnamed_labels(export, columns, other_labels)
     export, columns = _settle_labels(export, columns)
     columns = _settle_texts(export, columns)
     if not columns.split:
         columns = columns._replace(split=_infer_split(export.table, columns))
 
-    if len(columns.label) > 1:
-        export, columns = combine_label_columns(export, columns)
-    columns = _settle_annotator(export, columns)
+    per_item = with_labels_per_item(export, columns) if len(columns.label) > 1 else None
+    if per_item:
+        columns, shape = per_item, "long"
+    else:
+        if len(columns.label) > 1:
+            export, columns = combine_label_columns(export, columns)
+        columns = _settle_annotator(export, columns)
+        shape = infer_shape(export, columns)
+        if other_labels and shape == "long" and is_one_annotators_column(export, columns):
+            shape = "wide"
 
-    export = export._replace(shape=infer_shape(export, columns), columns=columns)
+    export = export._replace(shape=shape, columns=columns)
     item = columns.item or tool_columns.item
     if not item:
         item = infer_item(export.table, columns, export.by_row)

@@ -1,12 +1,12 @@
 """Find the columns that each count the votes for one class."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from wel_jax.data import cells, hints, names
 from wel_jax.data.cells import column_key
+from wel_jax.data.hints import flags
 from wel_jax.data.table import Table
-from wel_jax.errors import listing
+from wel_jax.errors import WelError, listing
 
 
 def unpack_counts(table: Table, column: str) -> tuple[Table, list[str]]:
@@ -32,14 +32,29 @@ def infer_counts(table: Table, unused: Sequence[str]) -> list[str]:
     """Return the columns that count votes, such as `n_ok` and `n_rude`, or none if under two do.
 
     Args:
-        table: The table that is being read. Doubts are noted in its account.
+        table: The table that is being read.
         unused: The columns that have no role yet.
+
+    Raises:
+        WelError: If some of them may count something else, as `num_likes` may.
     """
     candidates = [column for column in unused if _is_named_as_votes(column)]
     if len(candidates) < 2 or not all(hints.is_numeric(table, column) for column in candidates):
         return []
-    vote_columns = _without_metadata(table, candidates)
-    return vote_columns if len(vote_columns) > 1 else []
+    metadata = [column for column in candidates if names.METADATA.search(column_key(column))]
+    vote_columns = [column for column in candidates if column not in metadata]
+    if not vote_columns:
+        return []
+    if metadata:
+        readings = [f"If each counts a class's votes, pass {flags('--counts', candidates)}."]
+        if len(vote_columns) > 1:
+            only_votes = flags("--counts", vote_columns)
+            readings.insert(0, f"If {listing(metadata)} are no votes, pass {only_votes}.")
+        raise WelError(
+            f"{table.account.name} has counts in {listing(candidates)}. {' '.join(readings)}"
+            " If another column has the labels, name it with --label."
+        )
+    return vote_columns
 
 
 def _is_named_as_votes(column: str) -> bool:
@@ -50,28 +65,3 @@ def _is_named_as_votes(column: str) -> bool:
     counted_thing = key.replace("count", "").replace("votes", "")
     names_something = bool(counted_thing.strip("n_."))
     return names_something and not names.DECOY.search(counted_thing)
-
-
-def _without_metadata(table: Table, candidates: Sequence[str]) -> list[str]:
-    """Drop the columns such as `num_likes` from the candidates for counts of votes.
-
-    All are kept if most rows add up to one total, as votes do. A note in the table's account says
-    what was dropped, or that the totals differ so widely that some column may not be votes.
-    """
-    samples = [table[column][: hints.SAMPLE_ROWS] for column in candidates]
-    row_totals = [sum(cells.number(cell) or 0 for cell in row) for row in zip(*samples)]
-    usual_total, rows_with_usual_total = Counter(row_totals).most_common(1)[0]
-    most_rows_agree = len(row_totals) > 1 and rows_with_usual_total > len(row_totals) / 2
-    if most_rows_agree and usual_total != 0:
-        return list(candidates)
-
-    metadata = [column for column in candidates if names.METADATA.search(column_key(column))]
-    notes = table.account.notes
-    if metadata:
-        notes.append(f"not read as votes, unless --counts says so: {listing(metadata)}")
-    elif max(row_totals) > 5 * min(row_totals):
-        notes.append(
-            f"the counts add up to between {min(row_totals):g} and {max(row_totals):g}; if some"
-            " are no votes, pass --counts or --label"
-        )
-    return [column for column in candidates if column not in metadata]

@@ -7,7 +7,8 @@ import numpy as np
 
 from wel_jax.data import cells, hints, names
 from wel_jax.data.cells import codes_of, column_key, folded, recode, repeated, varies
-from wel_jax.data.export import Columns
+from wel_jax.data.copies import often_repeat
+from wel_jax.data.export import NO_TEXT, Columns
 from wel_jax.data.hints import flags
 from wel_jax.data.layout.choosing import only_candidate, row_codes, unused_columns
 from wel_jax.data.table import Table
@@ -26,8 +27,42 @@ def infer_item(table: Table, columns: Columns, by_row: bool) -> list[str]:
         by_row: Whether a row is a whole item, and not one judgement.
 
     Raises:
-        WelError: If several columns may be the item, and they group the rows differently.
+        WelError: If several columns may be the item, and they group the rows differently, or if
+            an id may only number the rows.
     """
+    item = _id_column(table, columns, by_row)
+    text_codes = row_codes(table, columns.text)
+    if NO_TEXT in columns.text or (item and repeated(table[item[0]]).any()):
+        return item
+    if by_row:
+        shares_texts = _repeats_labels_with_texts(table, columns, text_codes)
+        if shares_texts and not item:
+            return list(columns.text)
+    else:
+        is_plain_id = [column_key(name) for name in item] == ["id"]
+        has_text = table[columns.text[0]] != ""
+        annotators = table[columns.annotator][has_text]
+        shares_texts = is_plain_id and varies(annotators, text_codes[has_text])
+    if shares_texts:
+        raise WelError(
+            f"{table.account.name} has rows with the same text, and another {item[0]} on each. If"
+            f" they are one item, pass {flags('--item', columns.text)}. If each is an item of its"
+            f" own, pass {flags('--item', item)}."
+        )
+    return item
+
+
+def _repeats_labels_with_texts(table: Table, columns: Columns, text_codes: np.ndarray) -> bool:
+    """Tell whether texts often have several rows, which have the same labels in most columns."""
+    if not often_repeat(text_codes):
+        return False
+    label_columns = [*columns.label, *columns.counts]
+    constant = [column for column in label_columns if not varies(table[column], text_codes)]
+    return len(constant) > len(label_columns) / 2
+
+
+def _id_column(table: Table, columns: Columns, by_row: bool) -> list[str]:
+    """Return the column with a usual name for ids that fits the texts, as a list of one or none."""
     unused = unused_columns(table, columns)
     candidates = [column for name in names.ITEM for column in table.matching([name], unused)]
     if by_row and not candidates:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NoReturn
 
 from wel_jax.data import cells, hints, names
 from wel_jax.data.cells import column_key, folded
@@ -56,6 +57,24 @@ def infer_labels(export: Export, columns: Columns) -> Columns:
             return columns._replace(counts=count_columns)
         refuse_suggestions(table, unused)
     raise _unclear_labels_error(export, columns, label_candidates)
+
+
+def refuse_unnamed_labels(
+    export: Export, columns: Columns, other_labels: Sequence[str]
+) -> NoReturn:
+    """Refuse a file that has none of the columns which flags name as the other files' labels.
+
+    Its own may answer another question, so they are only offered.
+    """
+    lacks = (
+        f"{export.table.account.name} lacks {listing(other_labels, 4)}, and has labels of its own."
+    )
+    try:
+        inferred = infer_labels(export, columns)
+    except WelError as error:
+        raise WelError(f"{error} Keep the flags for the other files too.") from error
+    own_flags = flags("--label", inferred.label) or flags("--counts", inferred.counts)
+    raise WelError(f"{lacks} If they answer the same question, also pass {own_flags}.")
 
 
 def refuse_suggestions(table: Table, column_names: Sequence[str]) -> None:
@@ -188,8 +207,8 @@ def _may_hold_peoples_names(table: Table, column_names: Sequence[str]) -> bool:
 def _check_keys_are_annotators(table: Table, column: str) -> None:
     """Check a label column of objects such as `{"a": 2, "b": 1}`, whose keys are read as people.
 
-    Such an object may be two people's ratings, or two classes' votes. The column is refused if it
-    looks like votes, and otherwise gets a note. A column of anything else passes in silence.
+    Such an object may be two people's ratings, or two classes' votes, so it is refused unless its
+    keys have usual names for annotators. A column of anything else passes.
     """
     sample = table[column][:SAMPLE_ROWS]
     parsed = [cells.as_structure(cell) for cell in sample if cell.startswith("{")]
@@ -197,22 +216,18 @@ def _check_keys_are_annotators(table: Table, column: str) -> None:
     value_types = {type(value) for record in records for value in record.values()}
     if not records or not value_types <= {int, float}:
         return
-
     keys = [str(key) for key in cells.by_key(records)]
+    if all(names.ANNOTATOR_COLUMN.fullmatch(column_key(key)) for key in keys):
+        return
+    readings = [
+        f"If those are annotators, pass {flags('--label', [column])}.",
+        f"If those are classes with their votes, pass {flags('--counts', [column])}.",
+    ]
     totals = {round(sum(record.values()), 2) for record in records}
-    distinct_records = {str(record) for record in records}
-    # Votes add up to one total however they are spread. A few rows may do that by chance.
-    has_steady_total = len(totals) == 1 and len(records) >= 8 and len(distinct_records) > 2
-    has_class_name = any(folded(key) in names.CLASSES for key in keys)
-    counts_flag = flags("--counts", [column])
-    if has_steady_total or has_class_name:
-        raise WelError(
-            f"{table.account.name} has numbers for {listing(keys)} in {column}. If those are"
-            f" classes with their votes, pass {counts_flag}. If they are annotators, pass"
-            f" {flags('--label', [column])}."
-        )
-    table.account.notes.append(
-        f"{listing(keys)} are read as annotators; if classes, pass {counts_flag}"
+    if len(totals) == 1:  # Votes add up to one total, so that reading is the likelier.
+        readings.reverse()
+    raise WelError(
+        f"{table.account.name} has numbers for {listing(keys)} in {column}. {' '.join(readings)}"
     )
 
 

@@ -5,14 +5,66 @@ from typing import Any
 
 from wel_jax.data import cells, names, sets
 from wel_jax.data.answers import other_kind
-from wel_jax.data.cells import column_key, split_list, varies
+from wel_jax.data.cells import column_key, repeated, split_list, varies
 from wel_jax.data.export import Columns, Export
 from wel_jax.data.labels import label_key
+from wel_jax.data.layout.annotator_column import infer_annotator
 from wel_jax.data.layout.choosing import row_codes, unused_columns
+from wel_jax.data.layout.item_column import infer_item
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError, listing
 
 _SAMPLE_CELLS = 2000
+
+
+def with_labels_per_item(export: Export, columns: Columns) -> Columns | None:
+    """Recognise a row per person in which all label columns but one repeat a label for the item.
+
+    Such a column is one more annotator's, as a model's is.
+
+    Args:
+        export: The table, and whether it is read as multi-label data.
+        columns: The roles that are settled so far, with two or more in `label`.
+
+    Returns:
+        The roles with the annotator and the item settled, and with the people's labels first. None
+        if the table is not of this kind.
+    """
+    table = export.table
+    if export.shape == "lists" or not _has_row_per_person(table, columns):
+        return None
+    columns = columns._replace(annotator=columns.annotator or infer_annotator(table, columns))
+    item = columns.item or export.columns.item or infer_item(table, columns, by_row=False)
+    item_codes = row_codes(table, item or columns.text)
+    if not repeated(item_codes).any():
+        return None
+    per_item = []
+    for column in columns.label:
+        # An empty cell may be a set of no classes. Otherwise it is only a row that lacks the label.
+        is_counted = (table[column] != "") | export.multi_label
+        if not varies(table[column][is_counted], item_codes[is_counted]):
+            per_item.append(column)
+    of_people = [column for column in columns.label if column not in per_item]
+    with_usual_name = table.matching(names.LABEL, columns.label)
+    of_people = of_people or with_usual_name
+    are_one_set = export.multi_label or sets.are_marks(table, columns.label)
+    if len(of_people) != 1 or (are_one_set and of_people != with_usual_name):
+        return None
+    others = [column for column in columns.label if column not in of_people]
+    return columns._replace(label=[*of_people, *others], item=item)
+
+
+def is_one_annotators_column(export: Export, columns: Columns) -> bool:
+    """Tell whether a file's lone column of labels is one annotator's, as other files have others.
+
+    It is not if a tool or a column says who judged, or if it has a usual name and several votes on
+    an item, which are then unnamed people's.
+    """
+    if export.tool or columns.annotator or len(columns.label) != 1:
+        return False
+    table = export.table
+    has_several_votes = repeated(row_codes(table, columns.item or columns.text)).mean() > 0.3
+    return not (has_several_votes and table.matching(names.LABEL, columns.label))
 
 
 def combine_label_columns(export: Export, columns: Columns) -> tuple[Export, Columns]:
@@ -48,6 +100,8 @@ def combine_label_columns(export: Export, columns: Columns) -> tuple[Export, Col
         other_columns = [column for column in table.cells if column not in columns.label]
         table = table.only(other_columns).assign({merged_name: merged_cells})
         return export._replace(table=table), columns._replace(label=[merged_name])
+    if export.shape != "lists" and _has_row_per_person(table, columns):
+        columns = columns._replace(annotator=columns.annotator or infer_annotator(table, columns))
     return export, columns
 
 

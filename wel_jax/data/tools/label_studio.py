@@ -1,5 +1,6 @@
 """Label Studio's JSON, and its flat CSV, TSV and JSON-MIN."""
 
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,14 +9,28 @@ import numpy as np
 
 from wel_jax.data import names
 from wel_jax.data.answers import other_kind
-from wel_jax.data.cells import as_structure, by_key, column_key, folded, tidy_id, varies
+from wel_jax.data.cells import (
+    as_structure,
+    by_key,
+    codes_of,
+    column_key,
+    folded,
+    plain_time,
+    recode,
+    tidy_id,
+    varies,
+)
 from wel_jax.data.export import Columns, Export, expand
 from wel_jax.data.table import Table, plain_name
+from wel_jax.errors import listing
 
 LABEL_STUDIO = "Label Studio"
 
-_BOOKKEEPING = ("agreement", "created_at", "updated_at", "lead_time")
+_BOOKKEEPING = ("agreement", "created_at", "updated_at", "lead_time", "history")
 """The columns of a flat export, beside its ids, that are neither a task's field nor an answer."""
+
+_USER_NUMBER = "user_id"
+"""The column with each annotator's id, where the JSON may give their address too."""
 
 _TextKey = tuple[str, ...]
 """An item's text fields, each `folded` so that spellings compare equal."""
@@ -32,8 +47,9 @@ def convert(table: Table) -> Export | None:
     """
     if table.has("annotation_id", "annotator", "id", "lead_time"):
         return _convert_flat(table)
-    if table.has("annotations") and table.starting("data."):
-        return _convert_nested(table)
+    for annotations in ("annotations", "completions"):  # The second is the name before version 1.
+        if table.has(annotations) and table.starting("data."):
+            return _convert_nested(table, table.column(annotations))
     return None
 
 
@@ -43,6 +59,8 @@ def _convert_flat(table: Table) -> Export:
     annotation_id = table.column("annotation_id")
     annotator = table.column("annotator")
     item = table.column("id")
+    has_no_annotation = (table[annotation_id] == "") & (table[annotator] == "")
+    table = _oldest_first(table.without(has_no_annotation, "tasks with no annotation"), item)
     tool_columns = {annotation_id, annotator, item, *_BOOKKEEPING}
     project_columns = [column for column in table.cells if column not in tool_columns]
 
@@ -56,7 +74,14 @@ def _convert_flat(table: Table) -> Export:
     else:
         questions = varying
     columns = Columns(text=fields, item=[item], annotator=annotator, label=questions)
-    return Export(table, LABEL_STUDIO, columns, record=[item, annotation_id, annotator])
+    record = [item, annotation_id, annotator]
+    return Export(table, LABEL_STUDIO, columns, record, created="created_at", updated="updated_at")
+
+
+def _oldest_first(table: Table, item: str) -> Table:
+    """Put each task's annotations in the order that they were made. A flat export reverses it."""
+    created = recode(table["created_at"], plain_time).astype(str)
+    return table.take(np.lexsort((created, codes_of(table[item]))))
 
 
 def _merge_choice_columns(table: Table) -> Table:
@@ -79,9 +104,8 @@ def _is_remark_or_confidence(column: str) -> bool:
     return bool(names.REMARK.search(key) or names.DOUBT.search(key))
 
 
-def _convert_nested(table: Table) -> Export:
-    """Read a full JSON export, which has a row per task with a list of its annotations."""
-    annotations = table.column("annotations")
+def _convert_nested(table: Table, annotations: str) -> Export:
+    """Read a full JSON export, which has a row per task with a list in the column `annotations`."""
     item = ["id"] if "id" in table.cells else []
     fields = table.starting("data.")
     table = expand(table.only([*item, *fields, annotations]), annotations, _annotation_rows)
@@ -98,21 +122,36 @@ def _convert_nested(table: Table) -> Export:
     other_answers = [column for column in answers if column not in choices]
 
     record = [*item, "annotation_id", "completed_by"]
-    table = table.assign(choice_cells).only([*record, *fields, *questions, *other_answers])
+    times = ["created_at", "updated_at"]
+    table = table.assign({**choice_cells, "completed_by": _with_addresses(table)})
+    table = table.only([*record, *times, _USER_NUMBER, *fields, *questions, *other_answers])
     columns = Columns(text=fields, item=item, annotator="completed_by", label=questions)
-    return Export(table, LABEL_STUDIO, columns, record=record)
+    return Export(table, LABEL_STUDIO, columns, record, created="created_at", updated="updated_at")
+
+
+def _with_addresses(table: Table) -> list[str]:
+    """Return each row's annotator as their e-mail address if any row gives it, or else their id."""
+    has_both = (table[_USER_NUMBER] != "") & (table["user_address"] != "")
+    address_by_number = dict(zip(table[_USER_NUMBER][has_both], table["user_address"][has_both]))
+    return [
+        address or address_by_number.get(number, number)
+        for number, address in zip(table[_USER_NUMBER], table["user_address"])
+    ]
 
 
 def _annotation_rows(annotations: list[Any]) -> Iterator[dict[str, Any]]:
     """Yield a row for each annotation of one task: who made it, its id, and its answers."""
     for annotation in annotations:
-        annotator = annotation.get("completed_by")
-        if isinstance(annotator, dict):
-            annotator = annotator.get("email") or annotator.get("id")
-        is_cancelled = bool(annotation.get("was_cancelled"))
+        user = annotation.get("completed_by")
+        if not isinstance(user, dict):
+            user = {"id": user}
+        is_cancelled = bool(annotation.get("was_cancelled") or annotation.get("skipped"))
         answers = {} if is_cancelled else _answers_by_question(annotation.get("result") or [])
         yield {
-            "completed_by": annotator,
+            _USER_NUMBER: user.get("id"),
+            "user_address": user.get("email"),
+            "created_at": annotation.get("created_at"),
+            "updated_at": annotation.get("updated_at"),
             "annotation_id": annotation.get("id", json.dumps(annotation)),
             "cancelled": is_cancelled,
             **answers,
@@ -134,6 +173,54 @@ def _answers_by_question(results: list[Any]) -> dict[str, Any]:
             value = by_key([answers[name], value])
         answers[name] = value
     return answers
+
+
+def with_one_name_each(exports: Sequence[Export]) -> list[Export]:
+    """Call each Label Studio user by their e-mail address in all files, if any file gives it.
+
+    One export may write a user's id where another writes their address. The same annotation in
+    both shows that they are one person, and that the two files are of one installation.
+
+    Args:
+        exports: All files, with their columns resolved. Those of other tools stay as they are.
+    """
+    if len(exports) == 1:
+        return list(exports)
+    annotators = {
+        index: _annotators_by_record(export)
+        for index, export in enumerate(exports)
+        if export.tool == LABEL_STUDIO and export.columns.annotator
+    }
+    renamed = list(exports)
+    for index, other in itertools.permutations(annotators, 2):
+        address_by_id = {}
+        for record in annotators[index].keys() & annotators[other].keys():
+            (name, created), (other_name, other_created) = (
+                annotators[index][record],
+                annotators[other][record],
+            )
+            is_same_record = not (created and other_created) or created == other_created
+            if is_same_record and name.isdigit() and "@" in other_name:
+                address_by_id[name] = other_name
+        if address_by_id:
+            export = renamed[index]
+            column = export.columns.annotator
+            cells = [address_by_id.get(tidy_id(name), name) for name in export.table[column]]
+            renamed[index] = export._replace(table=export.table.assign({column: cells}))
+            note = listing(f"{number} is {address}" for number, address in address_by_id.items())
+            export.table.account.notes.append(f"as another file shows, annotator {note}")
+    return renamed
+
+
+def _annotators_by_record(export: Export) -> dict[tuple[str, ...], tuple[str, str]]:
+    """Return who made each annotation of a file and when, under its id and its task's texts."""
+    table = export.table
+    ids = map(tidy_id, table[table.column("annotation_id")])
+    texts = [map(folded, table[column]) for column in export.columns.text]
+    names_and_times = zip(
+        map(tidy_id, table[export.columns.annotator]), map(plain_time, table["created_at"])
+    )
+    return dict(zip(zip(ids, *texts), names_and_times))
 
 
 def with_tasks_matched(parts: Sequence[tuple[Export, Table]]) -> list[tuple[Export, Table]]:
