@@ -1,23 +1,26 @@
 """Prodigy's JSONL, of binary and choice tasks, and of their reviews."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from wel_jax.data.cells import folded, recode
+from wel_jax.data.cells import distinct, folded, recode
 from wel_jax.data.export import Columns, Export, expand
 from wel_jax.data.table import Table
 from wel_jax.errors import WelError
 
 _SPAN_VIEWS = ("ner", "ner_manual", "spans", "spans_manual")
+_START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
+"""The id of a session that was given no name, which is the time that the server started."""
 
 
 def convert(table: Table) -> Export | None:
     """Read a table as Prodigy's export, or return None if it lacks `_input_hash` or `answer`.
 
     Ignored tasks and rejected choice tasks are left out. Of a review, the annotators' versions
-    under it are read.
+    under it are read. A task that was flagged keeps its answer.
 
     Args:
         table: One file's rows, as they were read.
@@ -31,18 +34,68 @@ def convert(table: Table) -> Export | None:
     is_choice = (table["accept"] != "") | (table["options"] != "")
     _refuse_task_per_class(table, is_choice)
 
-    people = np.where(table["_annotator_id"] != "", table["_annotator_id"], table["_session_id"])
+    people = _annotator_ids(table)
     labels = _task_labels(table, decisions, is_choice)
     table = table.assign({"answer": labels, "_annotator_id": people})
     is_unanswered = (decisions == "ignore") | (is_choice & (decisions == "reject"))
     table = table.without(is_unanswered, "ignored or rejected tasks")
+    table = _with_person_column(table)
 
     item = table.column("_input_hash")
     annotator = "_annotator_id" if (people != "").any() else ""
     texts = table.matching(["text"])
     columns = Columns(text=texts, item=[item], annotator=annotator, label=["answer"])
-    record = [item, "_annotator_id", "answer", "_timestamp", "_task_hash"]
+    # Equal rows with neither a name nor a time may be the votes of different people.
+    is_identified = (table["_annotator_id"] != "") | (table["_timestamp"] != "")
+    record = []
+    if is_identified.all():
+        record = [item, "_annotator_id", "answer", "_timestamp", "_task_hash"]
     return Export(table, "Prodigy", columns, record=record)
+
+
+def _annotator_ids(table: Table) -> np.ndarray:
+    """Return who answered each row, which is its `_annotator_id` or else its `_session_id`.
+
+    Older tasks and a review's list of sessions have only the session. If the other rows give that
+    session exactly one annotator, these rows get the same.
+    """
+    annotators = table["_annotator_id"]
+    sessions = table["_session_id"]
+    annotators_by_session: dict[str, set[str]] = {}
+    for session, annotator in set(zip(sessions, annotators)):
+        if session and annotator:
+            annotators_by_session.setdefault(session, set()).add(annotator)
+
+    def annotator_of(session: str) -> str:
+        candidates = list(annotators_by_session.get(session, ()))
+        return candidates[0] if len(candidates) == 1 else session
+
+    return np.where(annotators != "", annotators, recode(sessions, annotator_of))
+
+
+def _with_person_column(table: Table) -> Table:
+    """Add a column `_person` for --annotator, in which one person's sessions have one name.
+
+    Prodigy calls a session `DATASET-NAME`, or else by the time that the server started. So one
+    person may have several ids, but two people may have such ids too. They therefore stay apart
+    unless the user names this column, and the account says where that would make a difference.
+    """
+
+    def person_of(annotator: str) -> str:
+        if _START_TIME.fullmatch(annotator):
+            return table.account.name
+        return annotator.rpartition("-")[2]
+
+    ids_by_person: dict[str, list[str]] = {}
+    for annotator in distinct(table["_annotator_id"]):
+        ids_by_person.setdefault(person_of(annotator), []).append(annotator)
+    for ids in ids_by_person.values():
+        if len(ids) > 1:
+            table.account.notes.append(
+                f"if {ids[0]} and {ids[1]} are one person's sessions, pass --annotator _person"
+            )
+            break
+    return table.assign({"_person": recode(table["_annotator_id"], person_of)})
 
 
 def _refuse_task_per_class(table: Table, is_choice: np.ndarray) -> None:
@@ -74,14 +127,22 @@ def _task_labels(table: Table, decisions: np.ndarray, is_choice: np.ndarray) -> 
 
 
 def _version_rows(versions: list[Any]) -> Iterator[dict[str, Any]]:
-    """Yield a row per annotator of a reviewed task. Those who answered alike share a version."""
+    """Yield a row per annotator of a reviewed task. Those who answered alike share a version.
+
+    What a version lacks is left blank, since the row would otherwise keep what the reviewer did.
+    """
     for version in versions:
-        annotators = version.get("sessions") or [version.get("_session_id", "")]
-        for annotator in annotators:
+        own_session = version.get("_session_id")
+        for session in version.get("sessions") or [own_session]:
+            # A version is a copy of one session's task, so its annotator is only that session's.
+            annotator = version.get("_annotator_id") if session == own_session else None
             yield {
-                "answer": version.get("answer"),
+                "answer": version.get("answer", ""),
                 "label": version.get("label"),
                 "_view_id": version.get("_view_id"),
                 "accept": version.get("accept", ""),
-                "_annotator_id": annotator,
+                "_annotator_id": annotator or "",
+                "_session_id": session or "",
+                "_timestamp": version.get("_timestamp", ""),
+                "_task_hash": version.get("_task_hash", ""),
             }
