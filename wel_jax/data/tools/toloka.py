@@ -9,13 +9,16 @@ from wel_jax.data.export import Columns, Export
 from wel_jax.data.labels import label_key
 from wel_jax.data.table import Table
 
+_UNSUBMITTED_STATUSES = ("active", "skipped", "expired")
+"""The statuses of a page of tasks that was handed out and never handed in."""
+
 
 def convert(table: Table) -> Export | None:
     """Read a table as Toloka's export, or return None if it does not look like one.
 
     It is known by `INPUT:` beside `OUTPUT:` columns, or by the ids of the task and the worker. Any
-    other column may be missing. Rejected assignments are left out. So are control tasks, once their
-    answers are checked.
+    other column may be missing. Assignments that were rejected or never submitted are left out, as
+    are training tasks. So are control tasks, once their answers are checked.
 
     Args:
         table: One file's rows, as they were read.
@@ -24,19 +27,40 @@ def convert(table: Table) -> Export | None:
     outputs = table.starting("output:")
     if not ((inputs and outputs) or table.has("assignment:task_id", "assignment:worker_id")):
         return None
-    table = table.without(table.is_one_of("assignment:status", "rejected"), "rejected assignments")
+    for status in ("rejected", *_UNSUBMITTED_STATUSES):
+        has_status = table.is_one_of("assignment:status", status)
+        table = table.without(has_status, f"{status} assignments")
+    # Only a training task has a hint, which is shown after a wrong answer.
+    table = table.without(~table.is_one_of("hint:text", ""), "training tasks")
+    table = _with_unticked_boxes(table, outputs)
+
     task_columns = table.matching(["assignment:task_id"])
-    worker_columns = table.matching(["assignment:worker_id"])
-    worker = "".join(worker_columns)  # Blank if the export has no such column.
+    worker = ""
     record = []
-    if worker_columns:
+    if table.has("assignment:worker_id"):
+        worker = table.column("assignment:worker_id")
         assignment_columns = table.matching(["assignment:assignment_id"])
-        record = [*(task_columns or inputs), *worker_columns, *assignment_columns]
+        record = [*(task_columns or inputs), worker, *assignment_columns, *outputs]
 
     is_control, checks = _check_control_tasks(table, outputs, worker)
     table = table.without(is_control, "control tasks")
     columns = Columns(text=inputs, item=task_columns, annotator=worker, label=outputs)
     return Export(table, "Toloka", columns, record=record, checks=checks)
+
+
+def _with_unticked_boxes(table: Table, outputs: Sequence[str]) -> Table:
+    """Write `false` in the blanks of each output whose only value is `true`.
+
+    By default, Toloka writes nothing for a checkbox that the worker left unticked.
+    """
+    for column in outputs:
+        is_ticked = table.is_one_of(column, "true")
+        is_blank = table.is_one_of(column, "")
+        is_checkbox = is_ticked.any() and (is_ticked | is_blank).all()
+        if is_checkbox and is_blank.any():
+            table = table.assign({column: np.where(is_blank, "false", table[column])})
+            table.account.notes.append(f"blanks in {column}, read as false: {is_blank.sum():,}")
+    return table
 
 
 def _check_control_tasks(
