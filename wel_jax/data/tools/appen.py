@@ -1,4 +1,4 @@
-"""The full report of Appen, formerly Figure Eight and CrowdFlower."""
+"""The full and the aggregated report of Appen, formerly Figure Eight and CrowdFlower."""
 
 import numpy as np
 
@@ -9,15 +9,33 @@ from wel_jax.data.table import Table
 
 
 def convert(table: Table) -> Export | None:
-    """Read a table as Appen's report, or return None if it lacks `_unit_id` or `_worker_id`.
+    """Read a table as Appen's report, or return None if it lacks a report's own columns.
 
     Tainted judgements are left out. So are test questions, once their answers are checked.
 
     Args:
         table: One file's rows, as they were read.
     """
-    if not table.has("_unit_id", "_worker_id"):
-        return None
+    if table.has("_unit_id", "_worker_id"):
+        return _convert_full(table)
+    if table.has("_unit_id", "_trusted_judgments"):
+        return _convert_aggregated(table)
+    return None
+
+
+def _convert_aggregated(table: Table) -> Export:
+    """Read the aggregated report, which has a row per item with the answer that won."""
+    questions = [column for column in table.cells if f"{column}:confidence" in table.cells]
+    table = table.without(table.is_one_of("_golden", "true", "1"), "control tasks")
+    table.account.notes.append(
+        "this aggregated report has one answer per item; the full report has each person's"
+    )
+    item = table.column("_unit_id")
+    return Export(table, "Appen", Columns(item=[item], label=questions))
+
+
+def _convert_full(table: Table) -> Export:
+    """Read the full report, which has a row per judgement."""
     item = table.column("_unit_id")
     worker = table.column("_worker_id")
     job_columns = [column for column in table.cells if not _is_added_by_appen(column)]
@@ -47,14 +65,23 @@ def _check_answers(
 ) -> list[tuple[str, bool]]:
     """Return the worker, and whether they were right, for each test row of one question.
 
-    The column `QUESTION_gold` has the right answers. There may be several, one on each line.
+    The column `QUESTION_gold` has the right answers, and checkboxes give several answers, one on
+    each line. By Appen's default, one right answer is enough. A job may be stricter, which shows in
+    `_missed`. That is a verdict on the whole row, so it counts where the row tests nothing else.
     """
     gold_column = f"{question}_gold"
     tests = table.take(is_test & (table[gold_column] != ""))
-    right_answers = recode(
-        tests[gold_column], lambda cell: {label_key(line) for line in cell.splitlines()}
-    )
-    return [
-        (worker, label_key(answer) in accepted)
-        for worker, answer, accepted in zip(tests[worker_column], tests[question], right_answers)
-    ]
+    answers = recode(tests[question], _labels_on_lines)
+    right_answers = recode(tests[gold_column], _labels_on_lines)
+    is_right = (answers & right_answers).astype(bool)
+
+    is_missed = tests.is_one_of("_missed", "true", "1")
+    for column in tests.cells:
+        if column.endswith("_gold") and column != gold_column:
+            is_missed &= tests[column] == ""
+    return list(zip(tests[worker_column], is_right & ~is_missed))
+
+
+def _labels_on_lines(cell: str) -> set[str]:
+    """Return the `label_key` of each line of a cell."""
+    return {label_key(line) for line in cell.splitlines()}
