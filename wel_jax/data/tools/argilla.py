@@ -11,6 +11,7 @@ from wel_jax.data.cells import as_cell, as_structure
 from wel_jax.data.export import Columns, Export, expand
 from wel_jax.data.table import Table
 
+_SAMPLE_ROWS = 5000
 _RESPONSE_KEYS = ("value", "user_id", "status")
 _RESPONSES_FIRST = re.compile(r"^responses\.(.+)")
 """A column's name of the form `responses.QUESTION`. Group 1 is the question."""
@@ -33,8 +34,18 @@ def convert(table: Table) -> Export | None:
     }
     if not responses:
         return None
+    if "_server_id" in table.cells and not _have_statuses(responses):
+        table.account.notes.append(
+            "no response has a status, so any drafts and discarded responses count too; to leave"
+            " them out, export with to_datasets() or flatten=True"
+        )
     columns = Columns(text=table.starting("fields."), label=list(responses))
     return Export(table.assign(responses), "Argilla", columns, shape="lists")
+
+
+def _have_statuses(responses: dict[str, list[str]]) -> bool:
+    """Return whether any response has a status, which Argilla 2 omits from nested records."""
+    return any('"status":' in cell for cells in responses.values() for cell in cells)
 
 
 def _group_by_question(responses: list[Any]) -> list[dict[str, Any]]:
@@ -69,14 +80,17 @@ def _response_columns(table: Table) -> dict[str, list[str]]:
             responses[f"{question}.responses"] = _join_responses(
                 table[column], table[f"{question}.user_id"], table[f"{question}.status"]
             )
-        elif _holds_whole_responses(table[column]):
+        elif _holds_whole_responses(table, column):
             responses[column] = [as_cell(_as_list(as_structure(cell))) for cell in table[column]]
     return responses
 
 
-def _holds_whole_responses(cells: np.ndarray) -> bool:
+def _holds_whole_responses(table: Table, column: str) -> bool:
     """Return whether a column's first filled cell lists objects with a `value` and a `user_id`."""
-    first_filled = next((cell for cell in cells[:5000] if len(cell) > len("[]")), "")
+    # A question may have no response until late in the file. Other columns get a short look.
+    is_question = column.startswith("responses.") or f"{column}-suggestion" in table.cells
+    cells = table[column] if is_question else table[column][:_SAMPLE_ROWS]
+    first_filled = next((cell for cell in cells if len(cell) > len("[]")), "")
     if "user_id" not in first_filled:
         return False
     entries = _as_list(as_structure(first_filled))
@@ -115,6 +129,6 @@ def _join_responses(values: np.ndarray, users: np.ndarray, statuses: np.ndarray)
 def _parse_entries(cell: str) -> Any:
     """Return the entries that a cell lists. Any other cell is one entry, or none if it is blank."""
     entries = as_structure(cell)
-    if entries:
+    if entries is not None:
         return entries
     return [cell] if cell.strip() else []
