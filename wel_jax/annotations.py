@@ -75,6 +75,7 @@ class Annotations:
     set when the data is split."""
 
     def __len__(self) -> int:
+        """Return the number of items."""
         return len(self.ids)
 
     @cached_property
@@ -112,7 +113,11 @@ class Annotations:
 
     @property
     def times_given(self) -> np.ndarray:
-        """[judgements]: how many times each was given, with a person's repeats counted in full."""
+        """[judgements]: how many times each was given.
+
+        This is `count`, except where one person judged an item several times. Those judgements
+        share one vote in `count`, and each counts in full here.
+        """
         return self.count if self.count_as_read is None else self.count_as_read
 
     def count_answers(self, owner: np.ndarray, owner_count: int) -> np.ndarray:
@@ -223,18 +228,21 @@ class Annotations:
 
     @property
     def ties(self) -> int:
-        """How many items lack a majority on any of their questions."""
+        """The number of items on which at least one question has no majority."""
         lacks_majority = ~self.has_majority_by_question.all(1)
         return int(lacks_majority.sum())
 
     @property
     def wins(self) -> np.ndarray:
-        """[items, classes]: whether each class is the item's majority label, or part of it."""
+        """[items, classes]: whether each class is the item's majority label, or one of them."""
         return self.task.marks(self.hard_by_question) & self.has_majority_by_question
 
     @property
     def strata(self) -> np.ndarray:
-        """[items]: the majority class to balance a split by, which of several is the rarest."""
+        """[items]: the class by which a split is stratified.
+
+        It is the item's majority class. In multi-label data it is the rarest of the item's classes.
+        """
         return self.task.strata(self.hard_by_question)
 
     @property
@@ -267,15 +275,19 @@ class Annotations:
         return {name: array[rows] for name, array in arrays.items() if array is not None}
 
     def with_one_vote_each(self) -> "Annotations":
-        """Return the annotations with each person's judgements of one item sharing one vote."""
+        """Return the annotations with one vote for each person on each item that they judged.
+
+        If a person judged an item twice, each of those judgements counts half. The counts as they
+        were before are kept in `count_as_read`.
+        """
         if self.annotator is None:
             return self
         voter = self.voters
-        total = np.bincount(voter, self.count)[voter]
-        is_repeated = total > 1 + 1e-6
+        votes_of_voter = np.bincount(voter, self.count)[voter]
+        is_repeated = votes_of_voter > 1 + 1e-6  # The margin is for rounding in fractional counts.
         if not is_repeated.any():
             return self
-        count = np.where(is_repeated, self.count / total, self.count)
+        count = np.where(is_repeated, self.count / votes_of_voter, self.count)
         return dataclasses.replace(self, count=count, count_as_read=self.count)
 
     @cached_property
@@ -290,11 +302,12 @@ class Annotations:
         pairs = self.annotator * np.int64(len(self)) + self.item
         if UNNAMED in self.annotators:
             is_unnamed = self.annotator == self.annotators.index(UNNAMED)
+            # Each of those gets a negative number of its own, which no named pair has.
             pairs = np.where(is_unnamed, -1 - judgements, pairs)
         return np.unique(pairs, return_inverse=True)[1]
 
     def copy(self) -> "Annotations":
-        """Return a copy with arrays of its own, for a user's function, which may change them."""
+        """Return a copy with arrays of its own, which a user's function may safely change."""
         names = [field.name for field in dataclasses.fields(self)]
         return Annotations(**{name: copy.copy(getattr(self, name)) for name in names})
 
@@ -307,7 +320,7 @@ class Annotations:
         return self.select(np.concatenate([self.indices(split) for split in splits]))
 
     def digest(self) -> str:
-        """Return a checksum of all that training and scoring see."""
+        """Return a checksum of the items, judgements and splits, to tell if the data changed."""
         split = None if self.split is None else self.split.tolist()
         names = [self.ids, self.texts, self.classes, self.values, self.annotators, split]
         checksum = hashlib.sha256(json.dumps(names).encode())

@@ -35,16 +35,17 @@ def closest(word: str, known: Iterable[str], prefix: str = "") -> str:
     typed = word.casefold()
     name_by_folded = {name.casefold(): name for name in known if name != word}
     for match in difflib.get_close_matches(typed, name_by_folded, n=5, cutoff=_MIN_NAME_SIMILARITY):
-        if _may_be_a_slip(typed, match):
+        if _may_be_a_typo(typed, match):
             return f" Did you mean {prefix}{name_by_folded[match]}?"
     return ""
 
 
-def _may_be_a_slip(typed: str, known: str) -> bool:
-    """Tell whether two similar names differ as by a slip, and do not name different things.
+def _may_be_a_typo(typed: str, known: str) -> bool:
+    """Tell whether `typed` may be a typing mistake for the similar name `known`.
 
-    What follows a shared section or dashes must be alike too. Another first letter or another
-    number makes another thing, as with `unsafe` and `safe`, or `w12` and `w13`.
+    Two keys look alike merely by sharing a section, such as `train.`, so only the first dotted part
+    in which they differ is compared. Another first letter or another number is taken to name
+    another thing, as with `unsafe` and `safe`, or `w12` and `w13`.
     """
     typed_part, known_part = _first_differing_parts(typed, known)
     if typed_part == known_part:
@@ -99,12 +100,16 @@ def function_name(function: object) -> str:
 
 
 class Fault(Exception):
-    """What is wrong with the result of a user's function, in words that follow its name."""
+    """A wrong result from a user's function, which `blaming` turns into a `WelError`.
+
+    The message starts with a verb, as in "returns shape (3,)", since it follows the function's
+    name.
+    """
 
 
 @contextlib.contextmanager
 def blaming(key: str, function: object, wanted: str) -> Iterator[None]:
-    """Turn a `Fault`, or a failure of a config's function, into a `WelError` that names it.
+    """Report any error in the `with` block as a `WelError` that names the user's function.
 
     Args:
         key: The config key that holds the function, such as `train.loss`.

@@ -59,7 +59,7 @@ class Targets(NamedTuple):
 
     @property
     def counted(self) -> AnyArray:
-        """Shaped like `hard`: 1 where a score of labels counts the item, and 0 for a tie."""
+        """Shaped like `hard`: 1 where there is a majority, and 0 for a tie, which F1 skips."""
         if self.has_majority is None:
             return np.ones(self.hard.shape, np.float32)
         return self.has_majority.astype(np.float32)
@@ -87,7 +87,7 @@ class TaskTargets:
         """Return the targets with these fields, on the task's scale if it has one."""
         values = None if task.values is None else np.array(task.values, np.float32)
         if has_majority is not None and has_majority.all():
-            has_majority = None  # That spares the search a product.
+            has_majority = None  # Then the search need not multiply by a mask of ones.
         return cls(task, soft, hard, values, has_majority)
 
     def select(self, items: AnyArray) -> "TaskTargets":
@@ -102,7 +102,7 @@ class TaskTargets:
 
     @property
     def counted(self) -> AnyArray:
-        """[items, questions]: 1 where a score of labels counts the answer, and 0 for a tie."""
+        """[items, questions]: 1 where there is a majority, and 0 for a tie, which F1 leaves out."""
         return self._all_questions.counted
 
     @property
@@ -124,14 +124,14 @@ def _mean(values: Array) -> Array:
     return jnp.dot(values, jnp.ones_like(values), precision="highest") / len(values)
 
 
-def _mean_total(cell: Callable[[Array, Array], Array], probs: Array, soft: Array) -> Array:
+def _mean_total(cell_loss: Callable[[Array, Array], Array], probs: Array, soft: Array) -> Array:
     """Return `cell(probs, soft).sum(-1).mean()`, for [items, classes] arrays."""
     class_count = probs.shape[1]
     if class_count > _FEW_CLASSES:
-        return cell(probs, soft).sum(-1).mean()
-    totals = cell(probs[:, 0], soft[:, 0])
+        return cell_loss(probs, soft).sum(-1).mean()
+    totals = cell_loss(probs[:, 0], soft[:, 0])
     for column in range(1, class_count):
-        totals = totals + cell(probs[:, column], soft[:, column])
+        totals = totals + cell_loss(probs[:, column], soft[:, column])
     return _mean(totals)
 
 
@@ -163,6 +163,7 @@ def macro_f1(probs: Array, targets: Targets, weights: Array) -> Array:
     counted = targets.counted[:, None]
     is_predicted = jax.nn.one_hot(_predicted(probs), class_count) * counted
     is_actual = jax.nn.one_hot(targets.hard, class_count) * counted
+    # F1 is twice the true positives, over the predicted positives plus the actual ones.
     sizes = is_predicted.sum(0) + is_actual.sum(0)
     f1_by_class = 2 * (is_predicted * is_actual).sum(0) / jnp.maximum(sizes, 1)
     scored_classes = jnp.sign(sizes).sum()
@@ -214,6 +215,7 @@ def calibration_error(probs: Array, targets: Targets, weights: Array) -> Array:
 
 def wasserstein(probs: Array, targets: Targets, weights: Array) -> Array:
     """Return the mean earth mover's distance to the soft label, in the scale's own units."""
+    # This is the probability that must be moved over each step between two classes.
     surplus = jnp.cumsum(probs - targets.soft, -1)[:, :-1]
     return jnp.dot(jnp.abs(surplus), jnp.diff(targets.values), precision="highest").mean()
 
@@ -243,7 +245,7 @@ def over_questions(loss: Loss, probs: Array, targets: TaskTargets, weights: Arra
         targets: The labels of those items.
         weights: [members], the candidate's weights.
     """
-    # With one label, pooling gives what the two functions give, and they are faster.
+    # Only multi-label data needs pooling. With one label, the plain F1 is the same and faster.
     if loss in (micro_f1, macro_f1) and targets.task.multi_label:
         return _pooled_f1(probs, targets, is_micro=loss is micro_f1)
     question_count, _ = targets.task.shape
@@ -264,7 +266,7 @@ def _pooled_f1(probs: Array, targets: TaskTargets, is_micro: bool) -> Array:
 
 
 def sign(term: str) -> float:
-    """Return -1 for a term of which more is better, and else 1."""
+    """Return -1 for a term where higher is better, such as F1, and 1 for any other."""
     return -1.0 if term in OF_LABELS else 1.0
 
 

@@ -121,7 +121,8 @@ def search_and_prune(
 ) -> np.ndarray:
     """Search the weights, prune the weak members, and search among the rest until none is pruned.
 
-    Many searches run side by side: the restarts of one setting, or all the settings of a sweep.
+    Many searches run side by side: the restarts of one setting, or all the settings of a sweep. A
+    search stays open while its last round pruned a member, and left it more than one.
 
     Args:
         terms: The terms of the joint loss.

@@ -50,12 +50,15 @@ class F1Counts(NamedTuple):
 
 
 class Lottery(NamedTuple):
-    """Labels to draw from, in the order of the items, and the votes that each has."""
+    """The labels from which the random view draws one for each item.
+
+    A ticket is one label that one item may get. The tickets are in the order of the items.
+    """
 
     labels: np.ndarray
-    """[labels, classes] marks. They are used in a cycle if there are fewer than `votes`."""
+    """[labels, classes] of 0 and 1. Ticket `i` stands for row `i % len(labels)`."""
     votes: np.ndarray
-    """[tickets]"""
+    """[tickets]: how many votes each has, and so how likely it is to be drawn."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,11 +103,14 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def for_users(self, array: np.ndarray, question_axis: int = 1) -> np.ndarray:
-        """Return an array as users see it, which for one label is without its axis of questions."""
+        """Return an array as users see it: without its axis of questions, unless multi-label."""
 
     @abc.abstractmethod
     def for_report(self, by_question: Sequence[_Value]) -> _Value | dict[str, _Value]:
-        """Return one value per question as a report has them: alone, or by the classes' names."""
+        """Return a value per question in the form that `report.json` has.
+
+        That is the bare value if there is one question, and otherwise a dict by class name.
+        """
 
     @abc.abstractmethod
     def distributions(self, shares: AnyArray) -> AnyArray:
@@ -160,7 +166,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        """Return [items]: the number to balance a split by, for [items, questions] labels."""
+        """Return [items]: the class to stratify a split by, from [items, questions] labels."""
 
     @abc.abstractmethod
     def lottery(
@@ -207,7 +213,9 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def leaves_a_rival(self, caught: Collection[str], winners: Collection[str]) -> bool:
-        """Tell whether a threshold that catches these classes has anything to tell them from.
+        """Tell whether any answer is left for the items that do not reach a threshold.
+
+        If a threshold covered every class that ever wins, it would have nothing to separate.
 
         Args:
             caught: The classes, of one question, that the threshold covers.
@@ -271,7 +279,7 @@ class OneLabel(Task):
         return names[labels[:, 0]].tolist()
 
     def reordering(self, class_order: Sequence[int]) -> tuple[list[int], list[int]]:
-        """Reorder the answers."""
+        """Return the order of the one question, and `class_order` as that of its answers."""
         return [0], list(class_order)
 
     def vote_shares(self, votes: np.ndarray, judges: np.ndarray) -> np.ndarray:
@@ -285,7 +293,7 @@ class OneLabel(Task):
     def lottery(
         self, item: np.ndarray, answers: np.ndarray, count: np.ndarray, votes: np.ndarray
     ) -> Lottery:
-        """Offer each class for each item, with its votes."""
+        """Return a ticket for each item and class, with that class's votes on the item."""
         return Lottery(np.eye(len(self.classes)), votes.ravel())
 
     def starting_bias(self, totals: np.ndarray, items: int) -> np.ndarray:
@@ -299,7 +307,7 @@ class OneLabel(Task):
         return _summed_f1(totals) / scored_classes.clip(1)
 
     def leaves_a_rival(self, caught: Collection[str], winners: Collection[str]) -> bool:
-        """Tell whether a class that is not caught wins somewhere."""
+        """Tell whether some item's majority label is a class that is not `caught`."""
         return any(name not in caught for name in winners)
 
 
@@ -342,11 +350,11 @@ class LabelSet(Task):
         return shares.__array_namespace__().stack([1 - shares, shares], axis=-1)
 
     def shares(self, distributions: np.ndarray) -> np.ndarray:
-        """Return the yes of each question."""
+        """Return each question's entry for the answer yes."""
         return distributions[..., _YES]
 
     def answer_logits(self, outputs: AnyArray) -> AnyArray:
-        """Take each output for the log-odds of yes, so that no has a logit of 0."""
+        """Return the logits of no and yes: 0, and the output, which is the log-odds of yes."""
         arrays = outputs.__array_namespace__()
         return arrays.stack([arrays.zeros_like(outputs), outputs], axis=-1)
 
@@ -359,7 +367,7 @@ class LabelSet(Task):
         return self.marked_classes(self.marks(labels))
 
     def reordering(self, class_order: Sequence[int]) -> tuple[list[int], list[int]]:
-        """Reorder the questions."""
+        """Return `class_order` as the order of the questions, and leave no before yes."""
         return list(class_order), [_NO, _YES]
 
     def vote_shares(self, votes: np.ndarray, judges: np.ndarray) -> np.ndarray:
@@ -375,7 +383,7 @@ class LabelSet(Task):
     def lottery(
         self, item: np.ndarray, answers: np.ndarray, count: np.ndarray, votes: np.ndarray
     ) -> Lottery:
-        """Offer each judgement's whole set, so that what goes together stays together."""
+        """Return a ticket per judgement, so that classes ticked together are drawn together."""
         # Sorted by the answers too, the draw does not depend on the order of the rows.
         order = np.lexsort((*answers.T, item))
         return Lottery(answers[order], count[order])
@@ -391,7 +399,7 @@ class LabelSet(Task):
         return _summed_f1(totals) / len(self.classes)
 
     def leaves_a_rival(self, caught: Collection[str], winners: Collection[str]) -> bool:
-        """Return True, since a class's rival is its own no."""
+        """Return True, since an item that does not reach a class's threshold gets the answer no."""
         return True
 
 

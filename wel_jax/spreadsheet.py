@@ -38,14 +38,22 @@ def restore(cell: str) -> str:
 
 
 def _needs_apostrophe(text: str) -> bool:
-    """Return whether a text could run as a formula, or could be taken for a protected one."""
+    """Tell whether a spreadsheet could run a text as a formula, once leading apostrophes are off.
+
+    Those are ignored so that a text such as `'=1` gets one more, and `restore` gives it back whole.
+    """
     bare = text.lstrip("'")
     is_formula = bare.startswith("\t") or bare.lstrip().startswith(("=", "+", "-", "@"))
     return is_formula and not _NUMBER.fullmatch(bare)
 
 
 def _spell(match: re.Match[str]) -> str:
-    """Spell out a control character. Backslashes that could be taken for part of it are doubled."""
+    """Return the replacement for a match of `_TO_SPELL`.
+
+    A control character becomes a backslash and its code, such as `x07`. Any backslashes that the
+    text already had before it, or before such a code, are doubled, so that `_unspell` can tell the
+    two apart.
+    """
     backslashes, control, plain_backslashes, plain_code = match.groups()
     if control is None:
         return 2 * plain_backslashes + plain_code
@@ -55,7 +63,11 @@ def _spell(match: re.Match[str]) -> str:
 
 
 def _unspell(match: re.Match[str]) -> str:
-    """Undo `_spell`. An odd number of backslashes ends in a character that was spelled out."""
+    """Return the original text for a match of `_SPELLED`: some backslashes and a code.
+
+    Each pair of backslashes was one in the text. If one is left over, the code stands for a control
+    character. Otherwise the code is ordinary text.
+    """
     backslashes, code = match.groups()
     pairs, is_spelled = divmod(len(backslashes), 2)
     return pairs * "\\" + (chr(int(code[1:], 16)) if is_spelled else code)

@@ -17,7 +17,9 @@ __all__ = ["HELD_OUT", "Split", "Stack", "targets_of"]
 
 @dataclasses.dataclass(frozen=True)
 class Stack:
-    """All that the search needs. `splits` has `dev`, and `test` where there is one.
+    """Every member's logits on the held-out items, with those items' labels.
+
+    It is all that the search for the weights needs. `splits` has `dev`, and any `test`.
 
     >>> stack = Stack.load("model/stack.npz")
     >>> stack.splits["dev"].logits.shape  # Members, items and classes.

@@ -60,7 +60,11 @@ def read_stack(path: Path) -> tuple[dict[str, Split], tuple[str, ...]]:
 
 
 def _read_archive(path: Path) -> Arrays:
-    """Read an `.npz` file. An array that no stack has is not read, and comes back empty."""
+    """Read an `.npz` file's arrays by name, or raise a `WelError`.
+
+    An array whose name is not part of a stack is not loaded. It is returned empty, so that a
+    message can still list its name.
+    """
     if not path.is_file():
         raise WelError("is not a file. Name a stack, such as the stack.npz in a run's folder.")
     known = {f"{split}_{field}" for split in HELD_OUT for field in _REQUIRED + _OPTIONAL}
@@ -78,7 +82,10 @@ def _read_archive(path: Path) -> Arrays:
 
 
 def _checked_splits(arrays: Arrays) -> dict[str, Split]:
-    """Return dev and any test, checked alone and against each other, with their classes named."""
+    """Return the split `dev`, and `test` if the file has it, with the classes' names.
+
+    Each is checked alone, and then both must have the same members and classes.
+    """
     splits = {"dev": _checked_split(arrays, "dev")}
     member_count, _, class_count = splits["dev"].logits.shape
     if any(f"test_{field}" in arrays for field in _REQUIRED):
@@ -173,7 +180,14 @@ def _check_numbers(
     """Refuse logits, shares and labels that are impossible, and say where the first one is."""
 
     def refuse(field: str, is_wrong: np.ndarray, fault: str, remedy: str) -> None:
-        """Raise if `is_wrong`, whose last axis is the questions, is true anywhere."""
+        """Raise a `WelError` that names the first place at which a mask is true, if any.
+
+        Args:
+            field: The array that is checked: `logits`, `soft` or `hard`.
+            is_wrong: The mask, whose last axis is the questions.
+            fault: What is wrong there, in words.
+            remedy: What to do about it.
+        """
         if is_wrong.any():
             place = np.argwhere(task.for_users(is_wrong, question_axis=-1))[0].tolist()
             raise WelError(f"has {fault} at {split}_{field}{place}. {remedy}.")
