@@ -14,19 +14,23 @@ _ITEMS = 7
 
 
 def loss_fingerprint(loss: Callable[..., jax.Array], classes: int) -> dict[str, object]:
-    """Return a record of a loss's values and gradients on a seeded sample, or refuse the loss.
+    """Try a training loss on made-up logits, and return a record of its values and gradients.
+
+    A later command compares that record with its own, to tell whether the loss has changed. A loss
+    that fails, has the wrong shape or is not finite is a `WelError`.
 
     Args:
         loss: The config's `train.loss`.
         classes: How many classes the question that it will see has.
     """
     rng = np.random.default_rng(0)
-    logits = rng.normal(0, 2, (_ITEMS, classes)).astype(np.float32)
+    logits = rng.normal(scale=2, size=(_ITEMS, classes)).astype(np.float32)
     shares = rng.dirichlet([1] * classes, _ITEMS).astype(np.float32)
     unanimous_shares = np.eye(classes, dtype=np.float32)[np.arange(_ITEMS) % classes]
 
     def with_gradient(logits: jax.Array, labels: jax.Array) -> jax.Array:
-        losses, pull_back = jax.vjp(lambda x: loss(x, labels), logits)
+        """Return the items' losses and then their gradient by the logits, as one flat array."""
+        losses, pull_back = jax.vjp(lambda varied_logits: loss(varied_logits, labels), logits)
         (gradient,) = pull_back(jnp.ones_like(losses))
         return jnp.concatenate([losses, gradient.ravel()])
 
@@ -35,7 +39,9 @@ def loss_fingerprint(loss: Callable[..., jax.Array], classes: int) -> dict[str, 
         if shape != (_ITEMS,):
             raise Fault(f"returns shape {shape} for {_ITEMS} items")
         where = "as a loss or a gradient, on ordinary logits"
-        fingerprint = fingerprints.of_function(loss, with_gradient, logits, shares, finite=where)
+        fingerprint = fingerprints.of_function(
+            loss, with_gradient, logits, shares, sample_description=where
+        )
         if not np.isfinite(jax.jit(with_gradient)(logits, unanimous_shares)).all():
             raise Fault("gives NaN or infinity as a loss or a gradient, where a label's share is 0")
     return fingerprint

@@ -58,6 +58,7 @@ def schedule(hyper: Hyperparameters) -> optax.Schedule:
     """
 
     def learning_rate_at(step: Any) -> jax.Array:
+        """Return the learning rate at a step, which counts from 0."""
         rising = (step + 1) / (hyper.warmup_steps + 1)
         falling = (hyper.steps - step) / (hyper.steps - hyper.warmup_steps)
         return hyper.learning_rate * jnp.minimum(rising, falling)
@@ -75,6 +76,7 @@ def adamw(hyper: Hyperparameters) -> optax.GradientTransformation:
     """
 
     def mark_kernels(params: Params) -> Params:
+        """Return a tree like `params` that is True for each dense layer's kernel."""
         return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
 
     return optax.adamw(schedule(hyper), weight_decay=hyper.weight_decay, mask=mark_kernels)
@@ -148,7 +150,10 @@ def apply_gradients(
 
 
 def fingerprint(plan: TrainPlan, changed_keys: Collection[str]) -> object:
-    """Return what a folder records of the optimiser: its name, or what a user's does to a model.
+    """Return what `run.json` records of the optimiser, to tell later whether it has changed.
+
+    The built-in one is recorded by its name. A user's is run for 20 steps on a tiny model, and
+    recorded by its traced program and by how far it moves the parameters.
 
     Args:
         plan: The training settings, which name the optimiser.
@@ -160,18 +165,19 @@ def fingerprint(plan: TrainPlan, changed_keys: Collection[str]) -> object:
     if not callable(plan.optimiser):
         return plan.optimiser
     rng = np.random.default_rng(0)
-    shapes, structure = jax.tree.flatten(_SMALL_MODEL, lambda node: isinstance(node, tuple))
+    shapes, structure = jax.tree.flatten(_SMALL_MODEL, is_leaf=lambda node: isinstance(node, tuple))
     params = jax.tree.unflatten(structure, [np.float32(rng.normal(size=shape)) for shape in shapes])
     usual = Hyperparameters(learning_rate=0.01, weight_decay=0.1, warmup_steps=2, steps=20)
     with blaming("train.optimiser", plan.optimiser, _WANTED):
         where = "within 20 steps on a small model"
         trial = _trial_run(plan, usual)
-        record = fingerprints.of_function(plan.optimiser, trial, params, finite=where)
+        record = fingerprints.of_function(plan.optimiser, trial, params, sample_description=where)
         usual_program = fingerprints.of_program(trial, params)
         for key in sorted(changed_keys):
             field = _FIELD_OF_KEY.get(key.partition(".")[2])
             if field is None:
                 continue
+            # If doubling a setting leaves the program as it was, the optimiser ignores it.
             doubled = usual._replace(**{field: 2 * getattr(usual, field)})
             if fingerprints.of_program(_trial_run(plan, doubled), params) == usual_program:
                 raise WelError(
@@ -185,11 +191,13 @@ def _trial_run(plan: TrainPlan, hyper: Hyperparameters) -> Callable[[Params], ja
     """Return a function that trains on made-up gradients, and gives how far each number moved."""
 
     def step(carry: tuple[Params, State], number: jax.Array) -> tuple[tuple[Params, State], None]:
+        """Apply made-up gradients and a made-up loss, which vary with the step's number."""
         params, state = carry
         grads = jax.tree.map(lambda array: jnp.sin(array + number), params)
         return apply_gradients(plan, hyper, params, state, grads, loss=1 / (number + 1)), None
 
     def run(first_params: Params) -> jax.Array:
+        """Take all the steps, and return each parameter's change as one flat array."""
         state = [jnp.asarray(array) for array in init(plan, hyper, first_params)]
         step_numbers = jnp.arange(hyper.steps, dtype=jnp.float32)
         (last_params, _), _ = jax.lax.scan(step, (first_params, state), step_numbers)
@@ -214,6 +222,7 @@ def dry_run(plan: TrainPlan, hyper: Hyperparameters, params: Params) -> None:
         return
 
     def check_one_step(old_params: Params) -> None:
+        """Take one step, and raise a `Fault` if that changes the parameters' shapes."""
         state = [jnp.asarray(array) for array in init(plan, hyper, old_params)]
         # The parameters stand in for gradients, which have the same shapes.
         new_params, _ = apply_gradients(plan, hyper, old_params, state, grads=old_params, loss=0.0)

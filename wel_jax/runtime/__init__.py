@@ -1,1 +1,1 @@
-"""The machine: devices, hosts, safe writes, checkpoints, a folder's owner, and progress."""
+"""The machine: devices, hosts, safe writes, fingerprints and progress."""

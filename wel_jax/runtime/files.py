@@ -31,7 +31,10 @@ def cache_folder() -> Path:
 
 @functools.cache
 def writable_cache(folder: Path) -> Path:
-    """Return this folder, or if it cannot be written to, one that lasts as long as the process."""
+    """Create a cache folder and return it. If it is not writable, return a temporary one.
+
+    The temporary folder is deleted when the process ends.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -43,7 +46,7 @@ def writable_cache(folder: Path) -> Path:
 
 
 def remove(path: Path) -> None:
-    """Delete a file, or a folder that is first renamed so that half of it is never seen."""
+    """Delete a file or a folder. A folder is renamed first, so it is never seen half deleted."""
     if path.is_dir() and not path.is_symlink():
         doomed = path.with_name(f".{path.name}.old")
         shutil.rmtree(doomed, ignore_errors=True)
@@ -105,7 +108,10 @@ def read_json(path: Path, remedy: str = "") -> Any:
 
 
 def read_versioned(path: Path, remedy: str) -> dict[str, Any]:
-    """Read one of a run's JSON files, and refuse one that a later release wrote."""
+    """Read a JSON file that has a `format` number, and refuse one from a later release.
+
+    If the file is missing or damaged, the error's message ends in `remedy`.
+    """
     saved = read_json(path, remedy)
     if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
         raise WelError(f"{path} is damaged, or was not written by wel-jax. {remedy}")
@@ -124,7 +130,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
-    """Return the named arrays of an `.npz` file, or nothing if it is missing or damaged."""
+    """Return the named arrays of an `.npz` file, or an empty list if it is missing or damaged."""
     try:
         with np.load(path, allow_pickle=False) as file:
             return [file[name] for name in names]
@@ -133,7 +139,7 @@ def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
 
 
 def check_empty(folder: str | Path) -> None:
-    """Refuse a name for a new folder, if anything is there."""
+    """Raise a `WelError` if the path for a new folder is a file, or a folder with content."""
     path = Path(folder)
     if path.is_file() or any(path.glob("*")):
         raise WelError(f"{folder} is not empty, and is left as it is. Name a new folder.")
@@ -144,7 +150,7 @@ def check_replaceable(path: Path, reason: str, flag: str) -> None:
 
     Args:
         path: The file.
-        reason: Why it must stay, or nothing.
+        reason: Why it must stay, or an empty string if it may be replaced.
         flag: The flag that names another place.
     """
     if reason:

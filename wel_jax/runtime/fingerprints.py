@@ -53,7 +53,10 @@ def of_arrays(*arrays: np.ndarray) -> int:
 
 
 def of_function(
-    function: Callable[..., Any], traced: Callable[..., Any], *sample: Any, finite: str = ""
+    function: Callable[..., Any],
+    traced: Callable[..., Any],
+    *sample: Any,
+    sample_description: str = "",
 ) -> dict[str, Any]:
     """Record what a user's function computes, so that `same_function` can recognise it later.
 
@@ -62,22 +65,23 @@ def of_function(
         traced: A wrapper that calls it and returns an array. It must be newly made, because JAX
             remembers what it traced of any older one, with the constants of that time.
         sample: Arguments for `traced`.
-        finite: If not empty, the result must be finite. The text describes the sample, and ends
-            the error message "gives nan ...".
+        sample_description: Words that describe the sample, such as "on ordinary logits". If they
+            are given, a NaN or an infinity in the result is refused with the message "gives nan on
+            ordinary logits". With an empty string, any result is accepted.
 
     Returns:
         JSON values: the name and hash of the function's `source`, the version of `jax`, a hash of
         the traced `program`, and the first `values` that it gives for the sample.
 
     Raises:
-        Fault: If the result must be finite, and is not.
+        Fault: If `sample_description` is given, and the result is not finite.
     """
     with jax.default_matmul_precision("highest"):
         program = of_program(traced, *sample)
         values = np.asarray(jax.jit(traced)(*sample), float).ravel()
     non_finite_values = values[~np.isfinite(values)]
-    if finite and non_finite_values.size:
-        raise Fault(f"gives {non_finite_values[0]} {finite}")
+    if sample_description and non_finite_values.size:
+        raise Fault(f"gives {non_finite_values[0]} {sample_description}")
     return {
         "source": _describe_source(function),
         "jax": jax.__version__,

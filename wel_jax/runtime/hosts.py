@@ -208,7 +208,7 @@ def on_leader(function: Callable[..., T], *arguments: Any) -> T:
     if jax.process_count() == 1:
         return function(*arguments)
     if not is_leader():
-        outcome = _broadcast(None)
+        outcome = _broadcast(value=None)  # Only the leader's value counts.
         if outcome.error_message:
             raise WelError(outcome.error_message)
         return outcome.result
@@ -268,6 +268,9 @@ def _broadcast(value: Any) -> Any:
 
 
 def _broadcast_bytes(content: bytes) -> bytes:
-    """Return the first process's bytes on every process. All pass as many, a multiple of four."""
+    """Return the first process's `content` on every process.
+
+    Every process must pass the same number of bytes, which must be a multiple of four.
+    """
     words = np.frombuffer(content, np.uint32)
     return multihost_utils.broadcast_one_to_all(words).tobytes()

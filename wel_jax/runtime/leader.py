@@ -9,8 +9,9 @@ from typing import ParamSpec, TypeVar
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_is_alone = contextvars.ContextVar("is_alone", default=False)
-"""Whether the first host is within such a call already, while the others wait for it."""
+_inside_leader_only_call = contextvars.ContextVar("inside_leader_only_call", default=False)
+"""Whether a `leader_only` function is already running. The other hosts are waiting for its result,
+so a nested call must run directly, without telling them."""
 
 
 def leader_only(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -22,20 +23,21 @@ def leader_only(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
     @functools.wraps(function)
     def on_first_host(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if _is_alone.get() or not _has_several_hosts():
+        """Call `function` on the first host, and return its result on every host."""
+        if _inside_leader_only_call.get() or not _has_several_hosts():
             return function(*args, **kwargs)
         from wel_jax.runtime import hosts
 
-        token = _is_alone.set(True)
+        token = _inside_leader_only_call.set(True)
         try:
             return hosts.on_leader(lambda: function(*args, **kwargs))
         finally:
-            _is_alone.reset(token)
+            _inside_leader_only_call.reset(token)
 
     return on_first_host
 
 
 def _has_several_hosts() -> bool:
-    """Return whether this process has joined others, which it cannot have done without JAX."""
+    """Tell whether this process has joined other hosts. If JAX is not imported, it has not."""
     jax = sys.modules.get("jax")
     return jax is not None and jax.distributed.is_initialized()

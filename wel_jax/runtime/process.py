@@ -27,7 +27,7 @@ def tune_process() -> None:
 
     libc_name, _ = platform.libc_ver()
     if libc_name == "glibc":
-        libc = ctypes.CDLL(None)
+        libc = ctypes.CDLL(None)  # With no name, this is the C library that is already loaded.
         _keep_freed_memory(libc)
         _start_heap_with_huge_pages(libc)
 

@@ -45,6 +45,7 @@ def place(tree: Any, mesh: Mesh, spec: PartitionSpec) -> Any:
         return jax.device_put(tree, sharding)
 
     def place_local_slices(array: np.ndarray) -> jax.Array:
+        """Give each of this process's devices its own slice of a whole array."""
         return jax.make_array_from_callback(array.shape, sharding, lambda index: array[index])
 
     return jax.tree.map(place_local_slices, tree)
@@ -60,6 +61,7 @@ def fetch(tree: Any) -> Any:
     """
 
     def fetch_array(array: jax.Array) -> np.ndarray:
+        """Return one array whole, gathering any parts that other processes hold."""
         if array.is_fully_addressable:
             return np.asarray(array)
         return multihost_utils.process_allgather(array, tiled=True)
@@ -101,6 +103,7 @@ def fetch_side_by_side(
     """
 
     def run_and_fetch(argument: Any) -> np.ndarray:
+        """Run the program on one input, and wait for its output."""
         return fetch(program(argument))
 
     remaining_inputs = iter(inputs)
