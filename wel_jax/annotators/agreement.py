@@ -34,7 +34,7 @@ def krippendorff_alpha(data: Annotations, level: str = "nominal") -> float | Non
     the distance between their values, and at the `ordinal` level between their votes' mean ranks.
     Several questions add up their disagreements.
     """
-    compared = _compared(data)
+    compared = _items_with_several_judges(data)
     if compared is None:
         return None
     observed = 0.0
@@ -43,24 +43,32 @@ def krippendorff_alpha(data: Annotations, level: str = "nominal") -> float | Non
         totals = question.votes.sum(0)
         distance = _distances(totals, question.values, level)
         observed += (_coincidences(question) * distance).sum()
-        with_themselves = _pairs_with_themselves(question, np.ones(len(question)))
+        with_themselves = _pairs_with_themselves(question, item_weights=np.ones(len(question)))
         all_pairs = np.outer(totals, totals) - with_themselves
         expected += (all_pairs * distance).sum() / (totals.sum() - 1)
     return float(1 - observed / expected) if expected > 1e-9 else None
 
 
 def _distances(totals: np.ndarray, values: Sequence[float] | None, level: str) -> np.ndarray:
-    """Return [classes, classes]: how far two classes with these total votes differ, for alpha."""
+    """Return [classes, classes]: how much each two classes differ, for Krippendorff's alpha.
+
+    Args:
+        totals: [classes], the votes for each class over all items.
+        values: The classes' places on a scale, which only the level `interval` uses.
+        level: `nominal`, `ordinal` or `interval`.
+    """
     if level == "nominal":
         return 1 - np.eye(len(totals))
+    # At the ordinal level, a class's place is the mean rank of its votes.
     places = totals.cumsum() - totals / 2 if level == "ordinal" else np.array(values)
     return np.square(np.subtract.outer(places, places))
 
 
-def _compared(data: Annotations) -> Annotations | None:
-    """Return the items that several people judged, or None if there are none.
+def _items_with_several_judges(data: Annotations) -> Annotations | None:
+    """Return the annotations of the items that several people judged, or None if there are none.
 
-    Shares do not say how many judged, so they give None too.
+    The result is None too if the votes are fractions, as in a table of shares, since those do not
+    say how many people judged.
     """
     items = np.flatnonzero(data.judges >= 2)
     compared = data if len(items) == len(data) else data.select(items)
@@ -69,9 +77,17 @@ def _compared(data: Annotations) -> Annotations | None:
 
 
 def _pairs_with_themselves(question: Annotations, item_weights: np.ndarray) -> np.ndarray:
-    """Return [classes, classes]: the weighted sum of each person's vote paired with itself.
+    """Count the pairs of classes in which a person's vote is paired with itself.
 
-    A whole vote falls on the diagonal. One that a person split over two classes does not.
+    Agreement is between different people, so callers subtract these from all pairs of votes. A
+    whole vote adds to the diagonal. One that a person split over two classes adds off it too.
+
+    Args:
+        question: The annotations of one question.
+        item_weights: [items], what a pair on each item counts for.
+
+    Returns:
+        [classes, classes] weighted counts.
     """
     from scipy.sparse import csr_array
 
@@ -87,7 +103,11 @@ def _pairs_with_themselves(question: Annotations, item_weights: np.ndarray) -> n
 
 
 def _pairs_of_people(question: Annotations, item_weights: np.ndarray) -> np.ndarray:
-    """Return [classes, classes]: the weighted pairs of two different people's votes on an item."""
+    """Return [classes, classes]: how often one person chose a class and another person another.
+
+    Every ordered pair of people who judged the same item counts, by that item's entry in the
+    [items] `item_weights`. The diagonal has the pairs who agree.
+    """
     all_pairs = (question.votes * item_weights[:, None]).T @ question.votes
     return all_pairs - _pairs_with_themselves(question, item_weights)
 
@@ -99,7 +119,7 @@ def _coincidences(question: Annotations) -> np.ndarray:
 
 def pairwise_agreement(data: Annotations) -> float | None:
     """Return the share of pairs of people who agree, averaged over items and questions."""
-    compared = _compared(data)
+    compared = _items_with_several_judges(data)
     if compared is None:
         return None
     pairs_per_item = compared.judges * (compared.judges - 1)
@@ -110,7 +130,7 @@ def pairwise_agreement(data: Annotations) -> float | None:
 
 def fleiss_kappa(data: Annotations) -> float | None:
     """Return `pairwise_agreement` beyond chance (Fleiss, 1971), for any numbers of votes."""
-    compared = _compared(data)
+    compared = _items_with_several_judges(data)
     agreed = pairwise_agreement(data)
     if compared is None or agreed is None:
         return None
@@ -121,18 +141,24 @@ def fleiss_kappa(data: Annotations) -> float | None:
 
 
 def coincidences(data: Annotations) -> np.ndarray:
-    """Return [classes, classes]: for a vote of one class, the other people's votes on its item."""
-    compared = _compared(data)
+    """Return Krippendorff's [classes, classes] coincidence matrix, for data with one question.
+
+    Each vote adds 1 to its class's row, divided among the classes that the other people gave to the
+    same item. The matrix is all zeros if no item has several judges.
+    """
+    compared = _items_with_several_judges(data)
     if compared is None:
         return np.zeros((len(data.classes), len(data.classes)))
     return _coincidences(compared)
 
 
 class Kappas(NamedTuple):
-    """One entry per annotator. The last three are NaN where they are undefined."""
+    """Each annotator's agreement with the others. Every array is [annotators]."""
 
     shared: np.ndarray
+    """How many of their items someone else judged too."""
     kappa: np.ndarray
+    """Cohen's kappa. This and the ends of its 95% interval are NaN where they are undefined."""
     low: np.ndarray
     high: np.ndarray
 
@@ -158,6 +184,7 @@ def kappas(data: Annotations) -> Kappas:
     chance_without = np.mean([terms.chance_without for terms in by_question], axis=0)
 
     def sum_by_annotator(values: np.ndarray) -> np.ndarray:
+        """Add up [pairs] values, one for each annotator on each shared item, into [annotators]."""
         return np.bincount(annotator, values, people)
 
     shared = np.bincount(annotator, minlength=people)
@@ -176,10 +203,15 @@ def kappas(data: Annotations) -> Kappas:
 
 
 class _KappaTerms(NamedTuple):
-    """What `kappas` sums, on one question. A pair is an annotator and an item that they share."""
+    """The parts of each annotator's kappa on one question.
+
+    A pair is an annotator and one of their items that someone else judged too. `own` is the
+    annotator's label shares on that item, `others` is those of its other judges, and `.` is the dot
+    product.
+    """
 
     annotator: np.ndarray
-    """[pairs]"""
+    """[pairs]: the index of each pair's annotator."""
     agreement: np.ndarray
     """[pairs]: `own . others`"""
     chance: np.ndarray
@@ -227,7 +259,13 @@ def _kappa_terms(data: Annotations) -> _KappaTerms:
 
 
 def _kappa(agreement: np.ndarray, chance: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """Return kappa from the sums in `_KappaTerms` over so many items, or NaN where chance is 1."""
+    """Return kappa, (observed - expected) / (1 - expected), or NaN where `expected` is 1.
+
+    Args:
+        agreement: The agreement with the other judges, summed over some items.
+        chance: The dot product of the two sides' label shares, each summed over those items.
+        items: How many items those are. All three arrays have one shape.
+    """
     observed = agreement / items
     expected = chance / np.square(items.astype(float))
     return np.where(expected < 1 - 1e-12, (observed - expected) / (1 - expected), np.nan)

@@ -39,7 +39,8 @@ _RULED_OUT = -1e3
 """The log-likelihood of an answer other than the known one."""
 
 TextModel = Callable[[np.ndarray], np.ndarray]
-"""From [items, answers] targets to scores for each item, made without its own target."""
+"""Maps [items, answers] targets to a score for each item and answer. An item's scores must come
+from a model that did not see its target."""
 
 
 class Estimate(NamedTuple):
@@ -52,7 +53,8 @@ class Estimate(NamedTuple):
     text_weight: float
     """0 where the text was of no use."""
     informed: bool
-    """Whether anything could tell a right vote from a wrong one."""
+    """Whether there was a second vote, a known answer, a control task or a useful text to check the
+    votes against. If not, the posterior follows from the assumed accuracy alone."""
 
 
 def estimate(
@@ -66,10 +68,10 @@ def estimate(
     Each step fits the confusion matrices and the prior to the posterior, and then updates that.
 
     Args:
-        data: Its judgements.
-        text_model: Gives each item a prior.
+        data: The judgements on that question.
+        text_model: Scores each item's answers from its text, for a prior. None ignores the texts.
         known: `[items]`, the answers that are known, and -1 for the others.
-        checks: `[annotators, 2]`, their right answers to control tasks, and all of them.
+        checks: `[annotators, 2]`: how many control tasks each got right, and how many they met.
     """
     if known is None:
         known = np.full(len(data), -1)
@@ -86,11 +88,14 @@ def estimate(
     text_scores = np.zeros(evidence.shape)
     shrinkage = _FIRST_SHRINKAGE
     for _ in range(_ROUNDS):
-        if text_model:  # It learns from the votes alone, or its own guesses would come back to it.
+        if text_model:
+            # The targets leave out the text's scores, so that the model does not learn from itself.
             targets = softmax(evidence + prior.biases, axis=1)
             text_scores = _standardise_if_useful(text_model(targets), evidence)
         if not (can_check_votes or text_scores.any()):
-            return Estimate(softmax(first_evidence, axis=1), assumed_matrix, 0.0, informed=False)
+            return Estimate(
+                softmax(first_evidence, axis=1), assumed_matrix, text_weight=0.0, informed=False
+            )
         for step in range(_STEPS_PER_ROUND):
             confusion = votes.fit_confusion(posterior, assumed_matrix)
             if step in _STEPS_THAT_CHOOSE_SHRINKAGE and data.annotators:
@@ -124,6 +129,7 @@ def _assumed_confusion(data: Annotations) -> np.ndarray:
     steps_apart = abs(positions[:, None] - positions)
     is_right = steps_apart == 0
     closeness = _NEAR_MISS_DECAY**steps_apart if data.values else 1.0
+    # The 1e-6 keeps every mistake possible, however far off it is.
     mistakes = np.where(is_right, 0, closeness) + 1e-6
     wrong_chances = (1 - _ASSUMED_ACCURACY) * mistakes / mistakes.sum(1, keepdims=True)
     return np.where(is_right, _ASSUMED_ACCURACY, 0) + wrong_chances
@@ -151,7 +157,13 @@ class _Votes:
     """The judgements, with sparse matrices that add up rows of shape `[judgements, ...]`."""
 
     def __init__(self, data: Annotations, checks: np.ndarray | None) -> None:
-        """Build the matrices. `checks` are the scores on control tasks, as in `estimate`."""
+        """Build the matrices.
+
+        Args:
+            data: The judgements on one question.
+            checks: `[annotators, 2]`: how many control tasks each got right, and how many they met.
+                None if there were none.
+        """
         self.data = data
         self.count = data.count.astype(np.float32)
         self.sum_by_item = self._summing_matrix(data.item)
@@ -234,9 +246,14 @@ class _Votes:
 
 
 def _best_shrinkage(votes: _Votes, confusion: _Confusion, log_prior: np.ndarray) -> float:
-    """Return the shrinkage that makes the votes likeliest, under an `[items, answers]` prior."""
+    """Return the one of `_SHRINKAGES` that makes the votes likeliest.
+
+    The shrinkage is how many votes the crowd's confusion matrix counts for, beside an annotator's
+    own. `log_prior` is `[items, answers]`.
+    """
 
     def log_likelihood(shrinkage: float) -> float:
+        """Return the log-likelihood of all votes, with each item's true answer summed out."""
         return logsumexp(votes.evidence(confusion, shrinkage) + log_prior, axis=1).sum()
 
     return max(_SHRINKAGES, key=log_likelihood)
@@ -281,6 +298,7 @@ def _fit_prior(
     item_count = len(text_scores)
 
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the penalised negative log-likelihood per item, and its gradient."""
         log_prior = _Prior.from_vector(parameters).log_chances(text_scores)
         # This is logsumexp and softmax at once, with one exponential for both.
         log_joint = log_prior + evidence
@@ -288,7 +306,7 @@ def _fit_prior(
         joint = np.exp(log_joint - largest)
         total = joint.sum(1, keepdims=True)
         log_likelihood = (np.log(total) + largest).sum()
-        loss = parameters @ parameters / 4 - log_likelihood
+        loss = parameters @ parameters / 4 - log_likelihood  # A normal prior of variance 2.
 
         prior_minus_posterior = np.exp(log_prior) - joint / total
         weight_gradient = (prior_minus_posterior * text_scores).sum()
@@ -307,7 +325,14 @@ def _fit_prior(
 
 
 def _standardise_if_useful(text_scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """Return `[items, answers]` text scores in standard units, or zeros if they explain no vote."""
+    """Return the text model's scores, centred and scaled, or zeros if they are of no use.
+
+    They are of use if a prior made from them makes the votes likelier by `_MIN_TEXT_GAIN` nats.
+
+    Args:
+        text_scores: `[items, answers]`, what the text model says.
+        evidence: `[items, answers]`, the log-likelihood of the votes under each answer.
+    """
     centred = text_scores - text_scores.mean(0)
     standardised = centred / max(centred.std(), 1e-6)
     no_scores = np.zeros_like(standardised)
@@ -333,19 +358,19 @@ def doubts(data: Annotations, posterior: np.ndarray) -> np.ndarray:
     return expected_distances[data.item, data.label]
 
 
-def gains(found: Estimate) -> np.ndarray:
+def gains(inferred: Estimate) -> np.ndarray:
     """Return by how much one more vote is expected to lower each item's `1 - sum(posterior^2)`.
 
     Args:
-        found: The estimate so far. The new vote is taken to follow its crowd's matrix.
+        inferred: The estimate so far. The new vote is taken to follow its crowd's matrix.
 
     Returns:
         An array of shape `[items]`.
     """
-    vote_chances = found.posterior @ found.crowd  # [items, said]
-    squared_posterior = np.square(found.posterior)
+    vote_chances = inferred.posterior @ inferred.crowd  # [items, said]
+    squared_posterior = np.square(inferred.posterior)
     certainty_now = squared_posterior.sum(1)
-    certainty_after_vote = (squared_posterior @ np.square(found.crowd) / vote_chances).sum(1)
+    certainty_after_vote = (squared_posterior @ np.square(inferred.crowd) / vote_chances).sum(1)
     return np.maximum(certainty_after_vote - certainty_now, 0)
 
 
@@ -357,7 +382,7 @@ def quality(data: Annotations, right: np.ndarray, checks: np.ndarray | None) -> 
     Args:
         data: The judgements, with named annotators.
         right: `[judgements]`, the chance that each is right.
-        checks: `[annotators, 2]`, their right answers to control tasks, and all of them.
+        checks: `[annotators, 2]`: how many control tasks each got right, and how many they met.
 
     Returns:
         An array of shape `[3, annotators]`: the share, and the interval's low and high end.

@@ -42,16 +42,19 @@ _PRIOR_VOTES = 2.0
 
 
 class _Prior(NamedTuple):
-    """What turns standard normal draws into an annotator model."""
+    """The Gaussian prior on the corrections: all that turns standard normal draws into a model."""
 
     spread: Any
-    """[people + groups, classes + trends + 1]: the standard deviation of each term."""
+    """[people + groups, classes + trends + 1]: the standard deviation of each term.
+
+    The terms are a liking for each class, a weight for each trend, and the reaction to the text.
+    """
     trends: Any
-    """[trends, classes]"""
+    """[trends, classes]: the patterns of bias along a scale, from `_trends`."""
     crowd: AnnotatorModel
     """The model with no corrections."""
     memberships: Any
-    """[people, traits]"""
+    """[people, traits]: the number of each person's group, or 0 where it is not known."""
 
 
 def fit(
@@ -61,27 +64,33 @@ def fit(
     memberships: np.ndarray,
     shrinks: Sequence[float] = SHRINKS,
 ) -> tuple[AnnotatorModel, float | None]:
-    """Fit the annotator model of one question.
+    """Fit how each annotator's answers to one question differ from the crowd's.
+
+    Each person gets a correction: a bias on each class, and a scale for how strongly they react to
+    the text. The corrections are fitted on train once for each shrinkage, which is the strength of
+    the penalty that holds them near 0. The one that does best on dev is kept.
 
     Args:
         train: The judgements, of one question, that the corrections are fitted to.
         dev: Those that choose the shrinkage, and weigh the biases and the scales.
         dev_probs: `[dev items, classes]`, the crowd's predicted distributions.
-        memberships: `[people, traits]`, as in `Roster`. The annotators come first.
+        memberships: `[people, traits]`, the number of each person's group, or 0 where it is not
+            known. The annotators come first.
         shrinks: The strengths of the penalty to try.
 
     Returns:
         The model, and its shrinkage. That is None where no correction helps on dev.
     """
     (prior,) = train.prior
-    centre = np.log(prior + 1e-4).astype(np.float32)
+    centre = np.log(prior + 1e-4).astype(np.float32)  # A class with no vote stays finite.
     train_signals = _signals_from_other_votes(train, centre)
     dev_signals = signal(dev_probs, centre)[dev.item]
     dev_judgements = _judgements(dev)
 
     crowd = _without_corrections(centre, memberships)
     crowd_loss, _ = _weigh_on_dev(crowd, memberships, dev_signals, dev_judgements)
-    # Corrections must pay for their two weights, as in Akaike's criterion.
+    # Corrections add two weights that are fitted on dev. As in Akaike's criterion, they must lower
+    # the loss by one nat for each to be used.
     least_loss = crowd_loss - 2
     best_model, best_shrink = crowd, None
     for shrink in shrinks:
@@ -93,8 +102,13 @@ def fit(
 
 
 def _without_corrections(centre: np.ndarray, memberships: np.ndarray) -> AnnotatorModel:
-    """Return the model that predicts the crowd for each of these people."""
-    width = len(centre) + 1
+    """Return the model whose corrections are all 0, so that it predicts the crowd for everyone.
+
+    Args:
+        centre: [classes], the logarithm of the class prior.
+        memberships: [people, traits] group numbers, which give the numbers of people and groups.
+    """
+    width = len(centre) + 1  # A bias for each class, and the scale.
     return AnnotatorModel(
         centre,
         shared=np.zeros(width, np.float32),
@@ -110,8 +124,9 @@ def _weigh_on_dev(
 
     Args:
         model: Corrections that were fitted on train.
-        memberships: [people, traits]
-        signals: [judgements, classes], the signal in the crowd's prediction for each one's item.
+        memberships: [people, traits], the row of `model.by_group` for each of a person's groups.
+        signals: [judgements, classes], how far the crowd's predicted logits for each one's item are
+            from the prior's.
         judged: The judgements of dev.
 
     Returns:
@@ -123,6 +138,7 @@ def _weigh_on_dev(
     loss, weights, shared_bias = _regress(features, model.centre, judged, start=1.0)
     text_weight, bias_weight, scale_weight = weights
     factors = np.array([bias_weight] * len(model.centre) + [scale_weight], np.float32)
+    # The model multiplies a signal by 1 + scale, so the shared scale is the weight less 1.
     shared = np.append(shared_bias, text_weight - 1).astype(np.float32)
     return loss, AnnotatorModel(model.centre, shared, model.own * factors, model.by_group * factors)
 
@@ -135,7 +151,11 @@ def _judgements(data: Annotations) -> Judgements:
 
 
 def _trends(data: Annotations) -> np.ndarray:
-    """Return [trends, classes]: a shift along a scale and a liking for its ends, if it is one."""
+    """Return [trends, classes]: the patterns of bias that a person may have on an ordered scale.
+
+    The first is rating higher, and goes from -1 for the lowest class to 1 for the highest. The
+    second is a liking for both ends. Classes that are no scale have no trends.
+    """
     if data.values is None:
         return np.zeros((0, len(data.classes)), np.float32)
     shift = np.interp(data.values, [data.values[0], data.values[-1]], [-1, 1])
@@ -144,9 +164,17 @@ def _trends(data: Annotations) -> np.ndarray:
 
 
 def _signals_from_other_votes(train: Annotations, centre: np.ndarray) -> np.ndarray:
-    """Return [judgements, classes]: the signal in the votes that others gave to each one's item.
+    """Estimate the signal of each judgement's item from the votes that other people gave it.
 
-    A regression says how an excess of votes over the prior moves a further person's logits.
+    A signal is how far an item moves the crowd's logits from the prior's. A regression learns it
+    from how far the other votes exceed the prior's shares.
+
+    Args:
+        train: The judgements on one question.
+        centre: [classes], the logarithm of the class prior.
+
+    Returns:
+        [judgements, classes] signals, each with a mean of 0.
     """
     other_votes = train.votes.astype(np.float32)[train.item]
     votes_by_person = csr_array((train.count, (train.voters, train.label)), other_votes.shape)
@@ -157,9 +185,10 @@ def _signals_from_other_votes(train: Annotations, centre: np.ndarray) -> np.ndar
     other_people = other_votes.sum(1, keepdims=True)
     excess = (other_votes - other_people * prior) / (other_people + _PRIOR_VOTES)
     excess_along_trends = [np.outer(excess @ trend, trend) for trend in _trends(train)]
+    # A logit moves by the excess relative to the prior. The 0.02 bounds that for a rare class.
     features = np.stack([excess / (prior + 0.02), *excess_along_trends])
     _, weights, bias = _regress(features, centre, _judgements(train), start=0.0)
-    logits = np.tensordot(weights, features, 1) + bias
+    logits = np.tensordot(weights, features, axes=1) + bias
     return logits - logits.mean(1, keepdims=True)
 
 
@@ -187,7 +216,17 @@ def _regress(
 def _regression_loss(
     point: Array, origin: Array, features: Array, centre: Array, judged: Judgements
 ) -> Array:
-    """Return the loss of `_regress` at a point, which is the weights and then the bias."""
+    """Return the penalised loss of the logits `centre + weights @ features + bias`.
+
+    The decorator makes it return the gradient by `point` too.
+
+    Args:
+        point: The [features] weights, followed by the [classes] bias.
+        origin: The point that the penalty pulls toward.
+        features: [features, judgements, classes]
+        centre: [classes], the logarithm of the prior.
+        judged: The judgements to fit.
+    """
     weights, bias = point[: len(features)], point[len(features) :]
     logits = centre + (weights[:, None, None] * features).sum(0) + bias
     penalty = _PENALTY_ON_DEV * jnp.square(point - origin).sum()
@@ -205,24 +244,28 @@ def _fit_on_train(
 
     Args:
         train: The judgements.
-        signals: [judgements, classes], the signal of each one's item.
+        signals: [judgements, classes], how far each one's item moves the logits from the prior's.
         crowd: The model with no corrections.
-        memberships: [people, traits]
+        memberships: [people, traits], the number of each person's group, or 0 where it is not
+            known.
         shrink: The prior's variance is divided by this.
     """
     trends = _trends(train)
     people = len(memberships)
     workloads = np.pad(train.workloads, (0, people - len(train.workloads)))
-    group_workloads = np.bincount(memberships.ravel(), workloads.repeat(memberships.shape[1]), 1)
+    group_workloads = np.bincount(
+        memberships.ravel(), workloads.repeat(memberships.shape[1]), minlength=1
+    )
 
     spread_by_term = [_SPREAD_OF_CLASS_LIKING] * len(crowd.centre)
     spread_by_term += [_SPREAD_OF_TREND] * len(trends) + [_SPREAD_OF_REACTION]
-    # There is a row per person and per group. The first group is that of no one, and stays at 0.
+    # There is a row per person and per group. Group 0 stands for an unknown trait, and stays at 0.
     factor_by_row = [1] * people + [0] + [_GROUP_SPREAD] * (len(group_workloads) - 1)
     spread = np.outer(factor_by_row, np.array(spread_by_term) / shrink**0.5).astype(np.float32)
     prior = _Prior(spread, trends, crowd, memberships)
 
-    # In these units the loss curves about equally in all directions, so few steps are needed.
+    # In these units the loss curves about equally in all directions, so few steps are needed. The
+    # prior adds 1 to the curvature, and each judgement about 0.15, a typical p * (1 - p).
     workload_by_row = np.concatenate([workloads, group_workloads])
     curvature = 1 + 0.15 * workload_by_row[:, None] * spread**2
     units = (curvature**-0.5).astype(np.float32)
@@ -233,7 +276,11 @@ def _fit_on_train(
 
 @jax.jit
 def _as_model(draws: Array, prior: _Prior) -> AnnotatorModel:
-    """Return the model that these standard normal draws, shaped like `prior.spread`, stand for."""
+    """Return the annotator model that some standard normal draws stand for.
+
+    `draws` is shaped like `prior.spread`, with a row for each person and then for each group. Times
+    that spread, a row holds a liking for each class, a weight for each trend, and a scale.
+    """
     classes = len(prior.crowd.centre)
     boundaries = [classes, classes + len(prior.trends)]
     class_likings, trend_weights, scale = jnp.split(draws * prior.spread, boundaries, axis=1)
@@ -247,7 +294,17 @@ def _as_model(draws: Array, prior: _Prior) -> AnnotatorModel:
 def _penalised_loss(
     point: Array, units: Array, prior: _Prior, signals: Array, judged: Judgements
 ) -> Array:
-    """Return the negative log-posterior of the draws `point * units`, given the judgements."""
+    """Return the negative log-posterior of some corrections, given the judgements.
+
+    The decorator makes it return the gradient by `point` too.
+
+    Args:
+        point: The optimiser's variables, shaped like `prior.spread`.
+        units: What they are multiplied by to give the prior's standard normal draws.
+        prior: What turns those draws into corrections.
+        signals: [judgements, classes], how far each one's item moves the logits from the prior's.
+        judged: The judgements to fit.
+    """
     draws = point * units
     model = _as_model(draws, prior)
     by_judgement = corrections(model, prior.memberships)[judged.person]
@@ -268,6 +325,7 @@ def _minimise(
     on_device = jax.device_put(arguments)
 
     def for_scipy(flat_point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Call `loss_and_gradient` on SciPy's flat float64 point, and answer in that form."""
         point = flat_point.astype(np.float32).reshape(start.shape)
         loss, gradient = loss_and_gradient(point, *on_device)
         return float(loss), np.asarray(gradient, float).ravel()

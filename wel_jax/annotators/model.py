@@ -18,12 +18,18 @@ _FLOOR = 1e-9
 
 
 class AnnotatorModel(NamedTuple):
-    """Corrections, which add up to a person's."""
+    """How each person differs from the crowd.
+
+    A correction is a bias on each answer's logit, followed by a scale for how strongly the person
+    reacts to the text. A person's is the sum of `shared`, their row of `own`, and their groups'
+    rows of `by_group`.
+    """
 
     centre: Any
     """[questions, answers]: the logarithm of the class prior."""
     shared: Any
-    """[questions, answers + 1]: one person is not the crowd's average, and is more decided."""
+    """[questions, answers + 1]: the correction that everyone has. One person tends to be more
+    decided than the crowd's average."""
     own: Any
     """[people, questions, answers + 1]"""
     by_group: Any
@@ -31,7 +37,7 @@ class AnnotatorModel(NamedTuple):
 
 
 class Judgements(NamedTuple):
-    """Who gave which label, how many times."""
+    """Who gave which label, how many times. Every array is [judgements]."""
 
     person: Any
     label: Any
@@ -39,29 +45,42 @@ class Judgements(NamedTuple):
 
 
 def corrections(model: AnnotatorModel, memberships: Array) -> Array:
-    """Return [people, questions, answers + 1]: the sum of all that corrects each person.
+    """Return each person's whole correction: the shared one, plus their own, plus their groups'.
 
     Args:
-        model: The model.
+        model: The annotator model.
         memberships: [people, traits], the row of `by_group` for each of a person's groups.
+
+    Returns:
+        [people, questions, answers + 1]: a bias on each answer's logit, and then a scale for how
+        strongly the person reacts to the text.
     """
     return model.shared + model.own + model.by_group[memberships].sum(1)
 
 
 @jax.jit
 def signal(probs: Array, centre: Array) -> Array:
-    """Return how far the logits of [..., answers] distributions are from the prior's `centre`."""
+    """Return how far a text moves the crowd's logits from those of the class prior.
+
+    Args:
+        probs: [..., answers], the crowd's predicted distributions.
+        centre: The logarithm of the class prior, which broadcasts to `probs`.
+
+    Returns:
+        `log(probs) - centre`, shifted to a mean of 0 over the answers.
+    """
     logits = jnp.log(jnp.maximum(probs, _FLOOR)) - centre
     return logits - logits.mean(-1, keepdims=True)
 
 
 def personal_logits(centre: Array, signals: Array, correction: Array) -> Array:
-    """Return a person's [..., answers] logits, by the formula at the top of this module.
+    """Return a person's [..., answers] logits: `centre + (1 + scale) * signals + bias`.
 
     Args:
-        centre: [answers], the logarithm of the prior.
-        signals: [..., answers], from `signal`.
-        correction: [..., answers + 1], the person's bias and then their scale.
+        centre: [answers], the logarithm of the class prior.
+        signals: [..., answers], how far each text moves the crowd's logits from `centre`.
+        correction: [..., answers + 1], the person's bias on each answer, and then their scale,
+            which is how much more strongly than the crowd they react to the text.
     """
     bias, scale = correction[..., :-1], correction[..., -1:]
     return centre + (1 + scale) * signals + bias
@@ -69,9 +88,19 @@ def personal_logits(centre: Array, signals: Array, correction: Array) -> Array:
 
 @jax.jit
 def personal(centre: Array, probs: Array, correction: Array) -> Array:
-    """Return a person's [..., answers] distributions, given the crowd's `probs`.
+    """Turn the crowd's predicted distributions into one person's.
 
-    The other arguments are those of `personal_logits`.
+    The crowd's logits are the class prior's, plus a signal that comes from the text. The person
+    scales that signal and adds a bias: `softmax(centre + (1 + scale) * signal + bias)`.
+
+    Args:
+        centre: [questions, answers], the logarithm of the class prior.
+        probs: [..., questions, answers], the crowd's distributions.
+        correction: [..., questions, answers + 1], the person's bias on each answer, and then their
+            scale. At 0 it gives the crowd's distributions.
+
+    Returns:
+        [..., questions, answers] distributions.
     """
     return jax.nn.softmax(personal_logits(centre, signal(probs, centre), correction))
 

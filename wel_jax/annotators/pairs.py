@@ -7,7 +7,7 @@ from wel_jax.annotations import Annotations
 from wel_jax.annotators.agreement import beyond_chance
 
 BUSIEST = 100
-"""Pairs grow with the square of the annotators, so only so many are compared."""
+"""Pairs grow with the square of the annotators, so only this many of the busiest are compared."""
 
 
 class _Grid:
@@ -19,6 +19,7 @@ class _Grid:
     """
 
     def __init__(self, data: Annotations, annotators: np.ndarray) -> None:
+        """Place the judgements in cells by annotator and item, and count the shared items."""
         assert data.annotator is not None
         self._is_kept = np.isin(data.annotator, annotators)
         rows = np.searchsorted(annotators, data.annotator[self._is_kept])
@@ -28,11 +29,11 @@ class _Grid:
         _, cell = np.unique(rows * np.int64(len(data)) + items, return_inverse=True)
         counts = data.count[self._is_kept]
         self._share_of_cell = counts / np.bincount(cell, counts)[cell]
-        self.judged = self.of(np.ones(len(data.item)))
+        self.judged = self.cell_means(np.ones(len(data.item)))
         self.shared_items = (self.judged @ self.judged.T).toarray().round()
 
-    def of(self, values: np.ndarray) -> csr_array:
-        """Return [annotators, items]: the mean of [judgements] values in each cell."""
+    def cell_means(self, values: np.ndarray) -> csr_array:
+        """Return [annotators, items]: the mean of [judgements] values, by annotator and item."""
         weighted = self._share_of_cell * values[self._is_kept]
         means = csr_array((weighted, self._cells), self._shape)
         means.eliminate_zeros()
@@ -46,7 +47,10 @@ class _Grid:
         return (first @ second.T).toarray() / np.maximum(self.shared_items, 1)
 
     def mean(self, values: csr_array) -> np.ndarray:
-        """Return [annotators, annotators]: the row's mean on the items that the column shares."""
+        """Average [annotators, items] values over the items that each two annotators share.
+
+        In the [annotators, annotators] result, the values are those of the row's annotator.
+        """
         return self.mean_product(values, self.judged)
 
 
@@ -59,7 +63,7 @@ def pairs(data: Annotations) -> dict[str, np.ndarray]:
     busiest = np.sort(np.argsort(-data.workloads, kind="stable")[:BUSIEST])
     grid = _Grid(data, busiest)
     agreement, chance = _agreement_and_chance(data, grid)
-    first, second = np.nonzero(np.triu(grid.shared_items, 1))
+    first, second = np.nonzero(np.triu(grid.shared_items, k=1))
     names = np.array(data.annotators, object)[busiest]
     columns = {
         "annotator": names[first],
@@ -80,7 +84,7 @@ def _agreement_and_chance(data: Annotations, grid: _Grid) -> tuple[np.ndarray, n
     chance = np.zeros(grid.shared_items.shape)
     for question in data.questions:
         for answer in range(len(question.classes)):
-            gave_answer = grid.of(question.label == answer)
+            gave_answer = grid.cell_means(question.label == answer)
             rate = grid.mean(gave_answer)
             agreement += grid.mean_product(gave_answer, gave_answer)
             chance += rate * rate.T
@@ -89,9 +93,9 @@ def _agreement_and_chance(data: Annotations, grid: _Grid) -> tuple[np.ndarray, n
 
 def _weighted_kappa(ratings: np.ndarray, grid: _Grid) -> np.ndarray:
     """Return [annotators, annotators]: kappa with quadratic weights, for [judgements] ratings."""
-    rating = grid.of(ratings)
+    rating = grid.cell_means(ratings)
     mean_rating = grid.mean(rating)
-    mean_square = grid.mean(grid.of(np.square(ratings)))
+    mean_square = grid.mean(grid.cell_means(np.square(ratings)))
     # The mean of (a - b)² is that of a², plus that of b², less twice that of ab.
     both_squares = mean_square + mean_square.T
     observed = both_squares - 2 * grid.mean_product(rating, rating)

@@ -19,7 +19,11 @@ _MEANS = np.linspace(0, 1, 1001)
 
 @functools.lru_cache(1024)
 def _medians(size: int, concentration: float) -> np.ndarray:
-    """Return the median share of a panel of this size, for each expected share in `_MEANS`."""
+    """Tabulate the median share of a panel who choose a class, for each expected share in `_MEANS`.
+
+    The number who choose it is beta-binomial. `size` is the number of people, and the higher
+    `concentration` is, the more closely their share follows the expected one.
+    """
     counts = np.arange(size + 1)
     means = _MEANS.clip(1e-9, 1 - 1e-9)[:, None]
     # The beta-binomial chance of each count, up to a factor that the softmax takes out.
@@ -34,6 +38,9 @@ def median_shares(
 ) -> np.ndarray:
     """Return the median shares of each item's panel, as [items, questions, answers].
 
+    A panel is the people who judge an item. The median is the prediction with the least expected
+    Manhattan distance from their real shares, or along a scale the least Wasserstein distance.
+
     Args:
         means: [items, questions, answers], the panels' expected shares.
         sizes: [items], how many people each panel has.
@@ -41,7 +48,7 @@ def median_shares(
         along_scale: Take the median of the share up to each step, and not that of each answer.
     """
     expected = means.cumsum(-1)[..., :-1] if along_scale else means
-    places = (expected * (len(_MEANS) - 1)).round().astype(int)
+    places = (expected * (len(_MEANS) - 1)).round().astype(int)  # The nearest of `_MEANS`.
     sizes = sizes.clip(1, _LARGEST)
     medians = np.empty(expected.shape)
     for size in np.unique(sizes).tolist():
@@ -68,7 +75,10 @@ def distances(shares: np.ndarray, soft: np.ndarray, values: Sequence[float] | No
 def fit_concentration(
     means: np.ndarray, sizes: np.ndarray, soft: np.ndarray, values: Sequence[float] | None
 ) -> float:
-    """Return the concentration whose medians lie nearest to some panels' real shares.
+    """Return the concentration whose median shares lie nearest to some panels' real shares.
+
+    A panel is the people who judged an item. The concentration says how closely a panel's shares
+    follow the expected ones, as the parameter of a beta-binomial distribution.
 
     Args:
         means: [items, questions, answers], the panels' expected shares.
@@ -78,7 +88,8 @@ def fit_concentration(
     """
 
     def distance(concentration: float) -> float:
-        shares = median_shares(means, sizes, concentration, values is not None)
+        """Return the summed distance from the real shares to the medians at this concentration."""
+        shares = median_shares(means, sizes, concentration, along_scale=values is not None)
         return distances(shares, soft, values).sum()
 
     return min(_CONCENTRATIONS, key=distance)

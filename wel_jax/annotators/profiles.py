@@ -55,8 +55,9 @@ def read_profiles(
         sources: Files, or tables in memory.
         traits: The columns to use. By default, all that put people into groups.
         annotators: The names in the annotations, by which the column of names is found.
-        column: That column, if the annotations' own was named. A table may have another.
-        encoding: That of text files.
+        column: The header of the annotations' column of annotators, if the user named it. It is
+            tried first as the column of names.
+        encoding: The encoding of text files, or an empty string to detect it.
     """
     tables = []
     for source in sources:
@@ -111,9 +112,10 @@ def _likely_traits(
 
 
 def _find_names(table: Table, annotators: Sequence[str], preferred: str) -> tuple[str, np.ndarray]:
-    """Find the first column that names any of the annotators.
+    """Find the first column of a table of profiles that names any of the annotators.
 
-    The `preferred` column and those with a usual header are tried, or all if there is none.
+    The column `preferred` is tried first, and then those with a usual header, such as `annotator`
+    or `email`. If the table has none of these, every column is tried.
 
     Returns:
         The column, and its cells as the annotations would spell them.
@@ -134,7 +136,8 @@ def _find_names(table: Table, annotators: Sequence[str], preferred: str) -> tupl
     if usual_columns and usual_columns[0] in table.matching(names.ANNOTATOR):  # All are new people.
         return usual_columns[0], recode(table[usual_columns[0]], tidy_id)
     raise WelError(
-        f"{table.account.name} names none of the annotators, who are {listing(annotators, 5)}."
+        f"{table.account.name} names none of the annotators, who are"
+        f" {listing(annotators, limit=5)}."
         ' Give it a column "annotator" with those names.'
     )
 

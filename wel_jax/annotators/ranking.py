@@ -36,7 +36,10 @@ def rank_annotators(data: Annotations, strength: float = 20.0) -> Ranking:
 
 
 def _rank_on_question(data: Annotations, strength: float) -> Ranking:
-    """Score each annotator on the annotations of one question."""
+    """Score each annotator on the annotations of one question.
+
+    `strength` is how many judgements of average quality the score `workload_aware` adds to theirs.
+    """
     assert data.annotator is not None
     workload = data.workloads
     matched = data.count * _majority_credit(data)[data.item, data.label]
@@ -53,7 +56,10 @@ def _rank_on_question(data: Annotations, strength: float) -> Ranking:
 
 
 def _majority_credit(data: Annotations) -> np.ndarray:
-    """Return [items, classes]: 1 for the majority class, or in a tie an equal part for each."""
+    """Return [items, classes]: how far a vote for each class matches the item's majority.
+
+    That is 1 for the majority class and 0 for the others. Classes that tie share the 1 equally.
+    """
     is_leading = data.votes >= data.votes.max(1, keepdims=True) - 1e-9
     tie_shares = is_leading / is_leading.sum(1, keepdims=True)
     return np.where(data.has_majority[:, None], data.wins, tie_shares)

@@ -135,7 +135,7 @@ class Roster(NamedTuple):
 
     @property
     def memberships(self) -> np.ndarray:
-        """Return the `[people, traits]` groups, numbered across all traits from 1. 0 is unknown."""
+        """[people, traits]: each one's group, numbered from 1 across traits, or 0 if unknown."""
         group_counts = [len(trait.groups) for trait in self.traits]
         first_numbers = np.cumsum([1, *group_counts])[:-1]
         return np.where(self.groups < 0, 0, self.groups + first_numbers).astype(np.int32)
@@ -176,8 +176,9 @@ def roster_for(
     annotator_groups = roster.groups[: len(data.annotators)]
     if (annotator_groups < 0).all():
         raise WelError(
-            f"the profiles describe none of the annotators, who are {listing(data.annotators, 5)}."
-            f" They are of {listing(kept_profiles.names, 5)}. Use the same names in both."
+            "the profiles describe none of the annotators, who are"
+            f" {listing(data.annotators, limit=5)}."
+            f" They are of {listing(kept_profiles.names, limit=5)}. Use the same names in both."
         )
     return roster
 
@@ -196,10 +197,10 @@ class Group(NamedTuple):
 
     trait: str
     value: str
-    members: np.ndarray
-    """Their indices among the annotators."""
+    annotators: np.ndarray
+    """Their indices among the data's annotators."""
     votes: np.ndarray
-    """All of their judgements, by answer."""
+    """[questions, answers]: how many of their judgements gave each answer."""
 
 
 def shown_groups(roster: Roster, data: Annotations) -> list[Group]:
@@ -215,7 +216,7 @@ def shown_groups(roster: Roster, data: Annotations) -> list[Group]:
     for trait, group_of_annotator in zip(roster.traits, annotator_groups.T):
         sizes = np.bincount(group_of_annotator[group_of_annotator >= 0])
         for group in np.flatnonzero(sizes >= SMALLEST_GROUP).tolist():
-            members = np.flatnonzero(group_of_annotator == group)
-            votes = votes_per_annotator[members].sum(0)
-            shown.append(Group(trait.name, trait.groups[group], members, votes))
+            annotators = np.flatnonzero(group_of_annotator == group)
+            votes = votes_per_annotator[annotators].sum(0)
+            shown.append(Group(trait.name, trait.groups[group], annotators, votes))
     return shown

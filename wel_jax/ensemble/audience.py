@@ -24,13 +24,20 @@ _MOST_NAMES_FOR_A_HINT = 5000
 
 
 class Audience(NamedTuple):
-    """The annotators who judge the rows of a prediction. They are its members."""
+    """The annotators for whom some rows are predicted.
+
+    Either each row has annotators of its own, or the same annotators, a panel, judge every row.
+    """
 
     people: People
-    members: np.ndarray
-    """[members]: each one's index among the people, or -1 for one whom the model does not know."""
+    """All whom the model knows, with the annotator model."""
+    annotators: np.ndarray
+    """[annotators]: each one's index among the people, or -1 for one whom the model does not know.
+
+    Outside a panel, a person has an entry for each row that they judge.
+    """
     rows: np.ndarray | None = None
-    """[members]: the row that each judges. None for a panel, in which each judges every row."""
+    """[annotators]: the row that each judges. None for a panel, in which each judges every row."""
 
     @classmethod
     def of_rows(cls, people: People, names: Sequence[Sequence[str]]) -> "Audience":
@@ -41,7 +48,7 @@ class Audience(NamedTuple):
 
     @classmethod
     def of_judgements(cls, people: People, data: Annotations) -> "Audience":
-        """Return the audience with a member for each judgement: its annotator, on its item."""
+        """Return the audience with an entry for each judgement: its annotator, on its item."""
         person_of_annotator = _find_known(people, data.annotators or ())
         return cls(people, person_of_annotator[data.annotator], data.item)
 
@@ -60,8 +67,10 @@ class Audience(NamedTuple):
         names = [as_cell(name).strip() for name in panel]
         return cls(people, _people_named(people, [name for name in names if name]))
 
-    def each(self, probs: np.ndarray) -> np.ndarray:
-        """Return [members, questions, answers]: what each member would say of their row.
+    def personal_distributions(self, probs: np.ndarray) -> np.ndarray:
+        """Return [annotators, questions, answers]: each annotator's distribution for their row.
+
+        This is not for a panel, whose annotators have no row of their own.
 
         Args:
             probs: The crowd's [rows, questions, answers] distributions.
@@ -69,47 +78,55 @@ class Audience(NamedTuple):
         return self._personal(probs[self.rows], self._corrections())
 
     def shares(self, probs: np.ndarray) -> np.ndarray:
-        """Return the mean distribution of each row's members.
+        """Return each row's distribution among its annotators: the mean of their personal ones.
 
         Args:
             probs: The crowd's [rows, questions, answers] distributions. The result is shaped alike.
         """
         if self.rows is not None:
             totals = np.zeros_like(probs)
-            np.add.at(totals, self.rows, self.each(probs))
+            np.add.at(totals, self.rows, self.personal_distributions(probs))
             return totals / totals.sum(-1, keepdims=True)
-        member_corrections = self._corrections()
-        rows_at_once = max(1, _NUMBERS_AT_ONCE // member_corrections.size)
-        pieces = [probs[:0]]
+        personal_corrections = self._corrections()
+        rows_at_once = max(1, _NUMBERS_AT_ONCE // personal_corrections.size)
+        pieces = [probs[:0]]  # With no rows, this gives the result its shape.
         for first in range(0, len(probs), rows_at_once):
             crowd = probs[first : first + rows_at_once, None]
-            pieces.append(self._personal(crowd, member_corrections).mean(axis=1))
+            pieces.append(self._personal(crowd, personal_corrections).mean(axis=1))
         return np.concatenate(pieces)
 
-    def sizes(self, rows: int, known: bool = False) -> np.ndarray:
-        """Return [rows]: how many members judge each row, counting all or only the `known` ones."""
-        is_counted = self.members >= 0 if known else np.ones(len(self.members), bool)
+    def sizes(self, row_count: int, known_only: bool = False) -> np.ndarray:
+        """Return [rows]: how many annotators judge each row.
+
+        With `known_only`, those whom the model does not know are not counted.
+        """
+        is_counted = self.annotators >= 0 if known_only else np.ones(len(self.annotators), bool)
         if self.rows is None:
-            return np.full(rows, is_counted.sum())
-        return np.bincount(self.rows[is_counted], minlength=rows)
+            return np.full(row_count, is_counted.sum())
+        return np.bincount(self.rows[is_counted], minlength=row_count)
 
     def _corrections(self) -> np.ndarray:
-        """Return [members, questions, answers + 1]: how each member differs from the crowd."""
-        model = self.people.model
-        of_members = model._replace(own=model.own[self.members])
-        memberships = self.people.roster.memberships[self.members]
-        return np.asarray(corrections(of_members, memberships))
+        """Return [annotators, questions, answers + 1]: how each differs from the crowd.
 
-    def _personal(self, probs: np.ndarray, member_corrections: np.ndarray) -> np.ndarray:
-        """Return each member's distributions. One who is not known keeps the crowd's.
+        The last axis has a bias on each answer, and then a scale on their reaction to the text.
+        """
+        model = self.people.model
+        model_of_audience = model._replace(own=model.own[self.annotators])
+        memberships = self.people.roster.memberships[self.annotators]
+        return np.asarray(corrections(model_of_audience, memberships))
+
+    def _personal(self, probs: np.ndarray, personal_corrections: np.ndarray) -> np.ndarray:
+        """Turn the crowd's distributions into each annotator's. An unknown one keeps the crowd's.
 
         Args:
-            probs: The crowd's distributions, which broadcast to [..., members, questions, answers].
-            member_corrections: [members, questions, answers + 1]
+            probs: The crowd's, which broadcast to [..., annotators, questions, answers].
+            personal_corrections: [annotators, questions, answers + 1], from `_corrections`.
         """
-        corrected = np.asarray(personal(self.people.model.centre, probs, member_corrections), float)
+        corrected = np.asarray(
+            personal(self.people.model.centre, probs, personal_corrections), float
+        )
         corrected = corrected / corrected.sum(-1, keepdims=True)
-        is_known = self.members >= 0
+        is_known = self.annotators >= 0
         return np.where(is_known[:, None, None], corrected, probs)
 
 
@@ -120,7 +137,7 @@ def _find_known(people: People, names: Sequence[str]) -> np.ndarray:
 
 
 def _parse_panel(people: People, flag: str) -> list[str] | dict[str, str]:
-    """Return the names, or the one trait's value, that the text of `--panel` gives."""
+    """Parse the text of `--panel`: `A,B` into a list of names, and `TRAIT=VALUE` into a dict."""
     is_one_name = _find_known(people, [flag])[0] >= 0  # A name may have a comma or an equals sign.
     if is_one_name:
         return [flag]
@@ -131,20 +148,23 @@ def _parse_panel(people: People, flag: str) -> list[str] | dict[str, str]:
 
 
 def _people_named(people: People, names: Sequence[str]) -> np.ndarray:
-    """Return the indices of a panel's people, with -1 for a stranger. Refuse if all are such."""
-    members = _find_known(people, names)
+    """Return the index among the people of each name in a panel, or -1 for an unknown name.
+
+    Unknown names are logged as a warning. If no name is known, that is a `WelError`.
+    """
+    indices = _find_known(people, names)
     known_names = np.array(people.roster.names, object)[people.known]
-    unknown_names = [name for name, member in zip(names, members) if member < 0]
+    unknown_names = [name for name, index in zip(names, indices) if index < 0]
     hint = closest(unknown_names[0], known_names[:_MOST_NAMES_FOR_A_HINT]) if unknown_names else ""
     if len(unknown_names) == len(names):
         raise WelError(
-            f"the panel names none of this run's annotators, who are {listing(known_names, 8)}."
-            f"{hint}"
+            "the panel names none of this run's annotators, who are"
+            f" {listing(known_names, limit=8)}.{hint}"
         )
     if unknown_names:
         message = "unknown annotators in the panel: %d (%s). They count as the crowd.%s"
-        log.warning(message, len(unknown_names), listing(unknown_names, 5), hint)
-    return members
+        log.warning(message, len(unknown_names), listing(unknown_names, limit=5), hint)
+    return indices
 
 
 def _people_with_traits(people: People, value_by_trait: Mapping[str, Any]) -> np.ndarray:
@@ -193,13 +213,16 @@ class Answer(NamedTuple):
 
 
 def answer(model: Manifest, crowd: np.ndarray, audience: Audience | None, readout: str) -> Answer:
-    """Return what an audience would say. A row with no known member gets the crowd's answer.
+    """Return the distributions and the labels that an audience is predicted to give to some rows.
+
+    A row whose annotators are all unknown to the model gets the crowd's.
 
     Args:
         model: The model, which has the read-outs and the thresholds.
         crowd: The crowd's calibrated [rows, questions, answers] distributions.
         audience: Who judges the rows, or None for the crowd.
-        readout: `ce`, `md` or `wasserstein`.
+        readout: `ce` for calibrated shares, or `md` or `wasserstein` for shares that are sharpened
+            for the Manhattan or the Wasserstein distance.
     """
     of_crowd = Answer(crowd, as_readout(crowd, model.readout, readout), model.decide(crowd))
     if audience is None:
@@ -209,37 +232,43 @@ def answer(model: Manifest, crowd: np.ndarray, audience: Audience | None, readou
     if readout != "ce":
         sizes = audience.sizes(len(crowd))
         concentration = audience.people.concentration
-        shares = median_shares(probs, sizes, concentration, readout == "wasserstein")
-    has_known_member = audience.sizes(len(crowd), known=True) > 0
+        shares = median_shares(probs, sizes, concentration, along_scale=readout == "wasserstein")
+    has_known_judge = audience.sizes(len(crowd), known_only=True) > 0
     return Answer(
-        probs=np.where(has_known_member[:, None, None], probs, of_crowd.probs),
-        shares=np.where(has_known_member[:, None, None], shares, of_crowd.shares),
-        labels=np.where(has_known_member[:, None], model.decide_for_people(probs), of_crowd.labels),
+        probs=np.where(has_known_judge[:, None, None], probs, of_crowd.probs),
+        shares=np.where(has_known_judge[:, None, None], shares, of_crowd.shares),
+        labels=np.where(has_known_judge[:, None], model.decide_for_people(probs), of_crowd.labels),
     )
 
 
 def own_labels(model: Manifest, crowd: np.ndarray, audience: Audience) -> np.ndarray:
-    """Return [members, questions]: the label that each member would give to their row.
+    """Return [annotators, questions]: the label that each annotator would give to their row.
 
     Args:
         model: The model, which has the thresholds.
         crowd: The crowd's calibrated [rows, questions, answers] distributions.
-        audience: Each row's own annotators. A stranger among them gets the crowd's label.
+        audience: Each row's own annotators. One whom the model does not know gets the crowd's
+            label.
     """
-    personal_labels = model.decide_for_people(audience.each(crowd))
+    personal_labels = model.decide_for_people(audience.personal_distributions(crowd))
     crowd_labels = model.decide(crowd)[audience.rows]
-    is_known = audience.members >= 0
+    is_known = audience.annotators >= 0
     return np.where(is_known[:, None], personal_labels, crowd_labels)
 
 
 def strangers(audience: Audience, names: Sequence[Sequence[str]]) -> list[str]:
-    """Return the names that `Audience.of_rows` was given and did not know, once for each row."""
+    """List the annotators whom the model does not know, once for each row that they judge.
+
+    Args:
+        audience: The result of `Audience.of_rows` for these names.
+        names: The names of each row's annotators.
+    """
     all_names = (name for row_names in names for name in row_names)
-    return [name for name, member in zip(all_names, audience.members) if member < 0]
+    return [name for name, index in zip(all_names, audience.annotators) if index < 0]
 
 
 def warn_of_strangers(rows_by_name: Mapping[str, int]) -> None:
     """Log the annotators who were not known, if any, given how many rows each has."""
     if rows_by_name:
-        shown = listing((name or "an empty cell" for name in rows_by_name), 5)
+        shown = listing((name or "an empty cell" for name in rows_by_name), limit=5)
         log.warning(UNKNOWN, len(rows_by_name), sum(rows_by_name.values()), shown)

@@ -16,6 +16,8 @@ _LEAST_SCALE = 1e-3
 def averaged(pools: np.ndarray, answers: int | tuple[int, ...]) -> Readout:
     """Return the read-out with equal weights for the pools, and for the members within each.
 
+    A pool is a set of members whose probabilities are mixed before calibration, such as a group.
+
     Args:
         pools: [members], the number of each one's pool.
         answers: The shape of one item's distributions.
@@ -26,10 +28,11 @@ def averaged(pools: np.ndarray, answers: int | tuple[int, ...]) -> Readout:
 
 
 def calibrated(start: Readout, probs: np.ndarray, soft: np.ndarray, shrink: float) -> Readout:
-    """Fit the pools' weights, the temperature and the bias for the least CE.
+    """Fit a read-out's weights for the pools, its temperature and its bias, for the least CE.
 
-    This is logistic regression on the pools' log-probabilities, so it has one optimum. Weights
-    within a pool keep their ratios.
+    A pool is a set of members whose probabilities are mixed first, such as a group. This is
+    logistic regression on the pools' log-probabilities, so it has one optimum. Weights within a
+    pool keep their ratios.
 
     Args:
         start: The read-out to start from, and to stay near.
@@ -41,7 +44,7 @@ def calibrated(start: Readout, probs: np.ndarray, soft: np.ndarray, shrink: floa
     pool_weights, log_mixtures = pool_logs(probs, start)
     scales, bias = _fit_regression(log_mixtures, soft, pool_weights, start.bias, shrink)
     scales = np.where(scales > _LEAST_SCALE, scales, 0)
-    if not scales.any():  # No pool knows anything, and the bias is all.
+    if not scales.any():  # No pool helps, so the bias alone predicts. Weights must not all be 0.
         scales = pool_weights * _LEAST_SCALE
     # A pool's coefficient is its weight over the temperature.
     factor_by_pool = np.zeros(start.pools.max() + 1)
@@ -57,7 +60,8 @@ def _fit_regression(
     """Return the scales and the bias for which `softmax(scales @ log_mixtures + bias)` fits best.
 
     Args:
-        log_mixtures: [pools, items, questions, answers]
+        log_mixtures: [pools, items, questions, answers], the log-probabilities of each pool of
+            members.
         soft: [items, questions, answers], the distributions to fit.
         scales: The [pools] coefficients to stay near. The fitted ones are 0 or more.
         bias: The [questions, answers] bias to stay near.
@@ -67,13 +71,18 @@ def _fit_regression(
     start = np.concatenate([scales, bias.ravel()])
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.tensordot(point[:pools], log_mixtures, 1) + point[pools:].reshape(bias.shape)
+        """Return the penalised CE per item and its gradient, at these scales and this bias."""
+        logits = np.tensordot(point[:pools], log_mixtures, axes=1) + point[pools:].reshape(
+            bias.shape
+        )
         log_probs = log_softmax(logits, -1)
         offset = point - start
         loss = shrink * offset @ offset - (soft * log_probs).sum()
-        by_logit = np.exp(log_probs) * soft.sum(-1, keepdims=True) - soft
-        by_scale = np.tensordot(log_mixtures, by_logit, by_logit.ndim)
-        gradient = np.concatenate([by_scale, by_logit.sum(0).ravel()]) + 2 * shrink * offset
+        logit_gradient = np.exp(log_probs) * soft.sum(-1, keepdims=True) - soft
+        scale_gradient = np.tensordot(log_mixtures, logit_gradient, logit_gradient.ndim)
+        gradient = (
+            np.concatenate([scale_gradient, logit_gradient.sum(0).ravel()]) + 2 * shrink * offset
+        )
         return loss / len(soft), gradient / len(soft)
 
     bounds = [(0, None)] * pools + [(None, None)] * bias.size
@@ -84,10 +93,11 @@ def _fit_regression(
 def sharpened(
     readout: Readout, mean: np.ndarray, soft: np.ndarray, values: Sequence[float] | None = None
 ) -> Readout:
-    """Return the read-out with the sharpness for the least MD and the least Wasserstein distance.
+    """Fit the powers that sharpen a read-out for the Manhattan and the Wasserstein distance.
 
-    CE is least at the mean of the distributions that an item might have, and those two at their
-    median, which lies nearer to unanimity.
+    Calibration predicts the mean of the distributions that an item might have, which is best for
+    cross-entropy. These two distances are least at the median, which lies nearer to unanimity. The
+    result has a `sharpness` for the first, and on a scale a `steepness` for the second.
 
     Args:
         readout: A calibrated read-out.
@@ -97,10 +107,12 @@ def sharpened(
     """
 
     def manhattan(power: float) -> float:
+        """Return the summed Manhattan distance from the annotators' shares at this sharpness."""
         shares = as_readout(mean, readout._replace(sharpness=power), "md")
         return abs(shares - soft).sum()
 
     def wasserstein(power: float) -> float:
+        """Return the summed Wasserstein distance from the annotators' shares at this steepness."""
         shares = as_readout(mean, readout._replace(steepness=power), "wasserstein")
         moved_over_step = abs((shares - soft).cumsum(-1)[..., :-1]).sum(0)
         return (moved_over_step @ np.diff(values or ())).sum()

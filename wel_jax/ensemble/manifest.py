@@ -18,9 +18,10 @@ _REMEDY = "Run the training command again, without --overwrite: it rewrites it a
 
 
 class Threshold(NamedTuple):
-    """Say `label` whenever its probability is at least `at`.
+    """A rule that predicts `label` whenever its probability is at least `at`.
 
-    A label such as `4,5` is several classes, whose probabilities add up. The likeliest is said.
+    A label such as `4,5` names several classes, whose probabilities are added up. If that sum
+    reaches the threshold, the likeliest of them is predicted.
     """
 
     label: str
@@ -32,10 +33,10 @@ class Coverage(NamedTuple):
 
     question: int
     is_caught: np.ndarray
-    """[answers]"""
+    """[answers]: whether the threshold's label names each answer to that question."""
 
     def probability(self, probs: np.ndarray) -> np.ndarray:
-        """Return [items]: the caught answers' summed share of [items, questions, answers]."""
+        """Return [items]: the caught answers' summed probability in [items, questions, answers]."""
         return probs[:, self.question][:, self.is_caught].sum(1)
 
 
@@ -100,7 +101,12 @@ class Manifest:
         return labels
 
     def decide_for_people(self, probs: np.ndarray) -> np.ndarray:
-        """Return labels as `decide` does, but on a scale the median, the best guess at a rating."""
+        """Return the [items, questions] labels of distributions that are for particular people.
+
+        On a scale with no threshold the label is the median, which is the best guess at one
+        person's rating. Otherwise it is what `decide` gives: the likeliest answer, after any
+        thresholds.
+        """
         if self.values and not self.thresholds:
             return median_class(probs)
         return self.decide(probs)
@@ -178,6 +184,6 @@ def _read_thresholds(saved: Mapping[str, Any], task: Task) -> tuple[Threshold, .
 
 
 def median_class(probs: np.ndarray) -> np.ndarray:
-    """Return [items, questions]: the median of [items, questions, answers] shares of a scale."""
+    """Return [items, questions]: the median of [items, questions, answers] shares on a scale."""
     share_up_to_step = probs.cumsum(-1)[..., :-1]
     return (share_up_to_step < 0.5).sum(-1)

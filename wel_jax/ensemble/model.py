@@ -65,9 +65,11 @@ class Ensemble:
     _people: People | None = dataclasses.field(default=None, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the attributes to pickle, with the number of the format that they are in."""
         return {"format": FORMAT, **vars(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore the attributes from a pickle of this format or an earlier one."""
         vars(self).update(migrate.pickled_ensemble(state))
 
     @property
@@ -190,11 +192,18 @@ class Ensemble:
         A multi-label model gives a list of classes for each. For an `annotator` or a `panel`, as
         in `predict_proba`, a scale's label is the median.
         """
-        labels = self._answer(texts, "ce", annotator, panel).labels
+        labels = self._answer(texts, readout="ce", annotator=annotator, panel=panel).labels
         return self.task.named(labels)
 
     def _answer(self, texts: Texts, readout: str, annotator: Any, panel: Any) -> Answer:
-        """Return what the crowd, some annotators or a panel would say: see `predict_proba`."""
+        """Return the distributions and the labels of some texts, for the crowd or for people.
+
+        Args:
+            texts: A table or a list of texts, as the user gave it.
+            readout: `ce` is calibrated. `md` and `wasserstein` are sharpened for those distances.
+            annotator: A name for each text, the column that has those, one name for all, or None.
+            panel: A list of names, a dict of traits and their values, or None.
+        """
         texts = as_columns(texts)
         items = fields_of(texts, self.fields)
         if annotator is not None and panel is not None:
@@ -228,7 +237,7 @@ def predict_crowd(ensemble: Ensemble, texts: Sequence[Text]) -> np.ndarray:
 
 
 def people_of(ensemble: Ensemble) -> People:
-    """Return the annotators whom a model knows, or refuse a model that knows none."""
+    """Return a model's annotators with their annotator model, or refuse a model that has none."""
     if ensemble._people is None:
         raise WelError(
             f"this run has no annotator model, or its {ANNOTATOR_MODEL} is damaged. To add it, run"
@@ -240,13 +249,13 @@ def people_of(ensemble: Ensemble) -> People:
 
 
 def encoders_of(ensemble: Ensemble) -> dict[str, EncoderGroup]:
-    """Return the groups of encoders that have any weight by their names, the main one first."""
+    """Return the groups of encoders that have any weight, by name, with the main one first."""
     groups = ensemble._groups.items()
     return {name: group for name, group in groups if isinstance(group, EncoderGroup)}
 
 
 def main_encoder(ensemble: Ensemble) -> EncoderGroup | None:
-    """Return the first group of encoders that has any weight, if there is one."""
+    """Return the ensemble's first group of encoders that was not pruned, or None."""
     return next(iter(encoders_of(ensemble).values()), None)
 
 
@@ -257,14 +266,16 @@ def count_cut(ensemble: Ensemble, texts: Sequence[Text]) -> int:
 
 
 def log_cut(ensemble: Ensemble, cut: int, total: int) -> None:
-    """Log that `cut` of so many texts were too long for the main encoder, if any were."""
+    """Log that `cut` out of `total` texts were too long for the main encoder, unless none was."""
     encoder = main_encoder(ensemble)
     if cut and encoder:
         log.info("%s", cut_notice(cut, total, encoder.text))
 
 
 def mix(ensemble: Ensemble, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
-    """Run the members on some texts. A text with one field is the last of the model's fields.
+    """Run the members on some texts, and mix and calibrate their predictions.
+
+    A text with fewer fields than the model reads gets empty ones before its own.
 
     Returns:
         The ensemble's [texts, questions, answers] distributions, and the members' [texts] spread.
@@ -274,7 +285,7 @@ def mix(ensemble: Ensemble, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarr
     logits = np.concatenate([group.logits(texts) for group in ensemble._groups.values()])
     by_member = ensemble.task.predicted(logits.astype(float))
     readout = ensemble._manifest.readout.unpruned()
-    mixture = np.tensordot(readout.weights, by_member, 1)
+    mixture = np.tensordot(readout.weights, by_member, axes=1)
     distances = abs(by_member - mixture).sum(-1) / 2
-    spread_by_question = np.tensordot(readout.weights, distances, 1)
+    spread_by_question = np.tensordot(readout.weights, distances, axes=1)
     return read_out(by_member, readout), spread_by_question.mean(1)

@@ -27,7 +27,8 @@ def fields_of(texts: Any, fields: Sequence[str]) -> list[Text]:
 
     Args:
         texts: A table, or a list of `Input`s.
-        fields: The names of the model's fields. Of three or more, the last may come alone.
+        fields: The names of the model's fields. If there are three or more, as in a dialogue, a
+            text may give only the last.
     """
     texts = as_columns(texts)
     if isinstance(texts, str | bytes) or not np.iterable(texts):
@@ -43,7 +44,7 @@ def fields_of(texts: Any, fields: Sequence[str]) -> list[Text]:
 
 
 def with_all_fields(texts: Sequence[Text], fields: Sequence[str]) -> list[Text]:
-    """Return the texts, with empty fields before a last one that came alone."""
+    """Pad each text at the front with empty fields, to the number of the model's `fields`."""
     return [("",) * (len(fields) - len(text)) + text for text in texts]
 
 
@@ -63,7 +64,7 @@ def names_of(annotator: Any, texts: Any, count: int) -> list[list[str]]:
 
 
 def _annotator_column(name: Any, texts: Any, count: int) -> Iterable[Any]:
-    """Return the column of this name if the texts have one, and otherwise the name for each."""
+    """Return the column `name` of the texts, or if there is none, that name `count` times."""
     if is_table(texts) and name in texts:
         return texts[name]
     if isinstance(texts, list) and all(isinstance(text, dict) and name in text for text in texts):
@@ -91,13 +92,19 @@ def _as_text(text: Input, fields: Sequence[str]) -> Text:
 
 
 def count_gaps(texts: Iterable[Text], fields: Sequence[str]) -> Counter[str]:
-    """Count the texts that lack a field, under the warning to log, which takes the count as %d."""
+    """Count the texts that lack a field, by the warning that describes what they lack.
+
+    Each warning is a format for logging, with a `%d` for its count.
+    """
     warnings = (_gap_warning(text, fields) for text in texts)
     return Counter(warning for warning in warnings if warning)
 
 
 def _gap_warning(text: Text, fields: Sequence[str]) -> str:
-    """Return the warning for texts that lack what this one does, or nothing if it is whole."""
+    """Return the warning for a text's missing fields, or an empty string if it lacks none.
+
+    The warning is a format for logging, with a `%d` for the number of such texts.
+    """
     if not any(text):
         return "rows with no text: %d. They keep their place, with an empty text's result."
     if len(text) == 2 and not all(text):

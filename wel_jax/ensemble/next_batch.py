@@ -15,21 +15,22 @@ from wel_jax.ensemble.model import Ensemble, mix
 MOST = 10_000
 """The largest batch. Making one varied takes time in the square of its size."""
 _PARTS = 4
-"""A text's words are left out in so many turns."""
+"""A text's words are divided into this many parts, which are hidden in turn."""
 _CANDIDATES_PER_PICK = 3
 _LONGEST_WORD = 20
 """A text whose words are longer than this on average is in a script with no spaces."""
 
 
 class Candidate(NamedTuple):
-    """A row of the pool."""
+    """One of the unlabelled texts, the pool, from which a batch is picked."""
 
     unsure: float
+    """How unsure the model is of it, from 0 up."""
     number: int
     """Its place in the pool."""
     text: Text
     ids: Any
-    """Whatever names it."""
+    """The cells that identify its row, which are passed on as they are."""
 
 
 class Shortlist(NamedTuple):
@@ -63,13 +64,16 @@ def unsure(model: Ensemble, texts: Sequence[Text]) -> np.ndarray:
 
 
 def _without_part(field: str, part: int) -> str:
-    """Return a field without every fourth word. The four values of `part` drop each word once."""
+    """Return a field without every fourth word. The four values of `part` drop each word once.
+
+    If that would leave nothing, the field is returned whole.
+    """
     words = field.split()
     separator = " "
     if len(field) > _LONGEST_WORD * len(words):  # With no spaces, pairs of characters are dropped.
         words = [field[start : start + 2] for start in range(0, len(field), 2)]
         separator = ""
-    offset = stable_hash(field)[0]
+    offset = stable_hash(field)[0]  # So the part that drops the first word varies by text.
     kept = [word for number, word in enumerate(words, offset) if number % _PARTS != part]
     return separator.join(kept) or field
 
@@ -80,11 +84,13 @@ def shortlist(
     size: int,
     is_known: Callable[[Sequence[Text]], np.ndarray],
 ) -> Shortlist:
-    """Find the candidates for a batch, passing over texts that are empty, repeated or known.
+    """Find the unlabelled texts that the model is most unsure of, as candidates for a batch.
+
+    Texts that are empty, repeated or already in the run's data are passed over.
 
     Args:
         model: The model whose doubts decide.
-        pieces: The pool, as pairs of some texts and whatever names each of them.
+        pieces: The unlabelled texts in chunks. Each is some texts, and the ids of their rows.
         size: The size of the batch. There are a few times as many candidates.
         is_known: Tells which of some texts the run has met.
     """
@@ -102,7 +108,9 @@ def shortlist(
             scores = unsure(model, [texts[row] for row in new_rows]).tolist()
             for row, score in zip(new_rows, scores):
                 best.append(Candidate(score, rows + row, texts[row], ids[row]))
-        best = heapq.nlargest(_CANDIDATES_PER_PICK * size, best, key=lambda row: row.unsure)
+        best = heapq.nlargest(
+            _CANDIDATES_PER_PICK * size, best, key=lambda candidate: candidate.unsure
+        )
         rows += len(texts)
     return Shortlist(best, rows, len(new_hashes))
 
@@ -114,6 +122,8 @@ def varied(candidates: Sequence[Candidate], size: int) -> list[Candidate]:
     """
     features = ngrams([candidate.text for candidate in candidates])
     features_by_ngram = features.T.tocsr()
+    # The 1e-9, and the 1.001 below, keep every score above 0, so that likeness still ranks texts
+    # that the model is sure of, and doubt still ranks copies.
     scores = np.array([candidate.unsure for candidate in candidates]) + 1e-9
     likeness = np.zeros(len(candidates))  # The cosine with the nearest of those picked.
     picked = []
@@ -123,5 +133,5 @@ def varied(candidates: Sequence[Candidate], size: int) -> list[Candidate]:
         picked.append(candidates[best])
         cosines = (features[best] @ features_by_ngram).toarray()[0]
         likeness = np.maximum(likeness, cosines)
-        scores[best] = -1
+        scores[best] = -1  # It is never picked again.
     return picked

@@ -15,14 +15,14 @@ from wel_jax.storage.names import ANNOTATOR_MODEL
 
 
 class People(NamedTuple):
-    """The annotator model, and whom it is of."""
+    """The annotator model, with the names and the groups of the people whom it describes."""
 
     roster: Roster
     model: AnnotatorModel
     judged: np.ndarray
     """[people]: whether they have judgements in train."""
     concentration: float = 1.0
-    """For a panel's median: see `annotators/panels.py`."""
+    """How closely a panel's real shares follow the predicted ones. See `annotators/panels.py`."""
 
     @property
     def known(self) -> np.ndarray:
@@ -34,14 +34,14 @@ class People(NamedTuple):
         roster = self.roster.with_profiles(profiles)
         old_count = len(self.judged)
         new_count = len(roster.names) - old_count
-        # A known person's own correction was fitted around the traits that they had then.
+        # Those with judgements keep their groups, since their own corrections were fitted to match.
         roster.groups[:old_count][self.judged] = self.roster.groups[self.judged]
         corrections = np.pad(self.model.own, [(0, new_count), (0, 0), (0, 0)])
         judged = np.pad(self.judged, (0, new_count))
         return People(roster, self.model._replace(own=corrections), judged, self.concentration)
 
     def save(self, path: Path) -> None:
-        """Write them as an `.npz` file."""
+        """Write the roster and the annotator model as an `.npz` file."""
         notes = json.dumps([self.roster.names, self.roster.traits, self.concentration])
         arrays = {"notes": np.frombuffer(notes.encode(), np.uint8), "groups": self.roster.groups}
         write_arrays(path, {**arrays, "judged": self.judged, **self.model._asdict()})

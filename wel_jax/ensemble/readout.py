@@ -40,12 +40,23 @@ class Readout(NamedTuple):
 
     @classmethod
     def plain(cls, weights: np.ndarray, answers: int | tuple[int, ...]) -> "Readout":
-        """Return the plain mixture with these [members] weights, for `answers` of this shape."""
-        return cls(weights, np.zeros(len(weights), int), 1.0, np.zeros(answers), 1.0)
+        """Return the read-out that only mixes the members: one pool, no calibration, no sharpening.
+
+        Args:
+            weights: [members] weights.
+            answers: The shape of one item's distributions, such as (questions, answers).
+        """
+        return cls(
+            weights,
+            pools=np.zeros(len(weights), int),
+            temperature=1.0,
+            bias=np.zeros(answers),
+            sharpness=1.0,
+        )
 
     @property
     def names(self) -> list[str]:
-        """The read-outs that it has."""
+        """The read-outs that it can give: `ce`, `md`, and `wasserstein` if that was fitted."""
         return [name for name in METHODS if name != "wasserstein" or self.steepness]
 
     def unpruned(self) -> "Readout":
@@ -55,20 +66,23 @@ class Readout(NamedTuple):
 
 
 def pool_logs(probs: np.ndarray, readout: Readout) -> tuple[np.ndarray, np.ndarray]:
-    """Mix the members of each pool that has any weight.
+    """Mix the members within each pool, and return the pools' weights and log-probabilities.
+
+    A pool is a set of members whose probabilities are mixed, such as a group. One whose members are
+    all pruned is left out.
 
     Args:
         probs: The members' [members, items, questions, answers] distributions.
         readout: Their weights and their pools.
 
     Returns:
-        The [pools] weights, and the logarithm of each one's mixture, shaped like a member's.
+        The [pools] total weights, and the [pools, items, questions, answers] log-probabilities.
     """
     used_pools = np.unique(readout.pools[readout.weights > 0])
     is_in_pool = readout.pools == used_pools[:, None]  # [pools, members]
     pool_weights = is_in_pool @ readout.weights
     weights_within_pool = is_in_pool * readout.weights / pool_weights[:, None]
-    mixtures = np.tensordot(weights_within_pool, probs, 1)
+    mixtures = np.tensordot(weights_within_pool, probs, axes=1)
     return pool_weights, np.log(np.maximum(mixtures, _FLOOR))
 
 
@@ -78,16 +92,17 @@ def read_out(probs: np.ndarray, readout: Readout, name: str = "ce") -> np.ndarra
     Args:
         probs: The members' [members, items, questions, answers] distributions.
         readout: How they are mixed and calibrated.
-        name: The read-out to give: see `as_readout`.
+        name: `ce` for calibrated shares, or `md` or `wasserstein` to sharpen them for that
+            distance.
     """
     pool_weights, log_mixtures = pool_logs(probs, readout)
-    logits = np.tensordot(pool_weights, log_mixtures, 1)
+    logits = np.tensordot(pool_weights, log_mixtures, axes=1)
     calibrated = softmax(logits / readout.temperature + readout.bias, -1)
     return as_readout(calibrated, readout, name)
 
 
 def as_readout(calibrated: np.ndarray, readout: Readout, name: str) -> np.ndarray:
-    """Return calibrated distributions in one of a model's read-outs.
+    """Return calibrated distributions as they are, or sharpened for a distance.
 
     Args:
         calibrated: [items, questions, answers] distributions.

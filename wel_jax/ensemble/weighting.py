@@ -19,7 +19,8 @@ def fit_readout(
         stack: The members' logits.
         group_of_member: [members], the number of each one's group.
         plan: The method, and how firmly calibration is held to no change.
-        searched: The [members] weights that the search found, if the method is `search`.
+        searched: The [members] weights that the search found, or None unless the method is
+            `search`.
     """
     probs = stack.splits["dev"].distributions.astype(float)
     soft = stack.targets("dev").soft
@@ -29,12 +30,14 @@ def fit_readout(
         if plan.calibrate:
             readout = calibrated(readout, probs, soft, plan.shrink)
     elif plan.method == "average":
-        readout = averaged(np.zeros_like(group_of_member), shape)
+        one_pool = np.zeros_like(group_of_member)
+        readout = averaged(one_pool, shape)
     else:
         readout = calibrated(averaged(group_of_member, shape), probs, soft, plan.shrink)
         # The pull toward equal weights must not leave the ensemble worse than its trunk alone.
         ensemble_likelihood = xlogy(soft, read_out(probs, readout)).sum()
         if stack.members[0] == TRUNK and ensemble_likelihood < xlogy(soft, probs[0]).sum():
-            trunk_alone = Readout.plain(np.eye(len(probs))[0], shape)
+            all_weight_on_trunk = np.eye(len(probs))[0]
+            trunk_alone = Readout.plain(all_weight_on_trunk, shape)
             readout = calibrated(trunk_alone, probs, soft, plan.shrink)
     return sharpened(readout, read_out(probs, readout), soft, stack.values)

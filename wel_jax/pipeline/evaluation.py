@@ -32,6 +32,7 @@ class Evaluation(NamedTuple):
     caught: dict[str, Caught]
     """By the label of each of the model's thresholds."""
     leaks: LeftOut | None
+    """How many items were left out because the model has learned from them."""
     ties: int
     verdict: list[str]
     """In sentences."""
@@ -49,7 +50,7 @@ def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
     manifest = model._manifest
     targets = targets_of(data)
     probs = predict_crowd(model, data.texts)
-    metrics = metrics_for(model.values is not None)
+    metrics = metrics_for(ordered=model.values is not None)
     resamples = Resamples.of(len(data), data.cluster)
     results, samples = {}, {}
     for method, prediction in _methods(model, probs, data).items():
@@ -57,7 +58,14 @@ def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
         samples[method] = scores.bootstrap(prediction, targets, metrics, resamples)
 
     against_prior = interval(samples["wel"]["ce"] - samples["prior"]["ce"])
-    verdict = describe_scores(results, against_prior, len(data), data.ties, "new", data.multi_label)
+    verdict = describe_scores(
+        results,
+        against_prior,
+        items=len(data),
+        ties=data.ties,
+        split="new",
+        multi_label=data.multi_label,
+    )
     verdict += describe_left_out("the model", left_out[folder])
     if data.picked is not None and data.picked.any():
         verdict.append(f"--next picked {data.picked.sum():,} of them for being hard.")
@@ -76,13 +84,17 @@ def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
 
 
 def _methods(model: Ensemble, probs: np.ndarray, data: Annotations) -> dict[str, Prediction]:
-    """Return the predictions to score, by method, given the model's distributions for the data."""
+    """Return the predictions to score by name: the model's, and the baselines that ignore the text.
+
+    `probs` are the model's calibrated [items, questions, answers] distributions. If the data names
+    its annotators, each prediction also gets its error on their own labels.
+    """
     methods = scores.readouts(probs, model._manifest)
     methods |= scores.blind_rivals(model._manifest.prior, len(data))
     if not data.annotators:
         return methods
     if model._people:
-        is_stranger = Audience.of_judgements(model._people, data).members < 0
+        is_stranger = Audience.of_judgements(model._people, data).annotators < 0
         name_by_judgement = np.array(data.annotators, object)[data.annotator]
         warn_of_strangers(Counter(name_by_judgement[is_stranger]))
     return with_people(methods, data, model._manifest, model._people)

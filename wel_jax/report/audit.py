@@ -140,7 +140,10 @@ def whole(numbers: np.ndarray) -> np.ndarray:
 
 
 def weakest(annotators: Table, count: int) -> Table:
-    """Return the first `count` rows of the annotators' table, with only its main columns."""
+    """Return the first `count` rows of the annotators' table, with only its main columns.
+
+    That table is sorted so that these are the annotators who agree least with the others.
+    """
     prefixes = ["annotator", "workload", "shared_items", "kappa", "control_accuracy", "quality"]
     if "noise" in annotators.header:
         prefixes += ["weighted_kappa", "offset", "noise"]
@@ -160,16 +163,19 @@ def groups_table(groups: Sequence[Group], task: Task) -> Table:
     header = ["trait", "group", "people", "judgements"]
     header += [f"rate_{name}" for name in task.classes]
     rows = []
-    for trait, value, members, votes in groups:
+    for trait, value, annotators, votes in groups:
         total = votes.sum(-1).max()
         rates = task.shares(votes) / total
-        rows.append([trait, value, len(members), whole(total).item(), *rates])
+        rows.append([trait, value, len(annotators), whole(total).item(), *rates])
     note = f"Groups of under {SMALLEST_GROUP} people are left out."
     return Table(header, rows, "Groups of annotators", note)
 
 
 def save_tables(workdir: Workdir, tables: Mapping[str, Table | None]) -> None:
-    """Write all of these tables or none, and delete an earlier one that is now None."""
+    """Write each table as a CSV file of its name. For a None, delete any earlier file of that name.
+
+    If a user's file is in the way of any table, nothing is written.
+    """
     workdir.check(*(name for name, table in tables.items() if table))
     workdir.remove(name for name, table in tables.items() if table is None)
     for name, table in tables.items():

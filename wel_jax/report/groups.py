@@ -1,4 +1,4 @@
-"""Where groups of annotators part: their predicted shares on the same texts."""
+"""How groups of annotators differ: their predicted shares on the same texts."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,8 @@ class DividingText(NamedTuple):
     label: str
     """The class on which they differ most."""
     sides: list[tuple[str, str]]
-    """The group with its highest share and that with its lowest, each with that share."""
+    """The group that gives the class the highest share, and then the one with the lowest. Each is
+    its name and that share, as in "40%"."""
 
 
 class GroupComparison(NamedTuple):
@@ -55,7 +56,7 @@ def compare_groups(
     rows = []
     shares_by_trait: dict[str, dict[str, np.ndarray]] = {}
     for group, row in zip(groups, table.rows):
-        panel = Audience(people, _thinned(group.members, _MOST_PEOPLE))
+        panel = Audience(people, _thinned(group.annotators, _MOST_PEOPLE))
         shares = held_out.task.shares(panel.shares(probs[items]))
         shares_by_trait.setdefault(group.trait, {})[group.value] = shares
         rows.append([*row, *shares.mean(0)])
@@ -97,5 +98,5 @@ def _dividing_texts(
 
 
 def _thinned(indices: np.ndarray, most: int) -> np.ndarray:
-    """Return at most so many of the indices, evenly spaced."""
+    """Return evenly spaced entries of `indices`, no more than `most` of them."""
     return indices[:: math.ceil(len(indices) / most)]
