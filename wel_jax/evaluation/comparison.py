@@ -71,7 +71,10 @@ def scored(
     metrics: Mapping[str, Loss],
     resamples: Resamples,
 ) -> dict[str, Scored]:
-    """Return each metric of one method, from its prediction with each seed."""
+    """Score one method in each metric, on the items and on each of their resamples.
+
+    `seeds` has the method's prediction from each of its seeds. The result is by the metric's name.
+    """
     scores_by_seed = [score(prediction, targets, metrics) for prediction in seeds]
     samples_by_seed = [bootstrap(prediction, targets, metrics, resamples) for prediction in seeds]
     by_metric = {}
@@ -97,6 +100,7 @@ def estimate(ours: Scored, theirs: Scored | None = None) -> Estimate:
         scores_by_method.append(theirs.seeds)
     if any(len(scores) > 1 for scores in scores_by_method):
         return _estimate_with_seeds(value, samples.var(ddof=1), scores_by_method)
+    # The p-value is twice the share of resamples on the rarer side of 0, with one added to it.
     smaller_tail = min((samples < _ROUNDING).sum(), (samples > -_ROUNDING).sum())
     p = 2 * (smaller_tail + 1) / (len(samples) + 1)
     return Estimate(value, interval(samples), min(1.0, p))
@@ -116,15 +120,16 @@ def _estimate_with_seeds(
         scores_by_method: The [seeds] scores of the one or two methods.
     """
     with_seeds = [scores for scores in scores_by_method if len(scores) > 1]
-    with_one_seed = len(scores_by_method) - len(with_seeds)
+    one_seed_methods = len(scores_by_method) - len(with_seeds)
     seed_counts = np.array([len(scores) for scores in with_seeds])
     seed_variances = np.array([scores.var(ddof=1) for scores in with_seeds])
-    variances_of_means = seed_variances * (1 / seed_counts + with_one_seed)
+    variances_of_means = seed_variances * (1 / seed_counts + one_seed_methods)
     variance = item_variance + variances_of_means.sum()
-    if variance < 1e-14:
-        return Estimate(value, [value, value], float(abs(value) < _ROUNDING))
+    if variance < 1e-14:  # Nothing varies, so p is 1 if the value is 0, and otherwise 0.
+        return Estimate(value, interval=[value, value], p=float(abs(value) < _ROUNDING))
 
     variance_of_variance = (variances_of_means**2 / (seed_counts - 1)).sum()
+    # The degrees of freedom are capped at a million, for when the seeds do not vary at all.
     degrees_of_freedom = variance**2 / max(variance_of_variance, 1e-6 * variance**2)
     student = stats.t(degrees_of_freedom)
     standard_error = variance**0.5
@@ -134,7 +139,10 @@ def _estimate_with_seeds(
 
 
 def judge(ends: Sequence[float]) -> str:
-    """Return the verdict on a difference of which less is better, from the ends of its interval.
+    """Return the verdict on a difference between two losses, from the ends of its interval.
+
+    It is `BETTER` if the whole interval is below 0, `WORSE` if it is above, and otherwise
+    `UNCLEAR`.
 
     >>> judge([-0.03, -0.01]), judge([-0.03, 0.01])
     ('better', 'no clear difference')
@@ -156,7 +164,7 @@ def compare(
         targets: The items' labels.
         clusters: [items]. Those with one number are resampled together.
     """
-    metrics = metrics_for(targets.values is not None)
+    metrics = metrics_for(ordered=targets.values is not None)
     resamples = Resamples.of(len(targets.hard), clusters)
     by_method = {
         name: scored(seeds, targets, metrics, resamples) for name, seeds in predictions.items()
@@ -179,7 +187,10 @@ def compare(
 def _differences(
     ours: Mapping[str, Scored], theirs: Mapping[str, Scored], items: int
 ) -> dict[str, Difference]:
-    """Return one method's score less another's on so many items, with a verdict, by metric."""
+    """Return our score less theirs in each metric, with its interval, p-value and verdict.
+
+    `items` is how many items were scored. With too few, every verdict is `UNCLEAR`.
+    """
     differences = {}
     for metric in ours:
         difference, ends, p = estimate(ours[metric], theirs[metric])

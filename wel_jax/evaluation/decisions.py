@@ -43,10 +43,10 @@ class Referral(TypedDict):
 def per_class(
     data: Annotations, probs: np.ndarray, labels: np.ndarray, prior: np.ndarray
 ) -> dict[str, ClassScores]:
-    """Return each class's precision, recall and PR-AUC, by its name.
+    """Return each class's precision, recall and PR-AUC, by its name. Ties are left out.
 
-    A class that is a question of its own has its F1, CE and MD too, with the prior's CE and the
-    annotators' agreement.
+    In multi-label data each class is a yes-or-no question, and also gets that question's F1,
+    cross-entropy and Manhattan distance, the prior's cross-entropy, and Krippendorff's alpha.
 
     Args:
         data: The annotations to score on.
@@ -67,11 +67,11 @@ def per_class(
         if task.multi_label:
             size = is_predicted.sum() + is_actual.sum()
             scores["f1"] = float(2 * (is_predicted & is_actual).sum() / size) if size else None
-            alone = data.questions[question]
-            scores["ce"] = _cross_entropy(probs[:, question], alone.soft)
-            scores["prior_ce"] = _cross_entropy(prior[question], alone.soft)
-            scores["md"] = float(abs(probs[:, question] - alone.soft).sum(1).mean())
-            scores["alpha"] = krippendorff_alpha(alone)
+            question_data = data.questions[question]
+            scores["ce"] = _cross_entropy(probs[:, question], question_data.soft)
+            scores["prior_ce"] = _cross_entropy(prior[question], question_data.soft)
+            scores["md"] = float(abs(probs[:, question] - question_data.soft).sum(1).mean())
+            scores["alpha"] = krippendorff_alpha(question_data)
         by_class[task.classes[index]] = scores
     return by_class
 
@@ -79,7 +79,13 @@ def per_class(
 def _detection_scores(
     is_predicted: np.ndarray, is_actual: np.ndarray, shares: np.ndarray
 ) -> ClassScores:
-    """Return how well one class is found, from its [items] marks and predicted shares."""
+    """Return one class's number of items, precision, recall and PR-AUC.
+
+    Args:
+        is_predicted: [items], whether the model's label is or includes the class.
+        is_actual: [items], whether the majority's is or does.
+        shares: [items], the class's predicted probability.
+    """
     return {
         "items": int(is_actual.sum()),
         "precision": float(is_actual[is_predicted].mean()) if is_predicted.any() else None,
@@ -95,7 +101,10 @@ def _cross_entropy(predicted: np.ndarray, soft: np.ndarray) -> float:
 
 
 def referrals(probs: np.ndarray, labels: np.ndarray, targets: TaskTargets) -> list[Referral]:
-    """Return the error on the items left, when those expected to be most contested go to people.
+    """Measure the model's error when the most contested items are sent to people instead.
+
+    The items are ranked by the disagreement that the model expects. For each of several shares,
+    that share of the most contested is set aside, and the rest are scored.
 
     Args:
         probs: [items, questions, answers], the predicted distributions.

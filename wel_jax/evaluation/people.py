@@ -14,11 +14,15 @@ from wel_jax.evaluation.scores import Prediction, ballots_for
 
 
 def annotator_errors(labels: np.ndarray, data: Annotations) -> np.ndarray:
-    """Return [items]: the mean error of [judgements, questions] labels on the data's judgements.
+    """Return [items]: the mean error of the labels that were predicted for each item's annotators.
 
-    A wrong class counts 1, and a set the share of the classes that are wrong. On a scale the error
-    is the distance, over the scale's length plus one step, as in the 2025 shared task: 6 for
-    ratings from 1 to 6.
+    A wrong class counts 1. In multi-label data the error is the share of the classes that are
+    wrong. On a scale it is the distance, over the scale's length plus one step, as in the 2025
+    shared task: 6 for ratings from 1 to 6.
+
+    Args:
+        labels: [judgements, questions], the label that is predicted for each judgement.
+        data: The real judgements.
     """
     if data.values is None:
         by_question = (labels != data.answers).astype(float)
@@ -33,10 +37,11 @@ def annotator_errors(labels: np.ndarray, data: Annotations) -> np.ndarray:
 def with_people(
     methods: Mapping[str, Prediction], data: Annotations, model: Manifest, people: People | None
 ) -> dict[str, Prediction]:
-    """Return the methods with their errors on each annotator's own label, and two more methods.
+    """Add to each method its error on the annotators' own labels, and add two more methods.
 
-    Only the model's own rows, whose names start with `wel`, know who the annotator is. The added
-    `blind` is the same model without that, and `panel` is its shares among each item's annotators.
+    Only the model's own methods, whose names start with `wel`, are told who the annotator is. The
+    added `blind` is the same model when it is not told. The added `panel` predicts each item's
+    shares among the annotators who really judged it.
 
     Args:
         methods: Predictions for the data's items, by their names in a report.
@@ -51,7 +56,7 @@ def with_people(
     if people:
         audience = Audience.of_judgements(people, data)
         model_errors = annotator_errors(own_labels(model, crowd.probs, audience), data)
-        of_panel = answer(model, crowd.probs, audience, "ce")
+        of_panel = answer(model, crowd.probs, audience, readout="ce")
         ballots = ballots_for(of_panel.labels, model)
         added["panel"] = Prediction(of_panel.probs, crowd.weights, ballots, model_errors)
 
@@ -74,12 +79,12 @@ def _errors_of_rival(rival: Prediction, data: Annotations) -> np.ndarray:
 
 
 def usual(train: Annotations, data: Annotations) -> Prediction:
-    """Return the rival that knows the annotators and ignores the text.
+    """Return the prediction of a baseline that knows the annotators and ignores the text.
 
-    Each annotator's label is their commonest one in `train`, or on a scale their median. An item's
-    distribution is the mean of its annotators' rates.
+    Each annotator's label is their commonest one in `train`, or on a scale their median. The
+    distribution of an item of `data` is the mean of its annotators' label rates in `train`.
     """
-    # A trace of the prior breaks ties, and speaks for those who are not in train.
+    # A trace of the prior breaks ties, and gives rates to those who have no judgement in train.
     counts = label_counts(train) + 1e-3 * train.prior
     rates_by_annotator = counts / counts.sum(-1, keepdims=True)
     rates = rates_by_annotator[data.annotator]  # [judgements, questions, answers]

@@ -21,6 +21,7 @@ class Resamples:
     """
 
     def __init__(self, clusters: np.ndarray) -> None:
+        """Sort the items by cluster, and count both."""
         _, cluster, self._sizes = np.unique(clusters, return_inverse=True, return_counts=True)
         self._items_by_cluster = np.argsort(cluster, kind="stable").astype(np.int32)
         self.items = len(clusters)
@@ -28,7 +29,7 @@ class Resamples:
 
     @classmethod
     def of(cls, items: int, clusters: np.ndarray | None = None) -> "Resamples":
-        """Return the resamples of so many items, which are independent without `clusters`."""
+        """Return the resamples of a number of `items`. Without `clusters`, each is drawn alone."""
         return cls(np.arange(items) if clusters is None else clusters)
 
     @cached_property
@@ -70,8 +71,11 @@ class Resamples:
         """Return the items of one resample. The last cluster that is drawn may be cut short."""
         drawn = np.zeros(0, int)
         while self._sizes[drawn].sum() < self.size:
+            # Drawing about an eighth of the clusters at a time keeps the loop short.
             drawn = np.append(drawn, rng.integers(self.clusters, size=self.clusters // 8 + 1))
         sizes = self._sizes[drawn]
+        # `starts` is where each drawn cluster begins in `_items_by_cluster`, and `within` numbers
+        # its items from 0.
         starts = (self._sizes.cumsum() - self._sizes)[drawn]
         within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
         # Each cluster starts at a random item, so that cutting it short favours none.
@@ -80,7 +84,11 @@ class Resamples:
 
     @cached_property
     def _counts(self) -> list[np.ndarray]:
-        """How often each resample has each item, in pieces that are small enough to multiply."""
+        """How often each resample draws each item, as a list of [25 resamples, items] arrays.
+
+        They are kept as bytes, and in pieces, so that only one piece at a time is turned into
+        floats.
+        """
         pieces = []
         for batch in self.batches():
             counts = np.array([np.bincount(row, minlength=self.items) for row in batch], np.uint8)

@@ -31,14 +31,15 @@ class Prediction(NamedTuple):
     weights: np.ndarray
     """[members]"""
     ballots: np.ndarray | None = None
-    """Like `probs`. Their largest is the label, where that is not the likeliest answer."""
+    """[items, questions, answers] scores whose highest answer is the label. They are for a method
+    whose label is not always its likeliest answer, as with voting or a threshold."""
     errors: np.ndarray | None = None
     """[items]: the mean error on their annotators' own labels, where those are named."""
 
 
 def mixture(probs: np.ndarray, weights: np.ndarray) -> Prediction:
     """Return the weighted mean of [members, items, questions, answers] distributions."""
-    return Prediction(np.tensordot(weights, probs, 1), weights)
+    return Prediction(np.tensordot(weights, probs, axes=1), weights)
 
 
 def averaging(probs: np.ndarray) -> Prediction:
@@ -59,29 +60,35 @@ def voting(probs: np.ndarray) -> Prediction:
 
 
 def constant(distribution: np.ndarray, items: int) -> Prediction:
-    """Return the same [questions, answers] distribution for each of so many items."""
-    return Prediction(distribution[None].repeat(items, 0), np.ones(1))
+    """Predict the same [questions, answers] distribution for each of a number of `items`."""
+    return Prediction(distribution[None].repeat(items, axis=0), weights=np.ones(1))
 
 
 def blind_rivals(prior: np.ndarray, items: int) -> dict[str, Prediction]:
-    """Return the rivals that ignore the text, by their names in a report.
+    """Return the baselines that ignore the text, by their names in a report.
 
-    `prior` predicts the mean shares of train, and `commonest` is certain of its commonest class.
+    The baseline `prior` predicts train's mean shares, and `commonest` is certain of its commonest
+    class.
+
+    Args:
+        prior: [questions, answers], the mean distribution of train.
+        items: How many items to predict.
     """
     commonest = np.eye(prior.shape[-1])[prior.argmax(-1)]
     return {"prior": constant(prior, items), "commonest": constant(commonest, items)}
 
 
 def rivals(probs: np.ndarray) -> dict[str, Prediction]:
-    """Return the simple ways to combine members' distributions, by their names in a report."""
+    """Return the baselines `averaging` and `voting` of [members, items, questions, answers]."""
     return {"averaging": averaging(probs), "voting": voting(probs)}
 
 
 def readouts(calibrated: np.ndarray, model: Manifest) -> dict[str, Prediction]:
-    """Return a model's prediction in each of its read-outs, by the rows' names in a report.
+    """Return a model's predictions by their names in a report: calibrated, and sharpened.
 
-    All have the label that `predict` gives. With a threshold that is not always the likeliest
-    class, which then has a row of its own.
+    `wel` is calibrated, and `wel_md` and `wel_wasserstein` are sharpened for those distances. All
+    have the labels that `predict` gives. If the model has thresholds, `likeliest` is added, which
+    has the labels that it would give without them.
 
     Args:
         calibrated: The model's [items, questions, answers] distributions.
@@ -99,7 +106,7 @@ def readouts(calibrated: np.ndarray, model: Manifest) -> dict[str, Prediction]:
 
 
 def ballots_for(labels: np.ndarray, model: Manifest) -> np.ndarray:
-    """Return [items, questions, answers] distributions that are certain of these labels."""
+    """Return [items, questions] labels as one-hot [items, questions, answers] distributions."""
     _, answer_count = model.task.shape
     return np.eye(answer_count)[labels]
 
@@ -107,8 +114,9 @@ def ballots_for(labels: np.ndarray, model: Manifest) -> np.ndarray:
 def _inputs(metric_name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
     """Return the `probs` and the `weights` to call a metric with.
 
-    A metric of labels gets the prediction's ballots. A built-in one that ignores the weights gets
-    a stand-in of one shape, which saves compiling it for each number of members.
+    F1 gets the prediction's ballots if it has any, since their highest answer is the label. A
+    built-in metric that ignores the weights gets a single 1, so that it is not compiled again for
+    each number of members.
     """
     probs = prediction.probs
     if metric_name in OF_LABELS and prediction.ballots is not None:
@@ -152,6 +160,7 @@ def _score_subsets(
     """Return [subsets]: a metric on each row of a [subsets, size] array of item indices."""
 
     def score_subset(items: jax.Array) -> jax.Array:
+        """Return the metric on the items at these indices."""
         return over_questions(metric, probs[items], targets.select(items), weights)
 
     with jax.default_matmul_precision("highest"):
@@ -166,7 +175,9 @@ def bootstrap(
     for name, metric in metrics.items():
         probs, weights = _inputs(name, prediction)
         if metric in (micro_f1, macro_f1):
-            samples[name] = _resampled_f1(probs.argmax(-1), targets, metric is micro_f1, resamples)
+            samples[name] = _resampled_f1(
+                probs.argmax(-1), targets, is_micro=metric is micro_f1, resamples=resamples
+            )
         elif metric in _MEANS:
             samples[name] = resamples.means(_score_each_item(name, metric, prediction, targets))
         else:
@@ -190,7 +201,7 @@ def _resampled_f1(
 ) -> np.ndarray:
     """Return [resamples]: micro or macro F1 of [items, questions] labels on each resample.
 
-    It needs only two counts for each class.
+    F1 is a ratio of two counts that add up over the items, so only those counts are resampled.
     """
     by_item = targets.task.f1_counts(labels, targets.hard, targets.counted)
     if is_micro:

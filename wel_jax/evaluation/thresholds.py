@@ -17,6 +17,8 @@ from wel_jax.questions import Task
 log = logging.getLogger(__name__)
 
 _RECALLS = (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3, 0.1)
+_FEWEST_POSITIVES = 30
+"""With fewer of a label's items on dev, the user is warned that its threshold is rough."""
 _ROUND_DOWN = 1 - 6e-4
 """A number that is multiplied by this and rounded to four figures is lower than it was."""
 
@@ -32,10 +34,11 @@ class Caught(TypedDict):
 
 
 def labels_to_catch(plan: ThresholdPlan, dev: Annotations) -> list[str]:
-    """Return the labels that need a threshold, of which each question has at most one.
+    """Return the labels that a threshold is, or could be, set for. A question has at most one.
 
-    The classes that the plan names are caught together where they answer one question. If it names
-    none, each question's rarest class that wins on dev is caught, the rarest first.
+    If the plan names several classes of one question, they become one label, joined by commas. If
+    it names none, each question gets its rarest class among those that are the majority label of a
+    dev item. The rarest of all then comes first.
 
     Raises:
         WelError: If the plan needs a class and names none, or names what no threshold can catch.
@@ -67,7 +70,10 @@ def labels_to_catch(plan: ThresholdPlan, dev: Annotations) -> list[str]:
 
 
 def _named_classes(label: str, task: Task) -> list[str]:
-    """Return the classes that a user's `threshold.label` is or lists, in the task's order."""
+    """Return the classes that a user's `threshold.label` names, in the task's order.
+
+    The label is one class, or several with commas between them. An unknown class is a `WelError`.
+    """
     class_by_key = {label_key(name): name for name in task.classes}
     words = [label] if label_key(label) in class_by_key else label.split(",")
     named = {class_by_key.get(label_key(word.strip())) for word in words}
@@ -89,7 +95,11 @@ def _by_question(names: Sequence[str], task: Task) -> list[list[str]]:
 
 
 def _truth(label: str, targets: TaskTargets) -> tuple[np.ndarray, np.ndarray]:
-    """Return two [items] masks: whether the label is the majority's, and whether there is one."""
+    """Return two [items] masks for a threshold's label, which names one class or several.
+
+    The first says whether the item's hard label is one of those classes. The second says whether
+    the item has a majority, and so counts in precision and recall.
+    """
     question, is_caught = covered(label, targets.task)
     return is_caught[targets.hard[:, question]], targets.counted[:, question] > 0
 
@@ -97,17 +107,19 @@ def _truth(label: str, targets: TaskTargets) -> tuple[np.ndarray, np.ndarray]:
 def fit_thresholds(
     plan: ThresholdPlan,
     labels: Sequence[str],
-    models: Sequence[np.ndarray],
+    probs_by_model: Sequence[np.ndarray],
     dev: TaskTargets,
 ) -> tuple[Threshold, ...]:
-    """Return the thresholds that meet the plan on dev, if it asks for any.
+    """Return the thresholds that meet the plan on dev, or none if it asks for none.
 
-    Of several, one that cannot be met is left out, so that a rare class does not stop the others.
+    A label for which no threshold meets the plan is left out with a warning, so that one rare class
+    does not stop the others. If that holds for every label, it is a `WelError`.
 
     Args:
         plan: The recall or the precision to reach, or the threshold itself.
         labels: What needs a threshold, from `labels_to_catch`.
-        models: The distributions on dev of each model that will use the thresholds.
+        probs_by_model: The [items, questions, answers] distributions on dev of each model that will
+            use the thresholds. All of them must meet the plan.
         dev: The labels of those items.
     """
     if not (plan.recall or plan.precision):
@@ -121,7 +133,9 @@ def fit_thresholds(
     for label in labels:
         is_majority, counted = _truth(label, dev)
         coverage = covered(label, dev.task)
-        probs = np.stack([coverage.probability(model)[counted] for model in models])
+        probs = np.stack(
+            [coverage.probability(model_probs)[counted] for model_probs in probs_by_model]
+        )
         try:
             thresholds.append(
                 choose_threshold(label, probs, is_majority[counted], plan.recall, plan.precision)
@@ -134,16 +148,18 @@ def fit_thresholds(
 
 
 def _warn_of_unmet(labels: Sequence[str], thresholds: Sequence[Threshold], task: Task) -> None:
-    """Log those of the labels whose question got none of the thresholds."""
+    """Warn of the labels that were left without a threshold on their question."""
     served = {covered(threshold.label, task).question for threshold in thresholds}
     unmet = [label for label in labels if covered(label, task).question not in served]
     if unmet:
-        message = "dev gives no such threshold for %s. Those are said from one half up."
+        message = (
+            "dev gives no such threshold for %s. Those are predicted from a probability of 0.5 up."
+        )
         log.warning(message, listing(sorted(unmet)))
 
 
 def choose_threshold(
-    name: str, probs: np.ndarray, true: np.ndarray, recall: float, precision: float
+    name: str, probs: np.ndarray, is_positive: np.ndarray, recall: float, precision: float
 ) -> Threshold:
     """Return the highest threshold that reaches `recall`, or the lowest that reaches `precision`.
 
@@ -152,15 +168,15 @@ def choose_threshold(
     Args:
         name: The label to catch.
         probs: [items], its probability on dev, or [models, items] where several must all reach it.
-        true: [items], whether it is the majority's label.
-        recall: The share of its items to catch, or 0.
-        precision: The share of the caught items that must be its own, or 0.
+        is_positive: [items], whether it is the majority's label.
+        recall: The share of the positive items to catch, or 0 to aim at `precision`.
+        precision: The share of the caught items that must be positive, or 0 to aim at `recall`.
     """
     probs = np.atleast_2d(probs)
     cuts = np.unique(probs)
-    hits = np.stack([_count_from(cuts, model[true]) for model in probs])
-    flagged = np.stack([_count_from(cuts, model) for model in probs])
-    recalls = hits.min(0) / max(true.sum(), 1)
+    hits = np.stack([_count_at_least(cuts, model[is_positive]) for model in probs])
+    flagged = np.stack([_count_at_least(cuts, model) for model in probs])
+    recalls = hits.min(0) / max(is_positive.sum(), 1)
     precisions = (hits / np.maximum(flagged, 1)).min(0)
     reached = np.flatnonzero((recalls >= recall - 1e-9) & (precisions >= precision - 1e-9))
     if not len(reached):
@@ -170,15 +186,18 @@ def choose_threshold(
             " are kept."
         )
     if not recall:
+        # Of the cuts that are precise enough, keep those with the most recall.
         reached = reached[recalls[reached] == recalls[reached[0]]]
     best = reached[-1]
-    if true.sum() < 30:
-        log.warning('dev has only %d items of "%s", so the threshold is rough.', true.sum(), name)
+    if is_positive.sum() < _FEWEST_POSITIVES:
+        log.warning(
+            'dev has only %d items of "%s", so the threshold is rough.', is_positive.sum(), name
+        )
     next_below = cuts[best - 1] if best else 0
     return Threshold(name, float((cuts[best] + next_below) / 2))
 
 
-def _count_from(cuts: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _count_at_least(cuts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return, for each cut, how many of the values are at least that."""
     return len(values) - np.searchsorted(np.sort(values), cuts)
 
@@ -193,20 +212,21 @@ def caught(threshold: Threshold, probs: np.ndarray, targets: TaskTargets) -> Cau
     """
     is_majority, counted = _truth(threshold.label, targets)
     is_flagged = covered(threshold.label, targets.task).probability(probs) >= threshold.at
-    true = is_majority[counted]
+    is_positive = is_majority[counted]
     flagged = is_flagged[counted]
     return {
         "at": threshold.at,
-        "precision": float(true[flagged].mean()) if flagged.any() else None,
-        "recall": float(flagged[true].mean()) if true.any() else None,
+        "precision": float(is_positive[flagged].mean()) if flagged.any() else None,
+        "recall": float(flagged[is_positive].mean()) if is_positive.any() else None,
         "flagged": float(is_flagged.mean()),
     }
 
 
 def choices(label: str, probs: np.ndarray, dev: TaskTargets) -> list[Caught]:
-    """Return what some thresholds catch, from all of the label's items to a tenth of them.
+    """Return a menu of thresholds for a label, each with its precision and recall on dev.
 
-    Each is rounded down to four figures first, so one that is copied gives the same row.
+    They are chosen to reach recalls from 100% down to 10%. Each is rounded down to four figures
+    before it is scored, so that a user who copies one into a config gets the same result.
 
     Args:
         label: What to catch.
