@@ -29,11 +29,11 @@ def test_tensorboard_reads_each_members_curve_and_the_scores(independent):
 def test_curves_are_there_in_training_and_whole_after_a_stop(training, tmp_path, monkeypatch):
     curves, real = tmp_path / "members/encoder/curves", loop._advance
 
-    def advance(old, *rest):
+    def advance(old, *rest, **keywords):
         assert scalars(curves / "trunk", "train/loss")[0]
         if old.epoch == 1:
             raise KeyboardInterrupt
-        return real(old, *rest)
+        return real(old, *rest, **keywords)
 
     with monkeypatch.context() as patch:
         patch.setattr(loop, "_advance", advance)

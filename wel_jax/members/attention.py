@@ -67,10 +67,12 @@ def attention_gradient(fused: bool) -> Callable[[ArrayLike, ArrayLike], jax.Arra
     """
 
     def squared_output(states: jax.Array, mask: jax.Array) -> jax.Array:
+        """Return the sum of the squares of self-attention's outputs."""
         output = attend(states, states, states, mask, fused)
         return jnp.square(output).sum()
 
     def member_gradient(states: jax.Array, mask: jax.Array) -> jax.Array:
+        """Return the gradient of `squared_output` by one member's states."""
         with exact_if_float32(states.dtype):
             return jax.grad(squared_output)(states, mask)
 
@@ -78,9 +80,13 @@ def attention_gradient(fused: bool) -> Callable[[ArrayLike, ArrayLike], jax.Arra
 
 
 def _try_fused_kernel(dtype: DTypeLike, shape: tuple[int, ...]) -> str:
-    """Compare fused with plain attention on random states. Return what went wrong, or ""."""
+    """Compare fused with plain attention on random states of this dtype and shape.
+
+    Returns:
+        What went wrong, in words, or an empty string if the fused kernel works.
+    """
     rng = np.random.default_rng(0)
-    states = rng.normal(0, 0.5, shape).astype(dtype)
+    states = rng.normal(scale=0.5, size=shape).astype(dtype)
     # As in a packed batch, a row holds a few items, and a token attends only to its own item.
     slots = np.sort(rng.integers(_TRIAL_ITEMS_PER_ROW, size=shape[:3]))
     mask = slots[..., None] == slots[..., None, :]

@@ -28,6 +28,7 @@ class EventFile:
     """
 
     def __init__(self, workdir: Workdir, subfolder: str) -> None:
+        """Delete the subfolder's earlier event files, and start a new one."""
         prefix = f"{subfolder}/{_EVENTS}"
         workdir.remove([name for name in workdir.written() if name.startswith(prefix)])
         with workdir.writing(f"{prefix}{time.time():.6f}.wel") as path:
@@ -63,6 +64,7 @@ class Curves(contextlib.ExitStack):
     """
 
     def __init__(self, folder: Workdir, names: Sequence[str], resumed: Progress | None) -> None:
+        """Open each member's event file, and log again any epochs that are resumed."""
         super().__init__()
         self._folder = folder
         self._names = names
@@ -103,9 +105,9 @@ class Curves(contextlib.ExitStack):
 def _as_csv(losses: np.ndarray, dev_ce: np.ndarray) -> str:
     """Return one member's curve as CSV, from its [epochs, steps] losses and [epochs] dev CE."""
     lines = ["step,epoch,loss,dev_ce"]
-    for epoch, (epoch_losses, ce) in enumerate(zip(losses, dev_ce), 1):
+    for epoch, (epoch_losses, ce) in enumerate(zip(losses, dev_ce), start=1):
         for loss in epoch_losses[~np.isnan(epoch_losses)]:
-            step = len(lines)
+            step = len(lines)  # The header is line 0, so steps count from 1.
             lines.append(f"{step},{epoch},{loss:.6g},")
-        lines[-1] += f"{ce:.6g}"
+        lines[-1] += f"{ce:.6g}"  # Only an epoch's last step has a dev CE.
     return "\n".join(lines) + "\n"

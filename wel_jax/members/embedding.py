@@ -28,7 +28,7 @@ def embed(name: str, texts: Sequence[Text]) -> np.ndarray:
         name: The encoder's folder or Hugging Face name, or "auto" to choose one for the texts.
         texts: The texts to embed.
     """
-    encoder_name = resolve_encoder(name, texts)[0]
+    encoder_name, _ = resolve_encoder(name, texts)
     pretrained = load_pretrained(encoder_name)
     chunk_vectors = []
     with progress_bar("Encoding", len(texts)) as bar:

@@ -28,19 +28,23 @@ from wel_jax.storage.group_folder import TOKENIZER, read_tokenizer
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncoderGroup:
-    """Members of one encoder, with their arrays on the host."""
+    """Trained members that have one architecture and one tokenizer, with their arrays on the host.
+
+    Each member is a whole encoder, or only the top layers and the head, over a trunk that all
+    share.
+    """
 
     tokenizer: Tokenizer
     text: TextPlan
     encoder: Encoder
     members: Mapping[str, Params]
     trunk: Params | None
-    """The encoder that the members are tops of, or None where each is a whole one."""
+    """The parameters of the shared encoder, or None where each member is a whole one."""
 
     def logits(self, texts: Sequence[Text]) -> np.ndarray:
         """Return every member's logits for these texts, as [members, texts, classes]."""
         corpus = tokenize(self.tokenizer, self.text, texts)
-        mesh = sharding.mesh_for(1, local=True)
+        mesh = sharding.mesh_for(members=1, local=True)
         if self.trunk is not None:
             return forward.logits(self._trunk_and_tops, corpus, mesh)
         if len(self.members) == 1:
@@ -56,14 +60,14 @@ class EncoderGroup:
     @cached_property
     def _lone_member(self) -> forward.Forward:
         """The forward pass of the only member, whose arrays stay on the device."""
-        mesh = sharding.mesh_for(1, local=True)
+        mesh = sharding.mesh_for(members=1, local=True)
         return forward.bind(self.encoder, stacked(list(self.members.values())), mesh)
 
     @cached_property
     def _trunk_and_tops(self) -> forward.Forward:
-        """The forward pass that runs the trunk once, and every member's top on its states."""
+        """The forward pass that runs the shared lower layers once, and then every member's own."""
         assert self.trunk is not None
-        mesh = sharding.mesh_for(1, local=True)
+        mesh = sharding.mesh_for(members=1, local=True)
         # The trunk itself may be among the members. Its top is then cut from the whole.
         top_layers = min(_count_layers(params) for params in self.members.values())
         trunk, top = trunk_and_top(self.encoder, top_layers)
@@ -72,6 +76,7 @@ class EncoderGroup:
         run_tops = forward.bind(top, stacked(top_params), mesh)
 
         def run_all(batch: Batch) -> jax.Array:
+            """Return every member's [members, rows, slots, classes] logits for a batch."""
             states = run_trunk(batch)[0]
             return run_tops(batch._replace(inputs=states))
 
@@ -81,9 +86,9 @@ class EncoderGroup:
         """Write the tokenizer and every checkpoint into a group's folder."""
         write_text(folder / TOKENIZER, self.tokenizer.to_str())
         if self.trunk is not None:
-            checkpoint.save(folder / TRUNK, self.trunk, {})
+            checkpoint.save(folder / TRUNK, self.trunk, notes={})
         for name, params in self.members.items():
-            checkpoint.save(folder / name, params, {})
+            checkpoint.save(folder / name, params, notes={})
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the fields alone, since the cached forward passes cannot be pickled."""

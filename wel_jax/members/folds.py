@@ -11,6 +11,8 @@ from wel_jax.members.views import View
 def assign_folds(items: Annotations, folds: int, seed: int) -> np.ndarray:
     """Divide items into folds of about one size, keeping each cluster together.
 
+    A cluster is the items of one group, with copies and near-duplicates of their texts.
+
     Returns:
         [folds, items]: whether each fold holds the item out.
     """
@@ -30,7 +32,9 @@ def assign_folds(items: Annotations, folds: int, seed: int) -> np.ndarray:
 
 
 def without_fold(view: View, fold: int, is_held_out: np.ndarray) -> View:
-    """Return the view of a member's sibling, which does not see one fold.
+    """Return a member's view without the items of one fold, under a name such as `soft-00-fold2`.
+
+    With folds, a member is trained once for each fold, on all items but that fold's.
 
     Args:
         view: The member's view of all items.
@@ -41,4 +45,5 @@ def without_fold(view: View, fold: int, is_held_out: np.ndarray) -> View:
     if not is_kept.any():
         raise WelError(f"all items of {view.name} are in one fold. Pass --config.members.folds=0.")
     name = f"{view.name}-fold{fold}"
-    return View(name, (*view.stream, fold + 1), view.items[is_kept], view.labels[is_kept])
+    stream = (*view.stream, fold + 1)  # Each fold gets random numbers of its own.
+    return View(name, stream, view.items[is_kept], view.labels[is_kept])

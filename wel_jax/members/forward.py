@@ -54,7 +54,10 @@ def compile_forward(encoder: Encoder, mesh: Mesh) -> Callable[[Params, Batch], j
     """
 
     def forward(members: Params, batch: Batch) -> jax.Array:
+        """Run each of a device's members on its rows of the batch."""
+
         def apply_member(params: Params) -> Any:
+            """Run one member on the batch."""
             return encoder.apply({"params": params}, batch)
 
         return over_members(apply_member)(members)
@@ -104,7 +107,7 @@ def trunk_states(trunk: Encoder, params: Params, corpus: Corpus) -> Corpus:
     Returns:
         A corpus whose `inputs` are [tokens, hidden], in float16.
     """
-    mesh = sharding.mesh_for(1)
+    mesh = sharding.mesh_for(members=1)
     forward = bind(trunk, stacked([params]), mesh)
     states = np.empty((len(corpus.inputs), trunk.architecture.hidden), np.float16)
     for layout, output in _run_batches(forward, corpus, mesh):
@@ -119,12 +122,18 @@ def trunk_states(trunk: Encoder, params: Params, corpus: Corpus) -> Corpus:
 def _run_batches(
     forward: Forward, corpus: Corpus, mesh: Mesh
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pack a corpus into batches, and lazily give each one's [rows, slots] layout and output."""
+    """Pack a corpus into batches, and run the members on one batch after another.
+
+    Returns:
+        A lazy iterator of pairs: a batch's [rows, slots] item indices, with -1 for an empty slot,
+        and the members' [members, rows, ...] output for it.
+    """
     grid = _prediction_grid(corpus.lengths, mesh)
     all_rows = batches.pack(corpus.lengths, grid.width, grid.slots)
     layouts = batches.in_steps(all_rows, grid.rows)
 
     def batches_on_devices() -> Iterator[Batch]:
+        """Yield each batch's tokens, split by row over the devices."""
         for layout in layouts:
             batch = batches.gather(corpus, layout, grid.width)
             yield sharding.place(batch, mesh, _BY_ROW)

@@ -1,4 +1,4 @@
-"""Training groups of members of any kind, each to a value with its own held-out logits."""
+"""Training groups of members of any kind, and getting their logits on held-out items."""
 
 from collections.abc import Sequence
 
@@ -22,15 +22,23 @@ _KEYS_WITHOUT_EFFECT = ("members.count", "train.accumulate", "train.remat", "tra
 
 
 def group_data(group: GroupPlan, views: Sequence[View], data: Annotations) -> GroupData:
-    """Return what a group with these views learns from, out of data that was split."""
+    """Return the items that a group trains on and is tuned on, with its members' views.
+
+    Usually those are train and dev. With folds, both are train and dev together, and the items are
+    also assigned to folds.
+    """
     train = data.part(*group.splits_to_learn)
     if group.folds:
-        return GroupData(train, train, views, folds.assign_folds(train, group.folds, group.seed))
-    return GroupData(train, data.part("dev"), views, None)
+        held_out = folds.assign_folds(train, group.folds, group.seed)
+        return GroupData(train, dev=train, views=views, held_out=held_out)
+    return GroupData(train, dev=data.part("dev"), views=views, held_out=None)
 
 
 def group_settings(group: GroupPlan, data: GroupData) -> Settings:
-    """Return all that a group's saved members depend on, by the keys of the whole config."""
+    """Return every setting that a group's saved members depend on, by its full config key.
+
+    A later command compares these with its own, to tell whether it can use those members.
+    """
     settings = {key: as_json(value) for key, value in group.values.items()}
     for key in _KEYS_WITHOUT_EFFECT:
         settings.pop(key, None)
@@ -43,12 +51,13 @@ def group_settings(group: GroupPlan, data: GroupData) -> Settings:
 def train_groups(
     claim: Claim, groups: Sequence[GroupPlan], inputs: Sequence[GroupData], data: Annotations
 ) -> list[TrainedGroup]:
-    """Begin a claim, train the members that its folder lacks, and return every group.
+    """Train and save the members that a run's folder lacks, and return every group.
 
-    All groups are prepared before any is trained, since that is where a mistake shows.
+    All groups are prepared before the folder is touched and any is trained, since preparing is
+    where a mistake shows.
 
     Args:
-        claim: The right to work in a folder.
+        claim: The folder to work in, and whether to clear it first. This function begins it.
         groups: The groups' specifications.
         inputs: What each learns from.
         data: All items, with their splits.
@@ -67,35 +76,40 @@ def train_groups(
 
 
 def _with_held_out_logits(fitted: Fitted, folder: GroupFolder, data: Annotations) -> TrainedGroup:
-    """Run a group's saved members on dev and test.
+    """Return a group whose members were just saved, with their logits on dev and then test.
 
-    Members with folds have learned dev, so its logits are their out-of-fold ones.
+    Members with folds were trained on dev too. So for dev they give their out-of-fold logits, which
+    come from models that did not see the item.
     """
     entry, out_of_fold = fitted
     test_texts = list(data.part("test").texts)
     if out_of_fold is not None:
         logits = out_of_fold[:, len(data.indices("train")) :]
         if test_texts:
-            logits = np.concatenate([logits, _logits(entry, folder, test_texts)], axis=1)
-        return TrainedGroup(entry, logits, logits[0], out_of_fold)
+            logits = np.concatenate([logits, _cached_logits(entry, folder, test_texts)], axis=1)
+        return TrainedGroup(entry, logits, single_logits=logits[0], out_of_fold=out_of_fold)
     texts = [*data.part("dev").texts, *test_texts]
     if entry.encoder and entry.encoder.shares_trunk:
-        # The trunk's own top runs among the others, in one pass.
-        logits = _logits(entry.only([*entry.members, TRUNK]), folder, texts)
-        return TrainedGroup(entry, logits[:-1], logits[-1], None)
-    logits = _logits(entry, folder, texts)
-    return TrainedGroup(entry, logits, logits[0], None)
+        # The trunk is run as one more member, the last, to give the logits of one model alone.
+        logits = _cached_logits(entry.only([*entry.members, TRUNK]), folder, texts)
+        return TrainedGroup(entry, logits[:-1], single_logits=logits[-1], out_of_fold=None)
+    logits = _cached_logits(entry, folder, texts)
+    return TrainedGroup(entry, logits, single_logits=logits[0], out_of_fold=None)
 
 
-def _logits(entry: GroupEntry, folder: GroupFolder, texts: Sequence[Text]) -> np.ndarray:
-    """Return [members, texts, classes] logits, running only the members whose are not saved."""
+def _cached_logits(entry: GroupEntry, folder: GroupFolder, texts: Sequence[Text]) -> np.ndarray:
+    """Return the [members, texts, classes] logits of a group's saved members.
+
+    Logits that the folder has cached for these texts are used again. The other members are loaded
+    and run, and the cache is then written anew with the logits of all.
+    """
     by_member = folder.saved_logits(entry, texts)
     missing = [member for member in entry.members if member not in by_member]
     with progress_bar(f"Stacking {entry.name}", len(missing)) as bar:
-        for together in entry.loaded_together(missing):
-            logits = load_group(folder.root, together).logits(texts)
-            by_member.update(zip(together.members, logits))
-            bar.update(len(together.members))
+        for subset in entry.loaded_together(missing):
+            logits = load_group(folder.root, subset).logits(texts)
+            by_member.update(zip(subset.members, logits))
+            bar.update(len(subset.members))
     if missing:
         folder.save_logits(entry, texts, by_member)
     return np.stack([by_member[member] for member in entry.members])

@@ -17,14 +17,20 @@ log = logging.getLogger(__name__)
 
 
 def texts_to_encode(data: GroupData) -> list[Text]:
-    """Return the texts whose features `fit` needs: those of train, and without folds dev's too."""
+    """Return the texts whose features `fit` needs: those of `data.train`, and then of `data.dev`.
+
+    With folds, `data.train` already includes dev, so nothing is added to it.
+    """
     if data.held_out is not None:
         return list(data.train.texts)
     return [*data.train.texts, *data.dev.texts]
 
 
 def already_fitted(entry: GroupEntry, data: GroupData, folder: GroupFolder) -> Fitted | None:
-    """Return a group's result if its folder has all of it, and otherwise None."""
+    """Return a group's result from its folder, or None if it must be fitted.
+
+    The folder must have the member's checkpoint, and with folds its out-of-fold logits too.
+    """
     if folder.missing(entry.members):
         return None
     if data.held_out is None:
@@ -36,7 +42,9 @@ def already_fitted(entry: GroupEntry, data: GroupData, folder: GroupFolder) -> F
 def fit(
     group: GroupPlan, entry: GroupEntry, data: GroupData, features: Any, folder: GroupFolder
 ) -> tuple[Head, Fitted]:
-    """Fit a group's one head, and save its out-of-fold logits. The caller saves the member.
+    """Fit a logistic regression on fixed features, as the one member of a group.
+
+    With folds, its out-of-fold logits are saved. Saving the member itself is left to the caller.
 
     Args:
         group: The group's specification.

@@ -21,6 +21,7 @@ from wel_jax.models.text import Corpus, cut_notice, tokenize
 log = logging.getLogger(__name__)
 
 _LONGEST = 8192
+"""The most tokens that all windows of an item may have together."""
 
 
 class Vocabulary(NamedTuple):
@@ -31,14 +32,16 @@ class Vocabulary(NamedTuple):
     """
 
     table: np.ndarray
+    """[words, hidden]: the whole pretrained table."""
     used: np.ndarray
+    """The ids of the tokens that occur, ascending."""
 
     def shrink(self, params: Params) -> Params:
         """Return the parameters with only the used rows of the table."""
         return _with_words(params, params["embeddings"]["words"][self.used])
 
     def expand(self, params: Params) -> Params:
-        """Undo `shrink`, by putting the pretrained rows back around the used ones."""
+        """Return the parameters with the whole table again. Unused rows are the pretrained ones."""
         table = self.table.copy()
         table[self.used] = params["embeddings"]["words"]
         return _with_words(params, table)
@@ -126,14 +129,19 @@ def for_whole_encoder(
 
 
 def _renumbered(corpus: Corpus, used: np.ndarray) -> Corpus:
-    """Return the corpus with each token as its index among the sorted tokens that are `used`."""
+    """Renumber a corpus's tokens for an embedding table that has only the sorted ids in `used`."""
     return corpus._replace(inputs=used.searchsorted(corpus.inputs).astype(np.int32))
 
 
 def _further_questions(extras: Sequence[Extra], weights: Sequence[float]) -> list[np.ndarray]:
-    """Return each further question's [items, answers] distributions, times its weight.
+    """Return the [items, answers] distributions of each further question, times its weight.
 
-    The questions of one `--also` column share that column's weight.
+    Further questions are the `--also` columns, which are learned only as an aid in training. A
+    multi-label column has several, which divide its weight among them.
+
+    Args:
+        extras: The `--also` columns.
+        weights: A weight for each column, or one for all.
     """
     by_question: list[np.ndarray] = []
     for extra, weight in zip(extras, itertools.cycle(weights)):
@@ -172,7 +180,11 @@ def for_top(whole: TrainInputs, trained: Params, layers: int) -> TrainInputs:
 
 
 def without_trunk(whole: TrainInputs, layers: int) -> TrainInputs:
-    """Return inputs for a dry run of a top of so many layers, before its trunk is trained."""
+    """Return stand-in inputs for members that train only the top `layers`, for a dry run.
+
+    The trunk is not trained yet, so they have the pretrained top layers and no head. Their corpora
+    still hold tokens and not the trunk's states, which is enough to count batches.
+    """
     _, top = trunk_and_top(whole.encoder, layers)
     headless_params = params_of_part(top.clone(classes=0), whole.params)
     return whole._replace(encoder=top, params=headless_params)

@@ -19,17 +19,17 @@ _WANTED = (
 
 
 def annohard(train: Annotations) -> np.ndarray:
-    """Return [items]: the sum of how often each of its annotators sides with the majority.
+    """Return [items] weights: the sum of the AnnoHard scores of each item's annotators.
 
-    That is the AnnoHard of Cui (2023).
+    An annotator's score is the share of their judgements that match the majority (Cui, 2023).
     """
     return item_weights(train, rank_annotators(train).annohard)
 
 
 def annosoft(train: Annotations) -> np.ndarray:
-    """Return [items]: the sum of how large the majorities are that its annotators side with.
+    """Return [items] weights: the sum of the AnnoSoft scores of each item's annotators.
 
-    That is the AnnoSoft of Cui (2023).
+    An annotator's score is the mean share of the majorities that they side with (Cui, 2023).
     """
     return item_weights(train, rank_annotators(train).annosoft)
 
@@ -39,15 +39,15 @@ WEIGHTS = {"annohard": annohard, "annosoft": annosoft}
 
 def weigh(plan: TrainPlan, train: Annotations) -> np.ndarray | None:
     """Return the plan's [items] weights for train, with a mean of 1, or None if all are equal."""
-    part = plan.item_weights
-    if part == "equal":
+    weighting = plan.item_weights
+    if weighting == "equal":
         return None
-    if not callable(part) and train.annotators is None:
+    if not callable(weighting) and train.annotators is None:
         raise WelError(
-            f"train.item_weights={part} scores annotators, and these annotations do not name"
+            f"train.item_weights={weighting} scores annotators, and these annotations do not name"
             " theirs. Pass --annotator COLUMN, or leave it out."
         )
-    function = part if callable(part) else WEIGHTS[part]
+    function = weighting if callable(weighting) else WEIGHTS[weighting]
     with blaming("train.item_weights", function, _WANTED):
         weights = np.asarray(function(train.copy()), float)
         _check_weights(weights, train)
@@ -70,15 +70,19 @@ def _check_weights(weights: np.ndarray, train: Annotations) -> None:
 
 
 def weight_settings(plan: TrainPlan, train: Annotations) -> dict[str, object]:
-    """Return what a folder records of the item weights. A user's function goes by its result."""
-    part = plan.item_weights
+    """Return the settings that record the item weights in `run.json`.
+
+    A built-in weighting is recorded by its name, and a user's function by a checksum of the weights
+    that it gives. It also warns of a weighting that gives every item the same weight.
+    """
+    weighting = plan.item_weights
     weights = weigh(plan, train)
-    if weights is None and part != "equal":
+    if weights is None and weighting != "equal":
         log.warning(
             "train.item_weights is the same for every item, as when all have the same annotators."
             " So it changes nothing."
         )
-    if not callable(part):
-        return {"train.item_weights": part}
+    if not callable(weighting):
+        return {"train.item_weights": weighting}
     result = fingerprints.of_arrays(np.ones(1) if weights is None else weights)
     return {"train.item_weights": "your own", "train.item_weights.result": result}

@@ -27,6 +27,11 @@ from wel_jax.models.layers import Compute, Params
 from wel_jax.models.text import Corpus
 from wel_jax.runtime import sharding
 
+_HEAD_DEVIATION = 0.02
+"""The standard deviation of a new head's weights, as in BERT."""
+_DIVERGED_LOSS = 1e3
+"""A loss of this size or more means that training has diverged."""
+
 
 class Member(NamedTuple):
     """What may differ between members who train together."""
@@ -37,7 +42,10 @@ class Member(NamedTuple):
     weight_decay: float
 
     def rng(self, epoch: int) -> np.random.Generator:
-        """Return its random numbers for an epoch's order and dropout, or at 0, for its head."""
+        """Return the member's random generator for an epoch's order of items and its dropout.
+
+        Epochs count from 1. The generator of epoch 0 draws the head's first weights.
+        """
         return np.random.default_rng([self.seed, *self.view.stream, epoch])
 
 
@@ -82,20 +90,22 @@ def fit(
         plan: How they are trained.
         resume: The progress to go on from, or None to begin.
         on_step: Is told after each step how much of an epoch that was, summed over the members.
-        on_losses: Is told each step's [members] losses, with NaN for a member who waits.
+        on_losses: Is told each step's [members] losses, with NaN for a member that has already had
+            all its batches of the epoch.
     """
     mesh = sharding.mesh_for(len(members))
     shapes = _epoch_shapes(inputs, members, plan)
     settings = _hyperparameters_of(members, plan, shapes)
     if callable(plan.optimiser):
-        fixed = tuple(dict.fromkeys(settings))
-        hyper: Any = stacked([fixed.index(of_member) for of_member in settings])
+        # A user's optimiser needs Python numbers, so each member gets only an index to its own.
+        distinct_settings = tuple(dict.fromkeys(settings))
+        hyper: Any = stacked([distinct_settings.index(of_member) for of_member in settings])
     else:
-        fixed = ()
+        distinct_settings = ()
         hyper = stacked([jax.tree.map(np.float32, of_member) for of_member in settings])
     encoder = training_encoder(inputs, plan, len(members))
-    some_wait = len(set(shapes.steps)) > 1
-    train_step = make_train_step(encoder, plan, mesh, some_wait, fixed)
+    some_wait = len(set(shapes.steps)) > 1  # Members with fewer batches wait for the others.
+    train_step = make_train_step(encoder, plan, mesh, some_wait, distinct_settings)
 
     progress = resume or first_progress(inputs, members, shapes.steps.max())
     state: Any = progress.state if resume else initial_state(plan, settings, progress.best)
@@ -117,13 +127,13 @@ def fit(
     for epoch in range(progress.epoch + 1, plan.epochs + 1):
         losses_by_step = []
         for step, step_losses in enumerate(sharding.fetch_behind(take_steps(epoch))):
-            _check_finite(step_losses, members, epoch, plan)
+            _check_not_diverged(step_losses, members, epoch, plan)
             losses_by_step.append(np.where(step < shapes.steps, step_losses, np.nan))
             on_losses(losses_by_step[-1])
         dev_ce = _dev_cross_entropy(inputs, state.params, mesh)
-        _check_finite(dev_ce, members, epoch, plan)
+        _check_not_diverged(dev_ce, members, epoch, plan)
         losses = np.stack(losses_by_step, axis=1)
-        progress = _advance(progress, state, dev_ce, losses, epoch == plan.epochs)
+        progress = _advance(progress, state, dev_ce, losses, is_last=epoch == plan.epochs)
         yield progress
 
 
@@ -159,14 +169,17 @@ def dry_run(inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan) -> 
     """Try a user's optimiser on these members' shapes and numbers of steps, without training."""
     if not callable(plan.optimiser):
         return
-    params = unstacked(first_progress(inputs, members[:1], 1).best, 0)
+    params = unstacked(first_progress(inputs, members[:1], steps=1).best, member=0)
     settings = _hyperparameters_of(members, plan, _epoch_shapes(inputs, members, plan))
     for hyper in set(settings):
         optimisers.dry_run(plan, hyper, params)
 
 
 def _with_further_answers(member: Member, also: np.ndarray | None) -> Member:
-    """Return the member with the [train items, answers] of `also`, if any, after its own labels."""
+    """Return the member with more columns after its labels: the answers to the `--also` questions.
+
+    `also` has those as [train items, answers]. If it is None, the member is returned as it is.
+    """
     if also is None:
         return member
     labels = np.hstack([member.view.labels, also[member.view.items]])
@@ -174,7 +187,11 @@ def _with_further_answers(member: Member, also: np.ndarray | None) -> Member:
 
 
 def training_encoder(inputs: TrainInputs, plan: TrainPlan, members: int) -> Encoder:
-    """Return the encoder with dropout, and with the attention kernel that suits so many members."""
+    """Return the inputs' encoder as it is set up for training: dropout, attention kernel and remat.
+
+    `members` is how many train at once. That decides the shapes on which the fused attention kernel
+    is tried.
+    """
     architecture = inputs.encoder.architecture
     dtype = inputs.encoder.compute.dtype
     adds_position_bias = hasattr(families()[architecture.family], "Shared")
@@ -196,7 +213,11 @@ def training_encoder(inputs: TrainInputs, plan: TrainPlan, members: int) -> Enco
 
 
 def hyperparameters(member: Member, plan: TrainPlan, steps_per_epoch: int) -> Hyperparameters:
-    """Return a member's settings for the optimiser. The warm-up ends before the training does."""
+    """Return a member's learning rate, weight decay and numbers of steps, for the optimiser.
+
+    A `plan.warmup` under 1 is a share of all steps, and otherwise a number of steps. It is cut to
+    end at least one step before the training does.
+    """
     steps = steps_per_epoch * plan.epochs
     is_share = plan.warmup < 1
     warmup_steps = round(plan.warmup * steps if is_share else plan.warmup)
@@ -223,7 +244,7 @@ def initial_state(
         ]
         return TrainState(params, stacked(states))
     # AdamW's state is all zeros, so only its shapes are needed.
-    arrays = init_by_settings[settings[0]].eval_shape(unstacked(params, 0))
+    arrays = init_by_settings[settings[0]].eval_shape(unstacked(params, member=0))
     zeros = [np.zeros((len(settings), *array.shape), array.dtype) for array in arrays]
     return TrainState(params, zeros)
 
@@ -239,11 +260,14 @@ def first_progress(inputs: TrainInputs, members: Sequence[Member], steps: int) -
     params = stacked([{**_new_heads(inputs, member), **inputs.params} for member in members])
     no_dev_ce = np.empty((len(members), 0), np.float32)
     no_losses = np.empty((len(members), 0, steps), np.float32)
-    return Progress(0, None, params, no_dev_ce, no_losses)
+    return Progress(epoch=0, state=None, best=params, dev_ce=no_dev_ce, losses=no_losses)
 
 
 def _new_heads(inputs: TrainInputs, member: Member) -> Params:
-    """Draw a member's head, and the one for any further questions."""
+    """Return random first parameters for a member's `head`, and for `also` if it is needed.
+
+    `also` is the head for the further questions, which only training predicts.
+    """
     assert inputs.encoder.task is not None
     view = member.view
     totals = view.labels.sum(0) if view.weights is None else view.weights @ view.labels
@@ -251,10 +275,12 @@ def _new_heads(inputs: TrainInputs, member: Member) -> Params:
     biases = {"head": inputs.encoder.task.starting_bias(totals, len(view.items))}
     if inputs.also is not None:
         biases["also"] = np.log(inputs.also.mean(0) + 1e-4)
-    rng = member.rng(0)
+    rng = member.rng(epoch=0)
     heads = {}
     for name, bias in biases.items():
-        kernel = rng.normal(0, 0.02, (inputs.encoder.architecture.hidden, len(bias)))
+        kernel = rng.normal(
+            scale=_HEAD_DEVIATION, size=(inputs.encoder.architecture.hidden, len(bias))
+        )
         heads[name] = {"kernel": kernel.astype(np.float32), "bias": bias}
     return heads
 
@@ -276,7 +302,8 @@ def epoch_batches(
     shuffled = batches.reshuffle(layout, corpus.lengths[view.items], rng)
     steps = batches.in_steps(shuffled, grid.rows)
     weights = np.ones(len(view.items), np.float32) if view.weights is None else view.weights
-    # Steps hold different numbers of items, which must not change what an item weighs.
+    # Batches differ in their numbers of items. So each item's loss is divided by the mean number,
+    # and not by that of its own batch.
     weights = weights * np.float32(len(steps) / len(view.items))
     for slots in steps:
         is_filled = slots >= 0
@@ -288,16 +315,17 @@ def epoch_batches(
 def _stack_batches(
     batches_by_member: list[Iterator[TrainBatch]], mesh: Mesh, pieces: int
 ) -> Iterator[TrainBatch]:
-    """Yield all members' next batches as one, on the devices.
+    """For each step, stack all members' next batches into one, and yield it on the devices.
 
     Args:
         batches_by_member: Each member's batches. One who has none left gets weights of 0.
         mesh: The devices.
-        pieces: How many pieces each device will take its rows in.
+        pieces: Into how many pieces each device cuts its rows, for gradient accumulation.
     """
     row_multiple = mesh.shape["rows"] * pieces
 
     def pad_rows(array: np.ndarray) -> np.ndarray:
+        """Add rows of zeros to a [members, rows, ...] array, until its rows divide evenly."""
         padding = [(0, 0)] * array.ndim
         padding[1] = (0, -array.shape[1] % row_multiple)
         return np.pad(array, padding)
@@ -305,21 +333,21 @@ def _stack_batches(
     for next_batches in zip_longest(*batches_by_member):
         any_batch = next(batch for batch in next_batches if batch is not None)
         waiting = any_batch._replace(weights=any_batch.weights * 0)
-        together = stacked([waiting if batch is None else batch for batch in next_batches])
-        padded = jax.tree.map(pad_rows, together)
+        stacked_batch = stacked([waiting if batch is None else batch for batch in next_batches])
+        padded = jax.tree.map(pad_rows, stacked_batch)
         # A loss may be undefined on labels that are all zero, so the added rows copy the first.
-        real_rows = together.labels.shape[1]
-        padded.labels[:, real_rows:] = together.labels[:, :1]
+        real_rows = stacked_batch.labels.shape[1]
+        padded.labels[:, real_rows:] = stacked_batch.labels[:, :1]
         yield sharding.place(padded, mesh, BY_MEMBER_AND_ROW)
 
 
-def _check_finite(
+def _check_not_diverged(
     losses: np.ndarray, members: Sequence[Member], epoch: int, plan: TrainPlan
 ) -> None:
     """Stop with a message if any of the [members] losses shows that its member has diverged."""
     for loss, member in zip(losses, members):
         # Layer normalisation can keep a ruined model's loss finite, but not small.
-        if abs(loss) < 1e3:
+        if abs(loss) < _DIVERGED_LOSS:
             continue
         suspects = f"train.loss ({function_name(plan.loss)})"
         if callable(plan.optimiser):
@@ -349,6 +377,7 @@ def _advance(
     has_improved = dev_ce < earlier.dev_ce.min(1, initial=np.inf)
 
     def keep_better(latest: np.ndarray, best_so_far: np.ndarray) -> np.ndarray:
+        """Take the latest [members, ...] parameters for the members whose dev CE improved."""
         by_member = has_improved.reshape(-1, *[1] * (latest.ndim - 1))
         return np.where(by_member, latest, best_so_far)
 

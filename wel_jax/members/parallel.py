@@ -35,9 +35,10 @@ def over_members(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def mapped(*arguments: Any) -> Any:
+        """Call `function` for each member, in the way that is fastest for their number and size."""
         member_count = len(jax.tree.leaves(arguments)[0])
         if member_count <= 1:
-            result = function(*unstacked(arguments, 0))
+            result = function(*unstacked(arguments, member=0))
             return jax.tree.map(lambda array: array[None], result)
 
         total_size = sum(array.size for array in jax.tree.leaves(arguments[0]))
@@ -59,6 +60,7 @@ def stacked(trees: Sequence[Any]) -> Any:
     """
 
     def stack(*arrays: Any) -> np.ndarray:
+        """Stack the members' versions of one array."""
         if len(arrays) == 1:
             return np.asarray(arrays[0])[None]  # A view, where `np.stack` would copy.
         return np.stack(arrays)

@@ -14,7 +14,11 @@ log = logging.getLogger(__name__)
 
 
 def encoder_settings(group: GroupPlan, train: Annotations) -> Settings:
-    """Return the name of the encoder that suits these texts, and a folder's checksum too."""
+    """Choose a group's pretrained encoder, log the choice, and return the settings that record it.
+
+    Those are its name, with `auto` resolved by the language of the train texts, and for an encoder
+    in a local folder a checksum of its files.
+    """
     name, reason = resolve_encoder(group.encoder.name, train.texts, group.kind)
     explanation = f", because {reason} (see encoder.name)" if reason else ""
     log.info("Encoder: %s%s", name, explanation)
@@ -30,7 +34,8 @@ def load_start(group: GroupPlan, train: Annotations, saved: SavedEncoder | None)
     Args:
         group: The group.
         train: Its train items, whose language may choose the encoder.
-        saved: What its folder says of earlier members. Later ones start from the same commit.
+        saved: The encoder that the group's saved members started from, or None. If it came from the
+            hub, that same commit is loaded.
     """
     if saved and saved.pinned:
         return load_pretrained(saved.pinned)

@@ -23,10 +23,11 @@ class Recipe(NamedTuple):
 def recipe_for(architecture: Architecture) -> Recipe:
     """Return the usual settings for an encoder of this family and size."""
     if architecture.family == "modernbert":  # It was pretrained with no dropout.
-        return Recipe(5e-5, 0.0)
+        return Recipe(learning_rate=5e-5, dropout=0.0)
     if is_small(architecture):
-        return Recipe(1e-4, 0.1)
-    return Recipe(3e-5 if layer_parameters(architecture) <= _BASE else 1e-5, 0.1)
+        return Recipe(learning_rate=1e-4, dropout=0.1)
+    is_base_sized = layer_parameters(architecture) <= _BASE
+    return Recipe(learning_rate=3e-5 if is_base_sized else 1e-5, dropout=0.1)
 
 
 def is_small(architecture: Architecture) -> bool:
@@ -36,12 +37,13 @@ def is_small(architecture: Architecture) -> bool:
 
 def layer_parameters(architecture: Architecture) -> int:
     """Return about how many parameters an encoder's layers have, without its embeddings."""
+    # A layer has four square matrices for attention, and two for its feed-forward network.
     per_layer = architecture.hidden * (4 * architecture.hidden + 2 * architecture.intermediate)
     return architecture.layers * per_layer
 
 
 def with_recipe(group: GroupPlan, architecture: Architecture) -> GroupPlan:
-    """Return the group with a number for each of its rates and its dropout that is `auto`."""
+    """Return the group with each `auto` learning rate and dropout set to suit this encoder."""
     recipe = recipe_for(architecture)
     filled = dataclasses.replace(group, train=_filled(group.train, recipe))
     if group.trunk:

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from wel_jax.annotations import Annotations
 
 STRENGTHS = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-"""scikit-learn's `C`, for rows of length 1."""
+"""The values of scikit-learn's `C` to try, for rows of length 1. A higher one regularises less."""
 _PRIOR = 0.1
 """Each class has an empty row of this weight, so that one which no item has stays possible."""
 _CLOSE = 1e-5
@@ -34,14 +34,17 @@ def fit_head(
     weights: np.ndarray | None,
     folds: np.ndarray | None,
 ) -> Head:
-    """Fit on train, and choose the strength on dev, or else on the `folds` of train.
+    """Fit a logistic regression on train's soft labels, and choose its regularisation.
+
+    That is chosen on dev, or by cross-validation if there are `folds`.
 
     Args:
-        rows: float32 features, dense or sparse, of the train items and without `folds` of dev's.
+        rows: [items, features] in float32, dense or sparse. Those of the train items come first,
+            followed by those of dev unless there are `folds`.
         train: What is learned.
-        dev: Unused with `folds`.
-        weights: Of the train items, or None for equal ones.
-        folds: [folds, train items], whether each is held out.
+        dev: The items that choose the regularisation. It is unused with `folds`.
+        weights: [train items] weights, or None for equal ones.
+        folds: [folds, train items], whether each fold holds the item out, or None.
     """
     distributions = train.distributions
     if weights is None:
@@ -53,6 +56,7 @@ def fit_head(
     heads = [_fit_question(rows, shares, weights, folds) for shares in distributions.swapaxes(0, 1)]
 
     def joined(by_question: list[np.ndarray]) -> np.ndarray:
+        """Join the questions' [..., answers] arrays into one [..., classes] array."""
         return train.task.head_outputs(np.stack(by_question, axis=-2))
 
     return Head(
@@ -64,9 +68,9 @@ def fit_head(
 
 
 def _fit_question(rows: Any, shares: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> Head:
-    """Fit one question's head, at ever greater strengths until the held-out loss stops falling.
+    """Fit one question's regression, regularising ever less until the held-out loss stops falling.
 
-    With several folds, it is then fitted once more on all items.
+    With several folds, it is then fitted once more on all items, with the best regularisation.
 
     Args:
         rows: [items, features]
@@ -101,12 +105,19 @@ def _fit_question(rows: Any, shares: np.ndarray, weights: np.ndarray, folds: np.
 
 
 def _for_every_answer(columns: np.ndarray) -> np.ndarray:
-    """Return a column for each answer, by putting zeros before the lone one of two answers."""
+    """Return a column of logits or coefficients for every answer.
+
+    With two answers only the second has a column, so one of zeros is put before it.
+    """
     return columns if columns.shape[1] > 1 else np.hstack([np.zeros_like(columns), columns])
 
 
 def _logits(rows: Any, coefs: np.ndarray) -> np.ndarray:
-    """Return [items + 1, answers]: the logits of the rows, and then of an empty row."""
+    """Return [items + 1, answers] logits: those of the features `rows`, and then the bias alone.
+
+    `coefs` is the kernel with the bias as its last row. The extra logits are for the made-up item
+    with no features that `_solve` adds, so that every class stays possible.
+    """
     kernel, bias = coefs[:-1], coefs[-1]
     products = np.vstack([rows @ kernel.astype(np.float32), np.zeros_like(bias)])
     return _for_every_answer(products + bias)
@@ -121,6 +132,7 @@ def _solve(rows: Any, targets: np.ndarray, strength: float, start: np.ndarray) -
         strength: scikit-learn's `C`.
         start: [features + 1, logits], the kernel and then the bias. The result is shaped alike.
     """
+    # One more item, with no features and a little of every class, keeps an unseen class possible.
     targets = np.vstack([targets, np.full(targets.shape[1], _PRIOR)])
     item_weights = targets.sum(1, keepdims=True)
 
@@ -131,6 +143,7 @@ def _solve(rows: Any, targets: np.ndarray, strength: float, start: np.ndarray) -
         return np.vstack([by_kernel, by_free_logit.sum(0)]).ravel()
 
     def loss_and_gradient(flat_coefs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the penalised loss and its gradient, at flattened coefficients."""
         coefs = flat_coefs.reshape(start.shape)
         log_probs = log_softmax(_logits(rows, coefs), 1)
         loss = np.square(coefs[:-1]).sum() / (2 * strength) - (targets * log_probs).sum()
@@ -141,6 +154,7 @@ def _solve(rows: Any, targets: np.ndarray, strength: float, start: np.ndarray) -
     probs = np.empty(0)
 
     def hessian_times(flat_coefs: np.ndarray, flat_direction: np.ndarray) -> np.ndarray:
+        """Return the product of the loss's Hessian at some coefficients with a direction."""
         nonlocal last_point, probs
         if not np.array_equal(last_point, flat_coefs):
             last_point = flat_coefs.copy()
@@ -150,6 +164,7 @@ def _solve(rows: Any, targets: np.ndarray, strength: float, start: np.ndarray) -
         mean_change = (probs * logit_change).sum(1, keepdims=True)
         return to_coefs(item_weights * probs * (logit_change - mean_change), direction)
 
+    # A gradient this small leaves the loss per item within about `_CLOSE` of its least.
     options = {"gtol": (_CLOSE * item_weights.sum() / strength) ** 0.5, "initial_trust_radius": 100}
     result = minimize(
         loss_and_gradient,

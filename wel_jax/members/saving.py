@@ -31,7 +31,10 @@ _OPTIMISER_ARRAY = "optimiser_"
 def make_members(
     views: Sequence[View], seed: int, plan: TrainPlan, train: Annotations
 ) -> list[Member]:
-    """Return a member for each view of `train`, with the plan's item weights and its rates."""
+    """Return a member to train for each view of `train`.
+
+    Each has the plan's learning rate and weight decay, and its view gets the plan's item weights.
+    """
     item_weights = weigh(plan, train)
     learning_rate = float(plan.learning_rate)
     return [
@@ -41,9 +44,10 @@ def make_members(
 
 
 def how_many_at_once(pending: int, inputs: TrainInputs) -> int:
-    """Return how many of the pending members train together. Memory follows this, not their total.
+    """Return how many of the `pending` members to train at the same time, which bounds the memory.
 
-    Tops are small, so a device takes many. Whole encoders each get an equal share of the devices.
+    Members that train only the top layers of a shared trunk are small, so each device takes many.
+    Whole encoders are at most one to a device, and their number must divide that of the devices.
     """
     devices = jax.device_count()
     are_tops = inputs.encoder.start is not None
@@ -55,7 +59,9 @@ def how_many_at_once(pending: int, inputs: TrainInputs) -> int:
 def train_and_save(
     folder: GroupFolder, inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan
 ) -> None:
-    """Train each member that has no checkpoint in the folder, in waves, and save it.
+    """Train each member that has no checkpoint in the folder, and save it.
+
+    They are trained in waves. A wave is as many members as the devices can train at the same time.
 
     Args:
         folder: The group's folder. A wave that was stopped there goes on first.
@@ -99,7 +105,11 @@ def memory_advice() -> Iterator[None]:
 
 
 def _stopped_wave(folder: GroupFolder, wanted: list[str], inputs: TrainInputs) -> SavedEpoch | None:
-    """Return the last epoch of a stopped wave, if its members are wanted and fit these devices."""
+    """Return the last saved epoch of members whose training was interrupted, to resume from.
+
+    The result is None if there is no such epoch, if any of its members is no longer `wanted`, or if
+    these devices cannot train that many members at once.
+    """
     stopped = folder.last_epoch()
     if stopped is None or set(stopped.members) - set(wanted):
         return None
@@ -117,7 +127,18 @@ def _train_wave(
     progress: Progress | None,
     on_step: Callable[[float], object],
 ) -> None:
-    """Train members together from any earlier progress, saving each epoch and then each member."""
+    """Train some members at the same time, and save each at its epoch of lowest dev CE.
+
+    The state after each epoch is saved too, until all members are.
+
+    Args:
+        folder: The group's folder.
+        inputs: What the members start from and learn on.
+        wave: The members.
+        plan: How they are trained.
+        progress: The progress to resume from, or None to begin.
+        on_step: Is told after each step how much of an epoch that was, summed over the members.
+    """
     started = time.time()
     names = [member.view.name for member in wave]
     with Curves(folder, names, progress) as curves:
@@ -134,6 +155,7 @@ def _train_wave(
         if name not in finished:
             params = unstacked(progress.best, number)
             if inputs.vocabulary:
+                # Training had only the embeddings of its own tokens. New texts need all.
                 params = inputs.vocabulary.expand(params)
             folder.save_member(name, params, {**notes, "seconds": seconds_each})
         log.info("%s: dev CE %.4f, at epoch %d.", name, notes["dev_ce"], notes["epoch"])
@@ -141,7 +163,10 @@ def _train_wave(
 
 
 def _as_saved_epoch(names: list[str], progress: Progress) -> SavedEpoch:
-    """Return a wave's progress as a checkpoint. Best parameters that are the latest go in once."""
+    """Return the progress of the members with these names as a checkpoint to resume from.
+
+    If their best parameters are their latest ones, those are stored only once.
+    """
     arrays: dict[str, object] = {"dev_ce": progress.dev_ce, "losses": progress.losses}
     if progress.state is None or progress.best is not progress.state.params:
         arrays["best"] = progress.best

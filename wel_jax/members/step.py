@@ -51,7 +51,10 @@ def batch_loss(encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBa
 def item_losses(
     encoder: Encoder, loss: Callable[[Array, Array], Array], logits: Array, labels: Array
 ) -> Array:
-    """Return [items]: the mean loss of the run's questions, plus the further ones' cross-entropy.
+    """Return each item's loss: the mean over the task's questions, plus any further questions'.
+
+    Further questions are the `--also` columns. Their loss is cross-entropy, and their labels
+    already carry their weights.
 
     Args:
         encoder: Says which task the first columns are for, and how wide each further question is.
@@ -62,8 +65,8 @@ def item_losses(
     task = encoder.task
     assert task is not None
     boundaries = list(accumulate([encoder.classes, *encoder.also]))[:-1]
-    outputs, *further_logits = jnp.split(logits, boundaries, 1)
-    shares, *further_labels = jnp.split(labels, boundaries, 1)
+    outputs, *further_logits = jnp.split(logits, boundaries, axis=1)
+    shares, *further_labels = jnp.split(labels, boundaries, axis=1)
     answer_logits = task.answer_logits(outputs)
     distributions = task.distributions(shares)
     if len(task.questions) == 1:
@@ -86,13 +89,16 @@ def gradients(
     loss_and_gradients = jax.value_and_grad(partial(batch_loss, encoder, plan))
 
     def of_piece(piece: TrainBatch) -> tuple[Array, Params, Array]:
+        """Return the loss, the gradients and the total weight of some of the batch's rows."""
         loss, grads = loss_and_gradients(params, piece)
         return loss, grads, piece.weights.sum()
 
     def add_piece(sums: Any, piece: TrainBatch) -> tuple[Any, None]:
+        """Add one piece's results to the sums so far, as a step of `jax.lax.scan`."""
         return optax.tree.add(sums, of_piece(piece)), None
 
     def in_pieces(array: Array) -> Array:
+        """Cut a [rows, ...] array into [pieces, rows per piece, ...]."""
         return array.reshape(plan.accumulate, -1, *array.shape[1:])
 
     if plan.accumulate == 1:
@@ -105,7 +111,11 @@ def gradients(
 
 @lru_cache(maxsize=8)
 def make_train_step(
-    encoder: Encoder, plan: TrainPlan, mesh: Mesh, waits: bool, fixed: tuple[Hyperparameters, ...]
+    encoder: Encoder,
+    plan: TrainPlan,
+    mesh: Mesh,
+    some_wait: bool,
+    distinct_settings: tuple[Hyperparameters, ...],
 ) -> Callable[[TrainState, TrainBatch, Any], tuple[TrainState, Array]]:
     """Compile the step of members who train together.
 
@@ -113,30 +123,37 @@ def make_train_step(
         encoder: The model.
         plan: The loss and the optimiser.
         mesh: The devices, by member and by row.
-        waits: Whether some members have fewer steps in an epoch, and must wait for the others.
-        fixed: The members' distinct settings as Python numbers, if the optimiser is a user's,
-            since optax's schedules take no others. It is empty for the built-in one.
+        some_wait: Whether some members have fewer steps in an epoch, and must wait for the others.
+        distinct_settings: The members' distinct settings as Python numbers, if the optimiser is a
+            user's, since optax's schedules take no others. It is empty for the built-in one.
 
     Returns:
         A function of the members' stacked state, which it overwrites, of their batches, and of
-        each one's `Hyperparameters` or its index in `fixed`. It gives their new state and losses.
+        each one's `Hyperparameters` or its index in `distinct_settings`. It gives their new state
+        and losses.
     """
     differentiate = _compile_gradients(encoder, plan, mesh)
 
     def update(state: TrainState, grads: Params, loss: Array, weight: Any, hyper: Any) -> Any:
-        if fixed:
-            branches = [partial(optimisers.apply_gradients, plan, settings) for settings in fixed]
+        """Apply one member's gradients, and return its new state."""
+        if distinct_settings:
+            branches = [
+                partial(optimisers.apply_gradients, plan, settings)
+                for settings in distinct_settings
+            ]
             params, opt_state = jax.lax.switch(hyper, branches, *state, grads, loss)
         else:
             params, opt_state = optimisers.apply_gradients(plan, hyper, *state, grads, loss)
         updated = TrainState(params, opt_state)
         # A member whose batch weighs 0 is waiting, while others end a longer epoch.
-        return optax.tree.where(weight > 0, updated, state) if waits else updated
+        return optax.tree.where(weight > 0, updated, state) if some_wait else updated
 
-    # On a CPU two programs are a tenth faster than one, and so is not asking who `waits`.
+    # On a CPU, compiling the update apart from the gradients makes a step a tenth faster. So does
+    # leaving out the choice between the old and the new state when no member waits.
     update_members = jax.jit(jax.vmap(update), donate_argnums=0)
 
     def train_step(state: TrainState, batch: TrainBatch, hyper: Any) -> tuple[TrainState, Array]:
+        """Take one step for all members, and return their new state and [members] losses."""
         loss, grads, weight = differentiate(state.params, batch)
         return update_members(state, grads, loss, weight, hyper), loss
 

@@ -10,8 +10,8 @@ from wel_jax.storage.group_folder import GroupFolder
 
 
 def trunk_member(plan: TrunkPlan, seed: int, train: Annotations) -> Member:
-    """Return the trunk as the member that it is trained as, on the soft labels of `train`."""
-    (view,) = draw("soft", train, 1, seed)
+    """Return the shared trunk as a `Member` to train, whose view is the soft labels of `train`."""
+    (view,) = draw("soft", train, count=1, seed=seed)
     (member,) = make_members([view._replace(name=TRUNK)], seed, plan.train, train)
     return member
 
@@ -19,7 +19,9 @@ def trunk_member(plan: TrunkPlan, seed: int, train: Annotations) -> Member:
 def train_trunk(
     folder: GroupFolder, plan: TrunkPlan, member: Member, whole: TrainInputs
 ) -> TrainInputs:
-    """Train the trunk unless it is saved, and return what the members above it train on.
+    """Train the shared encoder unless it is saved, and return the inputs for its members.
+
+    Each member retrains only its top layers, so the inputs hold the states of the layers below.
 
     Args:
         folder: The group's folder.

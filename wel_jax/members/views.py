@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 OWN = "own"
 """What the members on a user's view are called."""
+_SUM_TOLERANCE = 0.03
+"""How far an item's shares, which may be rounded, may sum from 1."""
 _WANTED = (
     "It must map (key, annotations) to [items, classes] label shares, the same for the same key."
     " See docs/parts.md."
@@ -31,7 +33,7 @@ class View(NamedTuple):
 
     name: str
     stream: tuple[int, ...]
-    """With the seed, the source of all of this member's randomness."""
+    """Numbers that no other member has. With the run's seed, they seed its random generator."""
     items: np.ndarray
     labels: np.ndarray
     """[len(items), classes] shares."""
@@ -39,7 +41,11 @@ class View(NamedTuple):
     """[len(items)], with a mean of 1. None where all count alike."""
 
     def weighted(self, weights: np.ndarray | None) -> "View":
-        """Return the view with these weights of all train items, and without the items at 0."""
+        """Return the view with item weights, and without the items whose weight is 0.
+
+        `weights` has an entry for every train item. The view's own are scaled to a mean of 1. If it
+        is None, the view is returned as it is.
+        """
         if weights is None:
             return self
         is_kept = weights[self.items] > 0
@@ -61,7 +67,7 @@ def random(key: jax.Array, train: Annotations) -> np.ndarray:
     draws = np.random.default_rng(np.asarray(jax.random.key_data(key))).random(len(train))
     # All votes lie along one line, item after item. Each item draws a point in its own stretch.
     points = train.judges.cumsum() - (1 - draws) * train.judges
-    tickets = lottery.votes.cumsum().searchsorted(points, "right")
+    tickets = lottery.votes.cumsum().searchsorted(points, side="right")
     return lottery.labels[tickets % len(lottery.labels)]
 
 
@@ -130,7 +136,7 @@ def draw(part: ViewPart, train: Annotations, count: int, seed: int) -> list[View
     with blaming("members.view", function, _WANTED):
         views = [_draw_one(name, function, train, seed, member) for member in range(count)]
         if name == OWN:
-            first_again = _draw_one(name, function, train, seed, 0)
+            first_again = _draw_one(name, function, train, seed, member=0)
             if not np.array_equal(views[0].labels, first_again.labels):
                 raise Fault("gives other labels each time")
     return views
@@ -139,7 +145,15 @@ def draw(part: ViewPart, train: Annotations, count: int, seed: int) -> list[View
 def _draw_one(
     name: str, function: Callable[..., Any], train: Annotations, seed: int, member: int
 ) -> View:
-    """Call the function of the view of this name for one member, and check what it returns."""
+    """Call a view's function for one member, and return the checked result as a `View`.
+
+    Args:
+        name: A built-in view's name, or `own` for a user's function.
+        function: The function that gives the labels.
+        train: The annotations to draw from.
+        seed: The run's seed.
+        member: The member's number among those with this kind of view.
+    """
     key_data: Any = np.array([seed, member], np.uint32)
     key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
     annotations = train.copy() if name == OWN else train  # A user's function may change them.
@@ -149,11 +163,18 @@ def _draw_one(
         result = function(key, annotations)
     items, labels = _checked(result, train)
     view_number = [*VIEWS, OWN].index(name) + 1
-    return View(f"{name}-{member:02}", (view_number, member), items, labels)
+    return View(f"{name}-{member:02}", stream=(view_number, member), items=items, labels=labels)
 
 
 def _checked(result: Any, train: Annotations) -> tuple[np.ndarray, np.ndarray]:
-    """Check what a view returned, and return the indices of its items and their labels."""
+    """Check what a view's function returned, and raise a `Fault` if it is unusable.
+
+    `result` is [items, classes] shares, or a pair of those and an [items] mask of the items to
+    learn from. An item whose shares are all 0 is left out too.
+
+    Returns:
+        The indices of the items to learn from, and their shares.
+    """
     labels, is_seen = result if isinstance(result, tuple) else (result, np.ones(len(train), bool))
     labels = np.asarray(labels, np.float32)
     is_seen = np.asarray(is_seen)
@@ -169,7 +190,7 @@ def _checked(result: Any, train: Annotations) -> tuple[np.ndarray, np.ndarray]:
     faults = {
         "NaN or infinity": ~np.isfinite(labels),
         "a share that is not from 0 to 1": (labels < 0) | (labels > 1 + 1e-5),
-        "shares that sum to neither 1 nor 0": (abs(sums - 1) > 0.03) & (sums != 0),
+        "shares that sum to neither 1 nor 0": (abs(sums - 1) > _SUM_TOLERANCE) & (sums != 0),
     }
     for fault, is_wrong in faults.items():
         is_faulty_item = is_wrong.any(1) & is_seen

@@ -102,6 +102,7 @@ def _architecture_from_config(name: str, config: "PreTrainedConfig") -> Architec
             family_by_model_type[model_type] = family_name
 
     def unsupported(description: str) -> WelError:
+        """Return the error for a model of this description, with the types that would work."""
         return WelError(
             f"{name} is a model of type {description}, which is not supported. Set encoder.name to"
             f" one of the types {listing(family_by_model_type)}, such as"

@@ -41,6 +41,11 @@ _SAMPLE_TEXTS = 5000
 _SAMPLE_CHARACTERS = 1000
 _WORDS_IN_A_LONG_TEXT = 15
 
+# Texts count as English only if they meet all three. The first two are shares of the words.
+_LEAST_ASCII_SHARE = 0.95
+_LEAST_COMMON_WORD_SHARE = 0.05
+_MOST_FOREIGN_TEXT_SHARE = 0.1
+
 
 def detect(texts: Sequence[Text]) -> str:
     """Return the language of a set of texts: `english`, `arabic` or `other`.
@@ -58,13 +63,13 @@ def detect(texts: Sequence[Text]) -> str:
         return "arabic"
 
     ascii_count = sum(word.isascii() for word in words)
-    mostly_ascii = ascii_count >= 0.95 * len(words)
+    mostly_ascii = ascii_count >= _LEAST_ASCII_SHARE * len(words)
     common_count = sum(word in _COMMON_ENGLISH_WORDS for word in words)
-    has_common_words = common_count >= 0.05 * len(words)
+    has_common_words = common_count >= _LEAST_COMMON_WORD_SHARE * len(words)
     # Short English texts may have none of the common words, but long ones hardly ever lack them.
     long_texts = [text for text in words_by_text if len(text) >= _WORDS_IN_A_LONG_TEXT]
     foreign_count = sum(_COMMON_ENGLISH_WORDS.isdisjoint(text) for text in long_texts)
-    few_foreign_texts = foreign_count <= 0.1 * len(words_by_text)
+    few_foreign_texts = foreign_count <= _MOST_FOREIGN_TEXT_SHARE * len(words_by_text)
     return "english" if mostly_ascii and has_common_words and few_foreign_texts else "other"
 
 

@@ -174,27 +174,29 @@ def gelu(values: Array) -> Array:
     return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
 
 
-def dropout(x: Array, seeds: Array | None, site: int, rate: float) -> Array:
-    """Set a random share of `x` to zero, and scale up the rest so that the mean stays the same.
+def dropout(values: Array, seeds: Array | None, site: int, rate: float) -> Array:
+    """Set a random share of the values to zero, and scale up the rest to keep the same mean.
 
     Args:
-        x: [rows, a, b, ...]. The mask is [rows, a, b], and any further axes share it.
+        values: [rows, a, b, ...]. The mask is [rows, a, b], and any further axes share it.
         seeds: [rows] random uint32 values, or None to predict, which drops nothing.
         site: A number that no other dropout in the network has.
         rate: The share to drop.
     """
     if seeds is None or rate == 0:
-        return x
+        return values
     # Hashing a counter fuses with the arithmetic around it, where `jax.random` makes its bits in
     # a pass of their own. A row's mask is also the same on whichever device the row lands.
     site_offset = jnp.uint32(site * _GOLDEN_RATIO_STEP % 2**32)
     site_seeds = _hash_uint32(seeds + site_offset)
-    counter = jnp.arange(x.shape[1] * x.shape[2], dtype=jnp.uint32).reshape(1, *x.shape[1:3])
+    counter = jnp.arange(values.shape[1] * values.shape[2], dtype=jnp.uint32).reshape(
+        1, *values.shape[1:3]
+    )
     random_bits = _hash_uint32(site_seeds[:, None, None] + counter)
     is_kept = random_bits >= jnp.uint32(rate * 2**32)
-    scale = jnp.where(is_kept, 1 / (1 - rate), 0.0).astype(x.dtype)
-    further_axes = (1,) * (x.ndim - 3)
-    return x * scale.reshape(scale.shape + further_axes)
+    scale = jnp.where(is_kept, 1 / (1 - rate), 0.0).astype(values.dtype)
+    further_axes = (1,) * (values.ndim - 3)
+    return values * scale.reshape(scale.shape + further_axes)
 
 
 def _hash_uint32(bits: Array) -> Array:

@@ -63,6 +63,7 @@ class _TensorUnpickler(pickle.Unpickler):
     """
 
     def __init__(self, file: IO[bytes], path: Path, storages: dict[str, np.ndarray]) -> None:
+        """Read from `file`. Its `path` is for error messages, and for its size."""
         super().__init__(file)
         self.path = path
         self.storages = storages

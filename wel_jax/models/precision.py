@@ -51,17 +51,17 @@ def exact_if_float32(dtype: Any) -> AbstractContextManager[Any]:
 
 
 @jax.custom_vjp
-def half_product(x: Array, kernel: Array) -> Array:
-    """Compute `x @ kernel` on a CPU, multiplying in bfloat16 for it and for its gradients.
+def half_product(inputs: Array, kernel: Array) -> Array:
+    """Compute `inputs @ kernel` on a CPU, multiplying in bfloat16 for it and for its gradients.
 
     Args:
-        x: [tokens, inputs], in float32.
+        inputs: [tokens, inputs], in float32.
         kernel: [inputs, outputs], in float32.
 
     Returns:
         [tokens, outputs], in float32.
     """
-    product, _ = _half_product_forward(x, kernel)
+    product, _ = _half_product_forward(inputs, kernel)
     return product
 
 

@@ -59,7 +59,7 @@ def read_tokenizer(name: str, folder: Path, table: np.ndarray) -> tuple[Tokenize
 
     tokenizer.no_padding()
     too_many_words = loaded.vocab_size > _MOST_WORDS_PER_ROW * len(table)
-    special_ids = tokenizer.encode("", "").ids
+    special_ids = tokenizer.encode("", "").ids  # An empty pair gives only the special tokens.
     if too_many_words or max(special_ids, default=0) >= len(table):
         raise WelError(
             f"{name}'s tokenizer has more tokens than its weights do: {len(loaded):,} and"

@@ -55,17 +55,20 @@ class Kind(Protocol):
     """The three functions in a kind's file."""
 
     def settings(self, group: GroupPlan, data: GroupData) -> Settings:
-        """Return what saved members depend on that the group's plain values do not show."""
+        """Return what saved members depend on beyond the config's values, such as checksums."""
 
     def prepare(self, group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Trainer:
-        """Refuse what would fail, and return the trainer. `saved` has any members to go on with."""
+        """Check that the group can be trained, and return the function that trains it.
+
+        `saved` is the folder whose members may be used again, or None to train them all anew.
+        """
 
     def load(self, folder: Path, entry: GroupEntry, precision: str) -> Group:
         """Read the members that the entry names from their folder, to predict in this precision."""
 
 
 def find_kind(name: str) -> Kind:
-    """Return the module of the kind of this name."""
+    """Import and return the module in this package that a `members.kind` names."""
     known = [module.name for module in pkgutil.iter_modules(__path__)]
     if name not in known:
         raise WelError(f'there is no members.kind "{name}". Choose from {listing(known)}.')

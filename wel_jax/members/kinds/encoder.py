@@ -50,9 +50,11 @@ class _Job(NamedTuple):
 
 
 def settings(group: GroupPlan, data: GroupData) -> Settings:
-    """Return what saved members depend on beside the group's values, trying each user's function.
+    """Return what saved members depend on beyond the config's values.
 
-    A function is known by what it computes, and an encoder in a folder by its content.
+    That is the chosen encoder, with a checksum if it is in a folder, and a fingerprint of the loss,
+    the optimiser, the item weights and any view of the user's own. To take a fingerprint a function
+    is run, so a faulty one is refused here.
     """
     weights = group.train.also_weight
     if data.train.also and len(weights) not in (1, len(data.train.also)):
@@ -76,7 +78,9 @@ def settings(group: GroupPlan, data: GroupData) -> Settings:
 
 
 def prepare(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Trainer:
-    """Load and try all that training needs, unless every member is `saved`, and return the trainer.
+    """Check that a group can be trained, and return the function that trains it.
+
+    If every member is already saved, no encoder is loaded, and that function only returns them.
 
     Args:
         group: The group's specification.
@@ -111,7 +115,10 @@ def prepare(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Tra
 
 
 def _views_by_fold(data: GroupData) -> list[Sequence[View]]:
-    """Return the members' views, once for each fold and without that fold's items."""
+    """Return a list of the members' views for each fold, without that fold's items.
+
+    Without folds there is one list, of the views as they are.
+    """
     if data.held_out is None:
         return [data.views]
     return [
@@ -122,14 +129,16 @@ def _views_by_fold(data: GroupData) -> list[Sequence[View]]:
 
 def _entry(group: GroupPlan, members: Sequence[str], model: SavedEncoder) -> GroupEntry:
     """Return what `ensemble.json` says of the group."""
-    encoder = EncoderEntry(model, group.text, group.encoder.pooling, group.trunk is not None)
+    encoder = EncoderEntry(
+        model, group.text, group.encoder.pooling, shares_trunk=group.trunk is not None
+    )
     return GroupEntry(group.name, group.kind, tuple(members), encoder)
 
 
 def _dry_run(job: _Job) -> None:
     """Refuse an attention kernel or a user's optimiser that would fail on the real shapes."""
     group = job.group
-    loop.training_encoder(job.whole, group.train, 1)
+    loop.training_encoder(job.whole, group.train, members=1)  # This tries the attention kernel.
     inputs = job.whole
     if group.trunk:
         trunk = trunk_member(group.trunk, group.seed, job.data.train)
@@ -159,9 +168,18 @@ def _train(job: _Job, folder: GroupFolder) -> Fitted:
 
 
 def _out_of_fold_logits(job: _Job, held_out: np.ndarray, folder: GroupFolder) -> np.ndarray:
-    """Return [members, items, classes]: for each item, the logits of the sibling that held it out.
+    """Return each train and dev item's logits from the members that were not trained on it.
 
-    A view's siblings, of which there is one for each fold, all get the same row.
+    Each view has a member for each fold. Together those give the view one row of logits, in which
+    each item is predicted by the member that held it out. That row is repeated for each of them.
+
+    Args:
+        job: The group, whose members are saved.
+        held_out: [folds, items], whether each fold holds the item out.
+        folder: The group's folder.
+
+    Returns:
+        [folds * views, items, classes] logits, in the order of the group's members.
     """
     items = job.data.train
     logits = np.empty((len(job.data.views), len(items), len(items.classes)), np.float32)
@@ -169,6 +187,6 @@ def _out_of_fold_logits(job: _Job, held_out: np.ndarray, folder: GroupFolder) ->
         texts = list(itertools.compress(items.texts, is_held_out))
         for view_number, member in enumerate(members):
             entry = job.entry.only([member.view.name])
-            sibling = load(folder.path, entry, job.group.train.precision)
-            logits[view_number, is_held_out] = sibling.logits(texts)[0]
+            fold_member = load(folder.path, entry, job.group.train.precision)
+            logits[view_number, is_held_out] = fold_member.logits(texts)[0]
     return np.tile(logits, (len(held_out), 1, 1))

@@ -37,7 +37,11 @@ def settings(group: GroupPlan, data: GroupData) -> Settings:
 
 
 def prepare(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Trainer:
-    """Load the encoder, unless the member is `saved`, and return the function that fits it."""
+    """Return the function that fits the group's one member.
+
+    If the folder `saved` already has the member, no encoder is loaded, and that function only
+    returns it.
+    """
     saved_model = saved.saved_encoder() if saved else None
     if saved and saved_model:
         fitted = heads.already_fitted(_entry(group, saved_model), data, saved)
@@ -76,9 +80,16 @@ def _fit(group: GroupPlan, data: GroupData, start: Pretrained, folder: GroupFold
 def _encode(group: GroupPlan, data: GroupData, start: Pretrained) -> np.ndarray:
     """Return [texts, features]: the pretrained encoder's pooled states for the group's texts."""
     compute = Compute(compute_type(group.train.precision))
-    encoder = Encoder(start.architecture, 0, _POOLING, compute, windowed=group.text.windows > 1)
+    encoder = Encoder(
+        start.architecture,
+        classes=0,
+        pooling=_POOLING,
+        compute=compute,
+        windowed=group.text.windows > 1,
+    )
     corpus = tokenize(start.tokenizer, group.text, heads.texts_to_encode(data))
-    mesh = sharding.mesh_for(1, local=True)
+    mesh = sharding.mesh_for(members=1, local=True)
     run_encoder = forward.bind(encoder, stacked([start.params]), mesh)
     with progress_bar(f"Encoding for {group.name}", len(corpus.lengths)) as bar:
-        return forward.logits(run_encoder, corpus, mesh, bar.update)[0]
+        # With no head, the outputs are the pooled states of the only member.
+        return forward.logits(run_encoder, corpus, mesh, on_items=bar.update)[0]

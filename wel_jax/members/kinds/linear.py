@@ -64,7 +64,7 @@ def settings(group: GroupPlan, data: GroupData) -> Settings:
 
 
 def prepare(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Trainer:
-    """Return the function that fits the member, unless its folder has it."""
+    """Return the function that fits the member, or that finds it already saved in its folder."""
     return lambda folder: folder.on_its_host(_fit, group, data, folder)
 
 
@@ -87,6 +87,7 @@ def _fit(group: GroupPlan, data: GroupData, folder: GroupFolder) -> Fitted:
         return fitted
     vectorizer, features = _ngram_features(data)
     head, fitted = heads.fit(group, entry, data, features, folder)
+    # The n-grams are pieces of the training texts, so only their sorted hashes are saved.
     hashes = hash_ngrams(vectorizer.ngrams_)
     order = hashes.argsort()
     hashed = HashedTfidf(hashes[order], vectorizer.idf_[order])
@@ -98,14 +99,18 @@ def _fit(group: GroupPlan, data: GroupData, folder: GroupFolder) -> Fitted:
 def _loads(folder: Path, entry: GroupEntry) -> bool:
     """Return whether the saved member can be read, notes and all."""
     try:
-        load(folder, entry, "float32")
+        load(folder, entry, precision="float32")
     except WelError:
         return False
     return True
 
 
 def _ngram_features(data: GroupData) -> tuple[CharacterTfidf, Any]:
-    """Fit a vectorizer on the train texts, and return it with the rows of all texts to encode."""
+    """Fit TF-IDF of character n-grams on the train texts, and encode the train and dev texts.
+
+    Returns:
+        The fitted vectorizer, and the sparse [texts, n-grams] features, with train's first.
+    """
     texts = [judged_text(text) for text in heads.texts_to_encode(data)]
     train_items = len(data.train)
     coefficients = max(_COEFFICIENTS_PER_ITEM * train_items, _FEWEST_COEFFICIENTS)
@@ -115,7 +120,7 @@ def _ngram_features(data: GroupData) -> tuple[CharacterTfidf, Any]:
     try:
         train_rows = vectorizer.fit_transform(texts[:train_items])
     except ValueError:  # No n-gram is in two texts, so the member can learn only the prior.
-        vectorizer.fit(["a", "a"])
+        vectorizer.fit(["a", "a"])  # Any two equal texts give it a vocabulary.
         return vectorizer, vectorizer.transform(texts)
     dev_rows = vectorizer.transform(texts[train_items:])
-    return vectorizer, sparse.vstack([train_rows, dev_rows], "csr")
+    return vectorizer, sparse.vstack([train_rows, dev_rows], format="csr")
