@@ -66,7 +66,7 @@ def model_card(model: Manifest, text: TextPlan, origin: str, scores: Sequence[Ta
 
 
 def _describe_input(fields: tuple[str, ...], text: TextPlan) -> tuple[str, str]:
-    """Say what a model with these fields takes, and which part of a long input is cut."""
+    """Return two phrases: what the model takes, and which part of a long input is cut."""
     names = markdown(listing(fields))
     if is_joined(fields, text):
         return f"one text: these joined by spaces ({names})", "the start"
@@ -78,7 +78,7 @@ def _describe_input(fields: tuple[str, ...], text: TextPlan) -> tuple[str, str]:
 
 
 def _describe_output(model: Manifest) -> tuple[str, str]:
-    """Say what a model's logits mean, and how its label follows from them."""
+    """Return two phrases: what the model's logits mean, and how its label follows from them."""
     if model.task.multi_label:
         return (
             "each logit's sigmoid is the share of people who would tick that class",
@@ -107,4 +107,4 @@ def _classes_table(model: Manifest) -> Table:
     if model.task.multi_label and model.thresholds:
         thresholds = dict(model.thresholds)
         columns["threshold"] = [thresholds.get(name) for name in model.classes]
-    return Table(list(columns), list(zip(*columns.values())), "Classes")
+    return Table(list(columns), list(zip(*columns.values())), title="Classes")

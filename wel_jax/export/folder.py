@@ -27,7 +27,7 @@ def write_model(folder: Path, student: EncoderGroup, model: Manifest) -> None:
 
     Args:
         folder: An empty folder.
-        student: The group whose one member is the student.
+        student: The small encoder that was distilled from the ensemble, as a group of one member.
         model: The ensemble that it was distilled from, for its classes and fields.
     """
     architecture = dataclasses.replace(student.encoder.architecture, types=2)
@@ -52,7 +52,7 @@ def write_model(folder: Path, student: EncoderGroup, model: Manifest) -> None:
     head_names = naming.of_modules({"pooler": "bert.pooler.dense", "head": "classifier"})
     tensors |= naming.to_tensors(params, head_names)
     weights_file = folder / "model.safetensors"
-    save_file(tensors, weights_file, {"format": "pt"})
+    save_file(tensors, weights_file, metadata={"format": "pt"})
     # safetensors makes its file private, and it should be as readable as the others.
     weights_file.chmod((folder / TOKENIZER).stat().st_mode)
 
@@ -60,7 +60,10 @@ def write_model(folder: Path, student: EncoderGroup, model: Manifest) -> None:
 
 
 def _with_two_token_types(params: Params, hidden: int) -> Params:
-    """Return the parameters with BERT's two token types. One type, or none, serves for both."""
+    """Return the parameters with a table of exactly two token types, as BERT has.
+
+    An encoder with one type gets that row twice, and one with no types gets two rows of zeros.
+    """
     embeddings = params["embeddings"]
     types = embeddings.get("types", np.zeros((1, hidden), np.float32))
     two_types = types.take([0, 1], axis=0, mode="clip")

@@ -34,6 +34,7 @@ class _Graph:
     """The nodes of an ONNX graph that is being built, and the constants that they use."""
 
     def __init__(self) -> None:
+        """Start with no nodes and no constants."""
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -83,7 +84,7 @@ def build(sizes: Architecture, params: Params) -> onnx.ModelProto:
         is_last = index == sizes.layers - 1  # The pooler reads only the state of [CLS].
         states = _attention_block(graph, sizes, layer, states, padding_bias, cls_only=is_last)
         states = _feed_forward_block(graph, sizes, layer, states)
-    cls_state = graph.node("Squeeze", states, [1])
+    cls_state = graph.node("Squeeze", states, [1])  # Drop the axis of tokens, which has only one.
     pooled = graph.node("Tanh", _dense(graph, cls_state, params["pooler"]))
     _dense(graph, pooled, params["head"], name="logits")
     return _as_model(graph, class_count=len(params["head"]["bias"]))
@@ -92,8 +93,8 @@ def build(sizes: Architecture, params: Params) -> onnx.ModelProto:
 def _embed(graph: _Graph, sizes: Architecture, tables: Params) -> str:
     """Add nodes that sum and normalise the vectors of each token's word, position and type."""
     input_shape = graph.node("Shape", "input_ids")
-    token_count = graph.node("Gather", input_shape, 1)
-    positions = graph.node("Range", 0, token_count, 1)
+    token_count = graph.node("Gather", input_shape, 1)  # The length of axis 1.
+    positions = graph.node("Range", 0, token_count, 1)  # From 0, in steps of 1.
     # Tokens past the last position all get that one, so that no length fails.
     positions = graph.node("Min", positions, sizes.positions - 1)
 
@@ -128,6 +129,7 @@ def _attention_block(
     head_size = sizes.hidden // sizes.heads
 
     def project_to_heads(inputs: str, params: Params, axis_order: list[int]) -> str:
+        """Add a dense layer, split its output into heads, and put the axes in this order."""
         projected = _dense(graph, inputs, params)
         by_head = graph.node("Reshape", projected, [_SAME_SIZE, _SAME_SIZE, sizes.heads, head_size])
         return graph.node("Transpose", by_head, perm=axis_order)
@@ -192,7 +194,7 @@ def _as_model(graph: _Graph, class_count: int) -> onnx.ModelProto:
     return helper.make_model(
         helper.make_graph(graph.nodes, "student", inputs, [output], graph.constants),
         producer_name="wel-jax",
-        opset_imports=[helper.make_opsetid("", _OPSET_VERSION)],
+        opset_imports=[helper.make_opsetid(domain="", version=_OPSET_VERSION)],
         ir_version=_IR_VERSION,
     )
 
@@ -241,6 +243,6 @@ def served_logits(model: Path, tokenizer: Path, inputs: Sequence[Any]) -> np.nda
         feed = {}
         for input_name, attribute in INPUTS.items():
             feed[input_name] = np.array([getattr(encoding, attribute)], np.int64)
-        outputs = session.run(None, feed)
+        outputs = session.run(output_names=None, input_feed=feed)
         rows.append(outputs[0])
     return np.concatenate(rows)

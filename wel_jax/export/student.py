@@ -34,10 +34,10 @@ log = logging.getLogger(__name__)
 FAMILIES = ("bert", "distilbert")
 """Those that can be written as transformers' BERT."""
 _ENOUGH_TEXTS = 8000
-"""Variants of the texts are added to make so many in all."""
+"""How many texts to aim for, with their variants. More texts than half of this get one each."""
 _MOST_VARIANTS_PER_TEXT = 8
-_RATE = 384e-4
-"""The learning rate times the hidden size, since a narrow encoder takes larger steps."""
+_RATE_TIMES_HIDDEN_SIZE = 384e-4
+"""A narrower encoder takes larger steps. This gives 1e-4 to a MiniLM, whose hidden size is 384."""
 _TEXTS_AT_ONCE = 1024
 _STUDENT = "student"
 _TRAINING = {"train.epochs": 2, "train.batch_size": 32, "train.dropout": 0.0}
@@ -49,16 +49,20 @@ class Start(NamedTuple):
     pretrained: Pretrained
     text: TextPlan
     origin: str
-    """In words."""
+    """Where the encoder came from, in words for the log and the model card."""
 
 
 def starting_point(teacher: Ensemble, name: str, texts: Sequence[Text]) -> Start:
     """Choose the encoder that a student starts from, and how much of a text it reads.
 
+    The student is the small model that will learn to imitate the ensemble. It starts from the
+    encoder that the user names. If none is named, it starts from the ensemble's own small encoder,
+    and if there is none of those, from a MiniLM.
+
     Args:
-        teacher: The ensemble. If it has a small encoder, that is the default.
-        name: The user's `--encoder`, or nothing.
-        texts: The train texts. For want of both, a MiniLM for their language is taken.
+        teacher: The ensemble.
+        name: The user's `--encoder`, or an empty string if none was given.
+        texts: The train texts, whose language decides which MiniLM is taken.
     """
     own_encoder = None if name else _own_small_encoder(teacher)
     pretrained, origin = own_encoder or _load_encoder(name, texts)
@@ -73,11 +77,17 @@ def starting_point(teacher: Ensemble, name: str, texts: Sequence[Text]) -> Start
     length = min(teachers_length, pretrained.architecture.positions)
     if length < teachers_length:
         log.warning("the student reads only %d tokens, which is fewer than the run does.", length)
-    return Start(pretrained, TextPlan("none", teachers_text.join, length), origin)
+    # A server has only the tokenizer, so the student must learn from texts that are not cleaned.
+    text_plan = TextPlan(clean="none", join=teachers_text.join, max_length=length)
+    return Start(pretrained, text_plan, origin)
 
 
 def _own_small_encoder(teacher: Ensemble) -> tuple[Pretrained, str] | None:
-    """Return the first of an ensemble's encoders that can be a student, and its origin in words."""
+    """Find the ensemble's first fine-tuned or frozen encoder that is a small BERT.
+
+    Returns:
+        That encoder without its heads, and words on where it came from. None if there is none.
+    """
     groups = encoders_of(teacher)
     for entry in teacher._manifest.groups:
         if entry.encoder is None or entry.name not in groups:
@@ -94,7 +104,11 @@ def _own_small_encoder(teacher: Ensemble) -> tuple[Pretrained, str] | None:
 
 
 def _load_encoder(name: str, texts: Sequence[Text]) -> tuple[Pretrained, str]:
-    """Load the named encoder, or a MiniLM for these texts, and return it with its origin."""
+    """Load the encoder of this name, or for an empty name a MiniLM for the texts' language.
+
+    Returns:
+        The encoder, and words on where it came from.
+    """
     try:
         resolved_name, _ = resolve_encoder(name or "auto", texts)
         pretrained = load_pretrained(resolved_name)
@@ -106,9 +120,10 @@ def _load_encoder(name: str, texts: Sequence[Text]) -> tuple[Pretrained, str]:
 
 
 def variants(texts: Sequence[Text], count: int) -> list[Text]:
-    """Make so many new texts, each from one of these with words left out or taken from another.
+    """Make `count` new texts, each by dropping or replacing some words of one of the `texts`.
 
-    The ensemble has learned its own train texts by heart, and shows how it generalises on these.
+    The ensemble has learned its train texts by heart. Its predictions for these variants show the
+    student how it generalises.
     """
     rng = np.random.default_rng(0)
     originals = np.resize(rng.permutation(len(texts)), count)
@@ -121,7 +136,11 @@ def variants(texts: Sequence[Text], count: int) -> list[Text]:
 
 
 def _vary(field: str, donor: str, rng: np.random.Generator) -> str:
-    """Drop about a quarter of a field's words, or replace a stretch by one of the donor's."""
+    """Return a field with random changes. Two kinds are equally likely.
+
+    Either about a quarter of its words are dropped, or a stretch of them is replaced by a stretch
+    of `donor`, the same field of another text. If nothing is left, the field is returned whole.
+    """
     words = field.split()
     if rng.random() < 0.5:
         words = [word for word in words if rng.random() > 0.25]
@@ -137,13 +156,17 @@ def _vary(field: str, donor: str, rng: np.random.Generator) -> str:
 def distil(
     teacher: Ensemble, start: Start, texts: Sequence[Text], dev: Sequence[Text]
 ) -> EncoderGroup:
-    """Train a student on an ensemble's shares, and return it as a group of one member.
+    """Train a small encoder, the student, to predict an ensemble's shares.
+
+    Its logits are then scaled to fit the ensemble's on dev. It is returned as a group of one
+    member.
 
     Args:
         teacher: The ensemble.
         start: What the student starts from.
         texts: The texts to learn on. Variants of them are added.
-        dev: The student's epoch and temperature are those nearest to the teacher on these.
+        dev: The dev texts. The student's epoch and temperature are those at which it is nearest to
+            the ensemble on them.
     """
     wanted_variants = max(_ENOUGH_TEXTS - len(texts), len(texts))
     added = variants(texts, min(wanted_variants, _MOST_VARIANTS_PER_TEXT * len(texts)))
@@ -157,32 +180,44 @@ def distil(
     logits = teacher.task.answer_logits(student.logits(dev)[0])
 
     def cross_entropy(scale: float) -> float:
+        """Return the student's CE against the ensemble on dev, with its logits times `scale`."""
         return -(taught_dev.distributions * log_softmax(scale * logits, -1)).sum()
 
     best_scale = np.float32(minimize_scalar(cross_entropy, bounds=(0.5, 2)).x)
     params = student.members[_STUDENT]
+    # Scaling the head scales the logits, so the exported files need no temperature.
     scaled_head = jax.tree.map(lambda array: array * best_scale, params["head"])
     return dataclasses.replace(student, members={_STUDENT: {**params, "head": scaled_head}})
 
 
 def _train_student(start: Start, train: Annotations, dev: Annotations) -> EncoderGroup:
-    """Fine-tune the starting encoder on soft labels, with the pooler of transformers' BERT."""
+    """Fine-tune the starting encoder on soft labels, and return it at its best epoch on dev.
+
+    It gets a pooler, the dense layer with tanh before the head, because transformers' BERT has one.
+    """
     group = dataclasses.replace(load_plan("base", _TRAINING).groups[0], text=start.text)
     inputs = for_whole_encoder(start.pretrained, group, train, dev)
     hidden = inputs.encoder.architecture.hidden
+    # The pooler starts as the identity, so that it passes on the pretrained states.
     pooler = {"kernel": np.eye(hidden, dtype=np.float32), "bias": np.zeros(hidden, np.float32)}
     inputs = inputs._replace(
         encoder=inputs.encoder.clone(pooling="pooler"), params={**inputs.params, "pooler": pooler}
     )
-    (view,) = draw("soft", train, 1, 0)
-    member = loop.Member(view, 0, _RATE / hidden, group.train.weight_decay)
+    (view,) = draw("soft", train, count=1, seed=0)
+    learning_rate = _RATE_TIMES_HIDDEN_SIZE / hidden  # A narrower encoder takes larger steps.
+    member = loop.Member(
+        view, seed=0, learning_rate=learning_rate, weight_decay=group.train.weight_decay
+    )
     with progress_bar("Distilling", group.train.epochs) as bar, memory_advice():
         for progress in loop.fit(inputs, [member], group.train, on_step=bar.update):
             best = progress.best
     assert inputs.vocabulary is not None
-    params = inputs.vocabulary.expand(unstacked(best, 0))
+    # Training had only the embeddings of its own tokens. New texts need the whole table.
+    params = inputs.vocabulary.expand(unstacked(best, member=0))
     encoder = inputs.encoder.clone(architecture=start.pretrained.architecture, compute=Compute())
-    return EncoderGroup(start.pretrained.tokenizer, start.text, encoder, {_STUDENT: params}, None)
+    return EncoderGroup(
+        start.pretrained.tokenizer, start.text, encoder, members={_STUDENT: params}, trunk=None
+    )
 
 
 def _labelled_by(teacher: Ensemble, texts: Sequence[Text]) -> Annotations:
@@ -195,6 +230,7 @@ def _labelled_by(teacher: Ensemble, texts: Sequence[Text]) -> Annotations:
             pieces.append(task.shares(distributions))
             bar.update(len(distributions))
     soft = np.concatenate(pieces, dtype=np.float32)
+    # Annotations need a judgement on each item, but training reads only `stored_soft`.
     return Annotations(
         ids=[""] * len(texts),
         texts=texts,
