@@ -45,8 +45,10 @@ def save(folder: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
         try:
             _checkpointer().save(scratch.absolute() / "arrays", arrays)
         except ValueError as error:  # How TensorStore reports a failed write.
-            full = "No space left" in str(error)
-            raise OSError("No space left on device" if full else first_line(error)) from error
+            is_disk_full = "No space left" in str(error)
+            raise OSError(
+                "No space left on device" if is_disk_full else first_line(error)
+            ) from error
         # Orbax notes the folder's path in this marker, and a model must not tell where it was made.
         for marker in scratch.glob("arrays/commit_success.txt"):
             marker.write_text("")

@@ -15,7 +15,7 @@ class SavedEncoder(NamedTuple):
 
     architecture: Architecture
     pinned: str
-    """Its name and commit on the hub, or nothing for one from a folder."""
+    """Its `NAME@COMMIT` on the hub, or an empty string for an encoder from a local folder."""
 
     def as_json(self) -> dict[str, Any]:
         """Return it as `architecture.json` has it."""
@@ -63,9 +63,10 @@ class GroupEntry:
         return dataclasses.replace(self, members=tuple(members))
 
     def loaded_together(self, members: Sequence[str]) -> list["GroupEntry"]:
-        """Divide some members into the sets to load at once, so that memory stays bounded.
+        """Divide some members into the sets to load at once, and return an entry for each set.
 
-        Tops of one trunk run together in one pass. Whole encoders are loaded one at a time.
+        Members that share a trunk are small, and make one set. Whole encoders are loaded one at a
+        time, so that memory stays bounded.
         """
         if self.encoder and self.encoder.shares_trunk and members:
             return [self.only(members)]

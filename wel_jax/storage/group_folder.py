@@ -61,9 +61,10 @@ class GroupFolder(Workdir):
         self.write(member, lambda path: checkpoint.save(path, arrays, notes))
 
     def forget(self, members: Sequence[str]) -> None:
-        """Delete what is left of members who are to be trained again, and the logits they gave.
+        """Delete these members' checkpoints and the group's out-of-fold logits, before retraining.
 
-        Tops fit only the trunk that they were trained on, so they all go with it.
+        If the shared trunk is among them, all members are deleted, since their top layers fit only
+        the trunk that they were trained on.
         """
         if TRUNK in members:
             checkpoints = [name for name in self.written() if "." not in name]
@@ -103,23 +104,32 @@ class GroupFolder(Workdir):
     def save_logits(
         self, entry: GroupEntry, texts: Sequence[Text], logits: Mapping[str, np.ndarray]
     ) -> None:
-        """Keep each member's [texts, classes] logits, until it or the texts change."""
+        """Cache some members' [texts, classes] logits, in place of any that were cached before.
+
+        Each is stored under a hash of the member and the texts, so a change to either invalidates
+        it.
+        """
         sources = self._sources(entry, texts)
         arrays = {"sources": [sources[member] for member in logits], "logits": [*logits.values()]}
         self.write(_LOGITS, lambda path: write_arrays(path, arrays))
 
     @leader_only
     def saved_logits(self, entry: GroupEntry, texts: Sequence[Text]) -> dict[str, np.ndarray]:
-        """Return the logits that `save_logits` kept and that still hold, by member."""
+        """Return the cached [texts, classes] logits that are still valid, by member."""
         by_source = _read_rows(self.path / _LOGITS, "sources")
         sources = self._sources(entry, texts)
         return {member: by_source[key] for member, key in sources.items() if key in by_source}
 
     def _sources(self, entry: GroupEntry, texts: Sequence[Text]) -> dict[str, str]:
-        """Return, for each member, a hash of all that its logits on these texts depend on."""
+        """Return each member's key in the cache of logits: a hash of all that its logits depend on.
+
+        That is the group's entry, its tokenizer and any trunk, the member's arrays, and the texts.
+        """
         # A checkpoint's notes hold the checksum of its arrays.
         shared_files = [*self.path.glob(TOKENIZER), *self.path.glob(f"{TRUNK}/notes.json")]
-        shared = json.dumps([entry.only(()).as_json(), fingerprints.of_files(shared_files), texts])
+        shared = json.dumps(
+            [entry.only(members=()).as_json(), fingerprints.of_files(shared_files), texts]
+        )
         shared_hash = stable_hash(shared).hex()
         sources = {}
         for member in entry.members:
@@ -154,7 +164,7 @@ class GroupFolder(Workdir):
 
     @leader_only
     def remove_epochs(self) -> None:
-        """Delete the states of members who have finished, and any that a kill left half made."""
+        """Delete all saved epochs, and any scratch folders that a killed process left of them."""
         self.remove(self._epoch_names())
         for path in list(self.path.glob(f".*{_PROGRESS}*")):
             remove(path)
@@ -175,7 +185,10 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def _read_rows(path: Path, keys_name: str) -> dict[str, np.ndarray]:
-    """Return each row of an `.npz` file's `logits` under its key, or nothing if it is damaged."""
+    """Read the array `logits` of an `.npz` file as a dict of its rows.
+
+    The keys are in the file's array `keys_name`. A missing or damaged file gives an empty dict.
+    """
     arrays = read_arrays(path, keys_name, "logits")
     if not arrays:
         return {}

@@ -22,17 +22,20 @@ class KnownTexts:
     """
 
     def __init__(self, folder: Path, fields: int) -> None:
+        """Read the run's texts, if the folder has them."""
         self._folder = folder
         self._fields = fields
         saved = RunTexts.load(folder, fields)
-        self.texts = saved or RunTexts({}, {}, {})
+        self.texts = saved or RunTexts(train={}, dev={}, test={})
         self.has_record = saved is not None or (folder / migrate.TEXT_HASHES).exists()
 
     def overlap(self, texts: Sequence[Text]) -> dict[str, np.ndarray]:
-        """Return [texts] masks that exclude each other, of those that the run learned from.
+        """Tell which of some texts the run has learned from, as three [texts] masks.
 
-        `train` and `dev` mark its own texts, and `near_duplicates` those that are nearly the same.
-        Its own test texts are not among the last, so that they score as in its report.
+        `train` and `dev` mark the texts that are in those splits of the run. `near_duplicates`
+        marks those that are nearly the same as one of them. A text is in at most one mask. The
+        run's own test texts never count as near-duplicates, so that they score as they do in its
+        report.
         """
         in_train = self._in_splits(texts, ["train"])
         in_dev = self._in_splits(texts, ["dev"]) & ~in_train
@@ -68,10 +71,11 @@ class KnownTexts:
         return is_known if by_hash is None else is_known | by_hash
 
     def _padded(self, texts: Sequence[Text]) -> list[Text]:
-        """Return the texts with empty fields before a last one that came alone."""
+        """Pad each text at the front with empty fields, to the run's number of fields."""
         return [(("",) * self._fields + text)[-self._fields :] for text in texts]
 
     @cached_property
     def _keys(self) -> dict[str, set[str]]:
+        """The run's texts by split, each as a key that its other spellings share."""
         parts = zip(SPLITS, self.texts)
         return {split: {text_key(text) for text in part.values()} for split, part in parts}

@@ -12,7 +12,10 @@ LEASE_SECONDS = 15
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder against other processes. A killed process's hold does not outlast it."""
+    """Lock a folder against other processes while the block runs, and create it if need be.
+
+    If another process holds the lock, that is a `WelError`. A killed process's lock is released.
+    """
     from filelock import FileLock, SoftFileLease, Timeout
 
     with contextlib.ExitStack() as held:

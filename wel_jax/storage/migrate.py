@@ -26,9 +26,11 @@ _MOST_WAYS_TO_SPLIT = 1000
 
 
 def texts_from_items_table(run: Path, fields: int) -> dict[str, dict[str, Text]] | None:
-    """Return the texts of a run of format 1 or 2 by split and id, from its `items.csv`.
+    """Recover the texts of a run of format 1 or 2 from its `items.csv`, by split and id.
 
-    That table joins a text's fields. The run's hashes tell where to part them again.
+    That table joins a text's fields with " | ", which a field may itself contain. So each way of
+    parting a cell into `fields` fields is checked against the hashes that the run kept of its
+    texts. The result is None if the table is missing or unusable.
     """
     from wel_jax.data.formats import read_table
 
@@ -38,21 +40,21 @@ def texts_from_items_table(run: Path, fields: int) -> dict[str, dict[str, Text]]
         return None
     if not {"id", "split", "text"} <= table.cells.keys():
         return None
-    ways = [_ways_to_split(joined, fields) for joined in table["text"]]
+    ways_by_row = [_ways_to_split(joined, fields) for joined in table["text"]]
     is_known = hashed_texts(
-        run, [way for of_text in ways for way in of_text], ("train", "dev", "test")
+        run, [way for ways in ways_by_row for way in ways], ("train", "dev", "test")
     )
     known = iter(itertools.repeat(False) if is_known is None else is_known)
     by_split: dict[str, dict[str, Text]] = {"train": {}, "dev": {}, "test": {}}
-    for key, split, of_text in zip(table["id"], table["split"], ways):
-        matching = [way for way in of_text if next(known)]
+    for item_id, split, ways in zip(table["id"], table["split"], ways_by_row):
+        matching = [way for way in ways if next(known)]
         if split in by_split:
-            by_split[split][key] = (matching or of_text)[-1]
+            by_split[split][item_id] = (matching or ways)[-1]
     return by_split if by_split["train"] and by_split["dev"] else None
 
 
 def _ways_to_split(joined: str, fields: int) -> list[Text]:
-    """Return the texts of so many fields that `items.csv` would show as this cell."""
+    """List the ways to part a cell of `items.csv` at its separators, into `fields` fields."""
     # A reader strips the space before the separator that follows an empty first field.
     if fields > 1 and joined.startswith("| "):
         joined = " " + joined
@@ -116,25 +118,30 @@ _OURS_BESIDE = {
     "ensemble.json": ("run.json", *_FILES_OF_MEMBERS),
     "sweep.csv": ("sweep-tradeoff.png", "sweep-weights.png"),
 }
-"""Files that cannot be told by their start, or may be damaged. They are ours beside the key's."""
+"""Files that cannot be recognised by their first bytes, or that may be damaged. They count as ours
+if the folder has the file that is their key, and that one was recognised."""
 _CHECKPOINT = re.compile(r"trunk|chars|probe|(random|topann|soft|own|progress)-\d+(-fold\d+)?")
 
 
 def recognise_files(folder: Path) -> list[str]:
     """Return the names of the files that commands wrote in a folder that has no ledger.
 
-    The first release kept none. They are known by their names and their first bytes.
+    The ledger lists the files that commands may replace, and the first release kept none. So the
+    files are recognised by their names and their first bytes.
     """
     paths = []
     for pattern, start in _STARTS_OF_OUR_FILES.items():
         paths += [path for path in folder.glob(pattern) if _starts_with(path, start)]
-    witnesses = [name for name in _OURS_BESIDE if folder / name in paths]
-    for witness in witnesses:
-        for pattern in _OURS_BESIDE[witness]:
+    recognised_keys = [name for name in _OURS_BESIDE if folder / name in paths]
+    for key in recognised_keys:
+        for pattern in _OURS_BESIDE[key]:
             paths += folder.glob(pattern)
-    if {"run.json", "ensemble.json"} & set(witnesses):
+    if {"run.json", "ensemble.json"} & set(recognised_keys):
         paths += [path for path in folder.glob("members/*/*/") if _CHECKPOINT.fullmatch(path.name)]
-    ours = [x for x in paths if x.parent.name != "curves" or _CHECKPOINT.fullmatch(x.stem)]
+    # A table of curves is ours only if it is named after a member.
+    ours = [
+        path for path in paths if path.parent.name != "curves" or _CHECKPOINT.fullmatch(path.stem)
+    ]
     return [path.relative_to(folder).as_posix() for path in ours]
 
 
@@ -192,7 +199,9 @@ def _settings(saved: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings of a `run.json` of format 1 or 2 with today's keys and values."""
     group_names = {key.split(".")[1] for key in saved if key.startswith("groups.")}
     prefixes = ["", *(f"groups.{name}." for name in group_names)]
-    settings = {prefix + key: x for prefix in prefixes for key, x in _IMPLIED_SETTINGS.items()}
+    settings = {
+        prefix + key: value for prefix in prefixes for key, value in _IMPLIED_SETTINGS.items()
+    }
     settings["data.join_near_duplicates"] = False
     for key, value in saved.items():
         settings[key] = value
@@ -209,14 +218,19 @@ def _reading_flags(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return the reading flags among a config's values."""
     from wel_jax.data.sources import reading_options
 
-    section = {key[len("data.") :]: x for key, x in values.items() if key.startswith("data.")}
+    section = {
+        key[len("data.") :]: value for key, value in values.items() if key.startswith("data.")
+    }
     return reading_options(section, {})
 
 
 def _carried_values(
     settings: Mapping[str, Any], values: Mapping[str, Any], has_config: bool
 ) -> dict[str, Any]:
-    """Return the defaults of its time that a folder of format 1 or 2 needs in order to go on.
+    """Return the old defaults that a folder of format 1 or 2 was made with, by config key.
+
+    A command that resumes the folder uses them in place of today's defaults, so that the saved
+    members still match its settings.
 
     Args:
         settings: Its settings.
@@ -257,7 +271,10 @@ def manifest(saved: Mapping[str, Any], run: Path) -> Mapping[str, Any]:
 
 
 def group_entry(saved: Mapping[str, Any], run: Path | None) -> dict[str, Any]:
-    """Return a group of an `ensemble.json` of format 1 or 2 in today's form."""
+    """Return a group of an `ensemble.json` of format 1 or 2 in today's form.
+
+    `run` is the run's folder, whose checkpoints show any sizes that the entry lacks, or None.
+    """
     name = saved["folder"].removeprefix("members/")
     kind = "encoder" if saved["kind"] in ("independent", "shared") else saved["kind"]
     entry = {"name": name, "kind": kind, "members": saved["members"]}
@@ -273,8 +290,9 @@ def group_entry(saved: Mapping[str, Any], run: Path | None) -> dict[str, Any]:
 def architecture(saved: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
     """Return an encoder's saved sizes with all of today's keys.
 
-    The first release saved only what a checkpoint's arrays do not show, so the rest is read from
-    one in the group's `folder`. Where there is none, nothing will be loaded, and they are 0.
+    The first release left out the sizes that the arrays' shapes show. Those are read from any
+    checkpoint in the group's `folder`. If there is none, they are 0, since no member will be
+    loaded.
     """
     from wel_jax.storage import checkpoint
 
@@ -282,6 +300,7 @@ def architecture(saved: Mapping[str, Any], folder: Path | None) -> dict[str, Any
     if "hidden" in sizes:
         return sizes
     sizes |= dict.fromkeys(("hidden", "intermediate", "words", "positions", "types"), 0)
+    # The second pattern finds members such as `random-00`, and leaves out `progress-0001`.
     candidates = [*folder.glob("trunk"), *sorted(folder.glob("[!p]*-[0-9]*"))] if folder else []
     for path in candidates:
         with contextlib.suppress(WelError, KeyError):
@@ -294,9 +313,10 @@ def architecture(saved: Mapping[str, Any], folder: Path | None) -> dict[str, Any
 
 
 def epoch_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
-    """Return the arrays of a saved epoch of any format, with the optimiser's state as a list.
+    """Return the arrays of a saved epoch of any format, with the optimiser's state numbered.
 
-    The first release saved AdamW's state by name. The schedule's step count is last today.
+    The first release saved AdamW's state by name. Today it is a numbered list, which ends in a
+    second copy of the step count, for the learning rate's schedule.
     """
     import jax
 
@@ -310,9 +330,10 @@ def epoch_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
 def linear_member(
     arrays: dict[str, Any], notes: Mapping[str, Any]
 ) -> tuple[dict[str, Any], Mapping[str, Any]]:
-    """Return a linear member's checkpoint of any format in today's form.
+    """Return the arrays and the notes of a linear member's checkpoint, in today's form.
 
-    Up to format 2 its notes listed the n-grams. The first release read longer texts.
+    Up to format 2 the notes listed the n-grams, where today the arrays have their sorted hashes.
+    The first release did not note how many characters it read, which was `MAX_CHARACTERS`.
     """
     from wel_jax.baselines.ngrams import hash_ngrams
     from wel_jax.models.text import MAX_CHARACTERS
@@ -332,7 +353,9 @@ def linear_member(
 
 
 def purpose_of(name: str, names: Collection[str]) -> str:
-    """Return what a file was written for, in a folder whose record does not say.
+    """Infer what a file was written for, such as "a run" or "an audit", from its name.
+
+    This is for a folder whose ledger is too old to say.
 
     Args:
         name: The file, relative to the folder.
@@ -357,11 +380,15 @@ class _Dropped:
     """Stands for a class of an old pickle whose value is needed no more."""
 
     def __new__(cls, *fields: Any) -> "_Dropped":
+        """Accept whatever fields the old class had, and keep none."""
         return super().__new__(cls)
 
 
 def provide_pickled_names() -> None:
-    """Let `pickle` find the classes that an `Ensemble` of format 1 or 2 held, and that are gone."""
+    """Register the old names of classes that a pickled `Ensemble` of format 1 or 2 refers to.
+
+    `SeenTexts` is gone, and gets a stand-in. `TextPlan` has moved to another module.
+    """
     from wel_jax.config import groups, plan
 
     module = types.ModuleType("wel_jax.ensemble.seen")
@@ -395,7 +422,7 @@ def _pickled_groups(
             arrays = {"idf": old["vectorizer"].idf_, "kernel": old["kernel"], "bias": old["bias"]}
             notes = {**old, "ngrams": old["vectorizer"].ngrams_}
             group = LinearGroup.from_checkpoint(*linear_member(arrays, notes))
-        entry = GroupEntry.from_json(group_entry(saved, None))
+        entry = GroupEntry.from_json(group_entry(saved, run=None))
         entries.append(entry)
         if group is not None:
             loaded[entry.name] = group
@@ -412,9 +439,10 @@ def majorities(run: Path, soft: np.ndarray, hard: np.ndarray) -> np.ndarray:
     """
     with contextlib.suppress(WelError, KeyError, TypeError):
         dataset = read_json(run / "report.json")["config"]["data"]["name"]
+        # These four publish a label for every item, so none counts as a tie.
         if dataset in ("armis", "convabuse", "hsbrexit", "mdagreement"):
             return np.ones(hard.shape, bool)
-    if hard.ndim == 2:
+    if hard.ndim == 2:  # In multi-label data, a class is tied if exactly half ticked it.
         return abs(soft - 0.5) > 1e-6
     return (soft > soft.max(1, keepdims=True) - 1e-6).sum(1) == 1
 
@@ -422,7 +450,8 @@ def majorities(run: Path, soft: np.ndarray, hard: np.ndarray) -> np.ndarray:
 def annotator_arrays(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Return the fields of an `AnnotatorModel`, each with an axis of questions before its last.
 
-    Up to format 2, a model of one label had no such axis. The first field, `centre`, tells.
+    Up to format 2, a model of one label had no such axis, and it is added here. The first field,
+    `centre`, has two axes only if the model has it already.
     """
     if arrays[0].ndim == 2:
         return list(arrays)

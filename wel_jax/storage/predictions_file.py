@@ -29,7 +29,10 @@ _SUBMISSION_LINES = {
 
 
 def check_out(path: Path, inputs: Sequence[Path]) -> None:
-    """Refuse to replace an input, or any file that is not predictions as they were written."""
+    """Refuse an `--out` file that exists, unless it is empty or holds unedited predictions.
+
+    One of the command's own `inputs` is always refused.
+    """
     if not path.exists():
         return
     if any(source.exists() and path.samefile(source) for source in inputs):
@@ -43,7 +46,11 @@ def check_out(path: Path, inputs: Sequence[Path]) -> None:
 
 @contextlib.contextmanager
 def writing_predictions(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` when the block succeeds, and keep its receipt."""
+    """Yield a scratch path that becomes `path` when the block succeeds.
+
+    A receipt for the file's content is then kept in the cache, so that a later command knows that
+    it may replace the file. A `path` that `check_out` refuses is not written.
+    """
     check_out(path, inputs)
     with staged(path) as scratch:
         yield scratch
@@ -52,16 +59,17 @@ def writing_predictions(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
 
 
 def _receipt(path: Path) -> Path:
-    """Return where the receipt for a file with this content is."""
+    """Return the path of a file's receipt: an empty file in the cache, named after its SHA-256."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return writable_cache(cache_folder() / "predictions") / digest
 
 
 def _is_replaceable(path: Path) -> bool:
-    """Return whether a file is empty, or holds predictions and no one's work.
+    """Tell whether a file is empty, or holds predictions that no one has edited.
 
-    One with no receipt, such as one from another machine, is judged by its content.
+    A receipt in the cache shows that this content was written here. A file with no receipt, such as
+    one from another machine, must look just like predictions.
     """
     if not path.stat().st_size or _receipt(path).exists():
         return True
@@ -78,7 +86,11 @@ def _is_replaceable(path: Path) -> bool:
 
 
 def _are_predictions(table: Table) -> bool:
-    """Return whether rows have just the columns of predictions, and the likeliest labels."""
+    """Tell whether a table looks like unedited predictions.
+
+    It must have only the columns that `wel predict` writes, and each label must follow from its
+    row's shares: the likeliest class, or in multi-label data the classes from one half up.
+    """
     columns = list(table.cells)
     shares = [name for name in columns if name.startswith("p_")]
     written = ["label", *shares, "disagreement", "spread"]

@@ -53,9 +53,10 @@ class RunRecord:
 
 
 def differences(saved: Settings, asked: Settings) -> list[str]:
-    """Say how the settings that are asked for differ from saved ones, with a phrase for each key.
+    """List how the settings that are asked for differ from saved ones, with a phrase for each key.
 
-    A key that only one side has is of a group that the other lacks, which is no difference.
+    A key that only one side has is not counted. It belongs to a group of members that was added or
+    left out, and the other members stay valid.
     """
     if saved["command"] != asked["command"]:
         return [f"command was {saved['command']} and is now {asked['command']}"]
@@ -64,7 +65,10 @@ def differences(saved: Settings, asked: Settings) -> list[str]:
 
 
 def _difference(key: str, old: Any, new: Any) -> str:
-    """Say how one key's value has changed, or return nothing if it means the same."""
+    """Describe how one key's value has changed, or return an empty string if it means the same.
+
+    A value that is a dict is the fingerprint of a function.
+    """
     are_functions = isinstance(old, dict) and isinstance(new, dict)
     if old == new or (are_functions and fingerprints.same_function(old, new)):
         return ""

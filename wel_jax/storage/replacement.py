@@ -15,7 +15,7 @@ from wel_jax.storage.workdir import Workdir
 
 
 def take_over(home: Workdir, finished: Workdir) -> None:
-    """Put the finished work of a subfolder in the place of the folder's own.
+    """Replace the files of `home` by those of `finished`, its subfolder with the new work.
 
     Raises:
         WelError: If that would replace or delete a file of the user's.
@@ -34,7 +34,11 @@ def take_over(home: Workdir, finished: Workdir) -> None:
 
 
 def settle(home: Workdir) -> None:
-    """Put the files of a whole replacement in their places. It can be stopped and begun again."""
+    """Finish a replacement: move the new work from the subfolder `.whole` into `home` itself.
+
+    The files of the earlier work are deleted. If there is no `.whole`, nothing happens. An
+    interrupted call can safely be repeated.
+    """
     whole = Workdir(home.root / names.WHOLE)
     if not whole.root.exists():
         return
@@ -45,7 +49,7 @@ def settle(home: Workdir) -> None:
 
 
 def link_into(folder: Workdir, name: str, source: Path) -> None:
-    """Give a file or a checkpoint a second name in a folder, without copying it where possible."""
+    """Put the file or checkpoint `source` into a folder under `name`, by hard links if possible."""
     with folder.writing(name) as path, staged(path) as scratch:
         if source.is_dir():
             shutil.copytree(source, scratch, copy_function=_link)

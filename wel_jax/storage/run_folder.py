@@ -26,11 +26,14 @@ class Occupied(WelError):
 
 
 class _Decision(NamedTuple):
-    """Where a command may work."""
+    """Where a command may work. With all defaults, it goes on with the folder's own work."""
 
     is_replacement: bool = False
+    """Whether it works in a subfolder, whose files replace the folder's once they are whole."""
     starts_afresh: bool = False
+    """Whether the place where it works is cleared first."""
     refusal: str = ""
+    """If it may not work here, how its settings differ from the folder's. Otherwise empty."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +66,10 @@ class RunFolder(Workdir):
 
     @leader_only
     def any_record(self) -> RunRecord | None:
-        """Return the folder's `run.json`, or else that of its first study's or seed's run."""
+        """Return the first `run.json` of the folder, of its study's seeds, or of its run's seeds.
+
+        The result is None if there is none, or if that one is damaged.
+        """
         studies = [RunFolder(path) for path in sorted(self.path.glob("study-seed*"))]
         for folder in (self, *studies, *self.begun_seeds()):
             if folder.has(names.RECORD):
@@ -93,7 +99,10 @@ class RunFolder(Workdir):
             )
 
     def check_one_run(self, remedy: str = "") -> None:
-        """Refuse a folder of several seeds where one run is wanted, with this advice."""
+        """Raise a `WelError` if the folder holds the runs of several seeds, and is not one run.
+
+        The message ends in `remedy`, or by default in the advice to name one seed's subfolder.
+        """
         seeds = self.begun_seeds()
         if seeds and not (self.has(names.RECORD) or self.has(names.MANIFEST)):
             remedy = remedy or f"Name one, as in {seeds[0].root}"
@@ -118,7 +127,7 @@ class RunFolder(Workdir):
         if not self.has(names.SEEDS):
             raise WelError(f"the seeds in {self.root} are not finished. {remedy}")
         seeds = read_versioned(self.path / names.SEEDS, remedy).get("seeds")
-        if not (isinstance(seeds, list) and seeds and all(isinstance(x, int) for x in seeds)):
+        if not (isinstance(seeds, list) and seeds and all(isinstance(seed, int) for seed in seeds)):
             raise WelError(f"{self.path / names.SEEDS} is damaged. {remedy}")
         return [self.of_seed(seed) for seed in seeds]
 
@@ -128,7 +137,7 @@ class RunFolder(Workdir):
         Args:
             record: How the work is asked for, and what it depends on.
             overwrite: Whether it may replace the folder's work.
-            outputs: The names that it will write, which must not be in the way of any file.
+            outputs: The names that it will write. A user's file under one of them is refused now.
 
         Raises:
             Occupied: If the folder holds other work, and may not be overwritten.
@@ -147,7 +156,13 @@ class RunFolder(Workdir):
 
     @leader_only
     def _decide(self, settings: Settings, overwrite: bool) -> _Decision:
-        """Choose between going on with the folder's work, starting anew, and refusing."""
+        """Decide where a command with these settings may work.
+
+        A folder with no costly work, such as trained members, can be used for any settings.
+        Otherwise the same settings resume its work. With `overwrite`, or if a replacement with
+        these settings was begun earlier, the command works on a replacement in a subfolder. Any
+        other is refused.
+        """
         changes = self._differences(settings)
         if not any(_COSTLY.fullmatch(name) for name in self.written()):
             is_stale = self.has(names.RECORD) and bool(changes)
@@ -160,7 +175,10 @@ class RunFolder(Workdir):
         return _Decision(refusal="; ".join(changes))
 
     def _differences(self, settings: Settings) -> list[str]:
-        """Say how these settings differ from the folder's, or that it has no sound record."""
+        """List how these settings differ from those in the folder's `run.json`.
+
+        If that file is missing or damaged, the list has one phrase, which says so.
+        """
         try:
             saved = RunRecord.read(self.path / names.RECORD)
         except WelError as error:
@@ -171,7 +189,11 @@ class RunFolder(Workdir):
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    """A command's right to work in a folder. As a context manager, it begins and finishes."""
+    """The place where a command will work, as `RunFolder.claim` decided it.
+
+    As a context manager it calls `begin`, gives that folder, and calls `finish` if the block
+    succeeds.
+    """
 
     home: RunFolder
     folder: RunFolder
@@ -194,14 +216,16 @@ class Claim:
             log.info(message, self.home.root)
 
     def finish(self) -> None:
-        """Let the work take the place of the earlier one, if it is a replacement."""
+        """If the work is a replacement, move it from its subfolder over the earlier work."""
         if self.folder != self.home:
             self.home.on_its_host(replacement.take_over, self.home, self.folder)
 
     def __enter__(self) -> RunFolder:
+        """Begin the work, and return the folder to do it in."""
         self.begin()
         return self.folder
 
     def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        """Finish the work, unless the block raised an error."""
         if error_type is None:
             self.finish()

@@ -37,7 +37,7 @@ class RunTexts(NamedTuple):
 
     @classmethod
     def load(cls, run: Path, fields: int) -> "RunTexts | None":
-        """Read the texts in a run's folder, or return None if it has none, as a shipped model.
+        """Read the texts in a run's folder. Return None if it has none, as with a shipped model.
 
         Args:
             run: The folder.

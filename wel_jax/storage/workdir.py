@@ -40,10 +40,11 @@ class _Entry(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Workdir:
-    """A folder, with a ledger of the files that commands wrote in it.
+    """A folder, with a ledger: the file `.written.json`, which lists what commands wrote in it.
 
-    Names are relative, with `/` between their parts. On several hosts, the first alone reads and
-    writes, and the others get its results.
+    A command replaces or deletes only files that the ledger lists, so a user's own are safe. Names
+    are relative, with `/` between their parts. On several hosts, the first alone reads and writes,
+    and the others get its results.
     """
 
     root: Path
@@ -86,7 +87,10 @@ class Workdir:
 
     @leader_only
     def check(self, *names: str) -> None:
-        """Refuse if writing any of these names would replace a file that must stay."""
+        """Raise a `WelError` if writing any of these names would replace a file that must stay.
+
+        Such a file is an input, a user's own, one that a user edited, or another kind of command's.
+        """
         ledger = self._read_ledger()
         for name in names:
             reason = self._reason_to_keep(self.prefix + name, ledger)
@@ -94,9 +98,10 @@ class Workdir:
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Yield the path of a file or a checkpoint to write, and enter it in the ledger.
+        """Yield the path at which to write a file or a checkpoint, and record it as ours.
 
-        The block runs wherever it is entered, so on several hosts use `write` instead.
+        A file that must stay is refused first. The block runs on every host that enters it, so on
+        several hosts use `write` instead.
         """
         self.check(name)
         path = self.path / name
@@ -104,7 +109,7 @@ class Workdir:
         others = self._read_ledger()
         others.pop(full_name, None)
         # The name goes in first, so that a kill cannot leave a file of ours out of the ledger.
-        self._save_ledger({**others, full_name: _Entry(None, self.purpose)})
+        self._save_ledger({**others, full_name: _Entry(checksum=None, purpose=self.purpose)})
         try:
             yield path
         finally:
@@ -129,7 +134,10 @@ class Workdir:
 
     @leader_only
     def remove(self, names: Iterable[str]) -> None:
-        """Delete those of these names that are ours, and the subfolders that this leaves empty."""
+        """Delete the files of these names, and any subfolders that this leaves empty.
+
+        A file that a command did not write, or that must stay for another reason, is skipped.
+        """
         ledger = self._read_ledger()
         for name in [self.prefix + name for name in names]:
             if name not in ledger or self._reason_to_keep(name, ledger):
@@ -142,7 +150,12 @@ class Workdir:
                     (self.root / parent).rmdir()
 
     def _reason_to_keep(self, name: str, ledger: dict[str, _Entry]) -> str:
-        """Return why the file of this full name may not be replaced, or nothing if it may."""
+        """Say why a file may not be replaced, or return an empty string if it may.
+
+        Args:
+            name: Its path from the folder's root.
+            ledger: What commands wrote in the folder, by such paths.
+        """
         path = self.root / name
         if not os.path.lexists(path):
             return ""
@@ -185,5 +198,5 @@ class Workdir:
 
 
 def _checksum(path: Path) -> int:
-    """Return a checksum of a file's content, or -1 for what is no file."""
+    """Return a checksum of a file's content, or -1 if the path is not a file."""
     return zlib.crc32(path.read_bytes()) if path.is_file() else -1
