@@ -19,13 +19,19 @@ class Constraint(NamedTuple):
     wanted: str
 
 
-Count = Annotated[int, Constraint(lambda x: x >= 1 and x == int(x), "a whole number from 1 up")]
-Index = Annotated[int, Constraint(lambda x: x >= 0 and x == int(x), "a whole number from 0 up")]
-Seed = Annotated[int, Constraint(lambda x: 0 <= x < 2**31, "from 0 to 2147483647")]
-Positive = Annotated[float, Constraint(lambda x: x > 0, "above 0")]
-NonNegative = Annotated[float, Constraint(lambda x: x >= 0, "a number from 0 up")]
-Share = Annotated[float, Constraint(lambda x: 0 <= x < 1, "from 0 to below 1")]
-Rate = Annotated[float, Constraint(lambda x: 0 <= x <= 1, "from 0 to 1")]
+Count = Annotated[
+    int,
+    Constraint(lambda number: number >= 1 and number == int(number), "a whole number from 1 up"),
+]
+Index = Annotated[
+    int,
+    Constraint(lambda number: number >= 0 and number == int(number), "a whole number from 0 up"),
+]
+Seed = Annotated[int, Constraint(lambda number: 0 <= number < 2**31, "from 0 to 2147483647")]
+Positive = Annotated[float, Constraint(lambda number: number > 0, "above 0")]
+NonNegative = Annotated[float, Constraint(lambda number: number >= 0, "a number from 0 up")]
+Share = Annotated[float, Constraint(lambda number: 0 <= number < 1, "from 0 to below 1")]
+Rate = Annotated[float, Constraint(lambda number: 0 <= number <= 1, "from 0 to 1")]
 Function = Callable[..., Any]
 Auto = Literal["auto"]
 """In place of a number, the one that suits the encoder: see `members/recipes.py`."""
@@ -49,7 +55,10 @@ def build(section: type[T], values: Mapping[str, Any], prefix: str = "", /, **gi
 
 
 def _build_field(field_type: Any, values: Mapping[str, Any], key: str) -> Any:
-    """Return one field's value, which is a key's own or a whole subsection."""
+    """Return the checked value of the field at `key`.
+
+    For a dataclass or a dict, that is built from all the keys under `key`.
+    """
     prefix = f"{key}."
     if dataclasses.is_dataclass(field_type):
         return build(field_type, values, prefix)  # type: ignore[arg-type]
@@ -92,7 +101,10 @@ def check(field_type: Any, value: Any, key: str) -> Any:
 
 
 def _check_part(names: Any, value: Any, key: str) -> Any:
-    """Check a key that takes one of the built-in parts' names, or a user's function."""
+    """Check a key that takes either a built-in name or a user's function, such as `members.view`.
+
+    `names` is the `Literal` type that lists the built-in names.
+    """
     if callable(value):
         return _check_function(value, key)
     if isinstance(value, str):
@@ -106,7 +118,10 @@ def _check_part(names: Any, value: Any, key: str) -> Any:
 
 
 def _check_choice(choices: tuple[str, ...], value: Any, key: str) -> str:
-    """Check that a value is one of the choices. An empty one stands for no choice."""
+    """Return a value if it is one of the choices, and otherwise refuse it.
+
+    An empty string among the choices means "not set", and the message does not offer it.
+    """
     if value not in choices:
         shown = [choice for choice in choices if choice]
         hint = closest(str(value), shown)

@@ -36,7 +36,7 @@ _KEYS_OF_KIND = {
     "linear": _HEAD_KEYS,
     "frozen": (*_HEAD_KEYS, "text.", "encoder.name", "train.precision"),
 }
-"""The keys, or whole sections, that the kinds use which fit only a head."""
+"""For each kind that fits only a logistic regression, the keys or whole sections that it uses."""
 
 Precision = Literal["auto", "float32", "bfloat16"]
 ViewPart = Literal["random", "topann", "soft"] | Function
@@ -48,7 +48,7 @@ class TextPlan:
 
     clean: Literal["none", "ascii", "arabic", "letters"] = "none"
     join: Literal["auto", "concat", "last"] = "auto"
-    max_length: Annotated[int, Constraint(lambda x: x >= 8, "at least 8")] = 128
+    max_length: Annotated[int, Constraint(lambda length: length >= 8, "at least 8")] = 128
     windows: Count = 1
 
 
@@ -88,7 +88,7 @@ class _MembersSection:
     kind: str
     count: Index
     view: ViewPart
-    folds: Annotated[int, Constraint(lambda x: x == 0 or x >= 2, "0, or from 2 up")]
+    folds: Annotated[int, Constraint(lambda folds: folds == 0 or folds >= 2, "0, or from 2 up")]
     trunk: Literal["independent", "shared"]
     layers: Count
     epochs: Count
@@ -125,7 +125,7 @@ class GroupPlan:
     views: tuple[ViewPlan, ...]
     """The labels that its members learn from. A kind that fits one head has none."""
     folds: int
-    """With 2 or more, each member is trained so many times on train and dev, less one fold."""
+    """With 2 or more, each member is trained once per fold, on train and dev less that fold."""
     train: TrainPlan
     """How the members are trained."""
     trunk: TrunkPlan | None
@@ -135,7 +135,7 @@ class GroupPlan:
 
     @property
     def prefix(self) -> str:
-        """What stands before its keys in a config."""
+        """The start of its keys in a config: `groups.NAME.`, or "" for the main group."""
         return "" if self.name == MAIN else f"groups.{self.name}."
 
     @property
@@ -145,7 +145,10 @@ class GroupPlan:
 
     @property
     def most_members(self) -> int:
-        """How many members it has, if the data has enough annotators for every view."""
+        """How many members it has at most. TopAnn gives fewer if there are too few annotators.
+
+        A member counts once for each fold. A kind that has no views has one member.
+        """
         members = sum(view.members for view in self.views)
         return members * max(self.folds, 1) or 1
 
@@ -158,13 +161,13 @@ class GroupPlan:
 def make_groups(values: Values) -> tuple[GroupPlan, ...]:
     """Return the groups of a config: the main one, then the named ones, and the linear one last."""
     seed = values["seed"]
-    groups = [_make_group(MAIN, seed, group_values(values, MAIN), "")]
+    groups = [_make_group(MAIN, seed, group_values(values, MAIN), prefix="")]
     for name in group_names(values):
         if values.get(f"groups.{name}.members.count") != 0:
             groups.append(_make_group(name, seed, group_values(values, name), f"groups.{name}."))
     if values["linear"]:
         linear_values = {**group_values(values, MAIN), "members.kind": LINEAR}
-        groups.append(_make_group(LINEAR, seed, linear_values, ""))
+        groups.append(_make_group(LINEAR, seed, linear_values, prefix=""))
     return tuple(groups)
 
 
@@ -181,27 +184,39 @@ def group_names(values: Values) -> list[str]:
 
 
 def group_values(values: Values, name: str) -> Values:
-    """Return a group's four sections: those of the config, with the group's own changes."""
+    """Return a group's values for the sections `text`, `encoder`, `members` and `train`.
+
+    Each is the config's own value, unless `groups.NAME` changes it. The keys have no such prefix.
+    """
     keys = [key for key in values if key.startswith(GROUP_SECTIONS)]
     return {key: values.get(f"groups.{name}.{key}", values[key]) for key in keys}
 
 
 def _make_group(name: str, seed: int, values: Values, prefix: str) -> GroupPlan:
-    """Return a group's specification from its sections. A message puts `prefix` before a key."""
+    """Check a group's values, and return its specification.
+
+    Args:
+        name: The group's name.
+        seed: The run's seed.
+        values: Its values for the sections `text`, `encoder`, `members` and `train`.
+        prefix: What an error message puts before a key, such as `groups.big.`.
+    """
     named_values = {prefix + key: value for key, value in values.items()}
     members = build(_MembersSection, named_values, f"{prefix}members.")
     train = build(TrainPlan, named_values, f"{prefix}train.")
     used = {key: value for key, value in values.items() if _is_used(key, members)}
+    # With a `members.count` of 0 there is one encoder, on the soft labels, or one for each fold.
     views: tuple[ViewPlan, ...] = (ViewPlan(members.view, members.count),)
     trunk = None
     if members.kind != "encoder":
         views = ()
     elif not members.count and members.folds:
-        views = (ViewPlan("soft", 1),)
+        views = (ViewPlan("soft", members=1),)
         used |= {"members.view": "soft", "members.trunk": "independent"}
     elif not members.count:
-        views = (ViewPlan("soft", 1, TRUNK),)
+        views = (ViewPlan("soft", members=1, name=TRUNK),)
     elif members.trunk == "shared":
+        # The `train` section is then the trunk's, and the `members` section has the members' own.
         trunk = TrunkPlan(train, members.layers)
         train = replace(
             train,

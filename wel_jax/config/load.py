@@ -87,7 +87,7 @@ def _make_plan(config: ConfigDict, source: str) -> Plan:
 
 
 def _with_group_keys(values: Values, groups: Iterable[str]) -> dict[str, Any]:
-    """Return the values, and for each of these groups the keys that it may change."""
+    """Return the values, plus a copy under `groups.NAME.` of each key that a group may change."""
     known = dict(values)
     for name in groups:
         for key, value in values.items():
@@ -116,7 +116,11 @@ def _find(source: str) -> Path:
 
 
 def _execute(path: Path, variant: str) -> ConfigDict:
-    """Run a config file's `get_config`, and refuse a variant that the file does not have."""
+    """Run a config file's `get_config`, and return the config.
+
+    `variant` is the word after the colon in `--config`, or an empty string. One that the config
+    does not list is refused, except in a user's file that takes a variant, which may accept any.
+    """
     try:
         get_config = runpy.run_path(str(path)).get("get_config")
         if get_config is None:
@@ -139,7 +143,7 @@ def _execute(path: Path, variant: str) -> ConfigDict:
 
 
 def _failure_in(path: Path, error: Exception) -> WelError:
-    """Return the error for an exception in a config file, with the file's last line in it."""
+    """Return a `WelError` for an exception in a config file, with the line that raised it."""
     place = str(path)
     for frame in traceback.extract_tb(error.__traceback__):
         if frame.filename == str(path):
@@ -148,7 +152,11 @@ def _failure_in(path: Path, error: Exception) -> WelError:
 
 
 def _apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
-    """Set these dotted keys in a config, once each of the user's own terms has a coefficient."""
+    """Set these dotted keys in a config, in place.
+
+    First each of the user's own loss terms gets a coefficient `loss.NAME`, which is 0 by default,
+    so that it can be overridden too.
+    """
     with config.ignore_type():
         for name in config.terms:
             coefficient = config.loss.get(name, 0)
@@ -176,12 +184,12 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
         section = section[section_name]
 
     example = 0.0 if key.endswith(_NUMBER_OR_AUTO) else known.get(key, "")
-    is_part = callable(value) or callable(example)
+    may_be_function = callable(value) or callable(example)
     try:
         if key.endswith(_NUMBER_OR_AUTO):
             with section.ignore_type():
                 section[name] = value if value == "auto" else float(value)
-        elif is_part:  # It may change from a name to a function, or back.
+        elif may_be_function:  # It may change from a name to a function, or back.
             with section.ignore_type():
                 section[name] = value
         else:

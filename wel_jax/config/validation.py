@@ -26,8 +26,9 @@ def validate(plan: Plan, command: Command, recorded: Values | None = None) -> No
     Args:
         plan: The plan.
         command: What is about to be done with it.
-        recorded: The values that the command's folder was made with. A key that nothing uses is
-            let through where the folder has it too, so that the folder's own command goes on.
+        recorded: The values that the command's folder was made with, if any. A key that has no
+            effect is still accepted if it has its recorded value, so that the command which made
+            the folder can be run again.
     """
     if command in ("tune", "baselines") and plan.hosts.coordinator:
         raise WelError(f"wel {command} runs on one host. Leave out hosts.coordinator.")
@@ -47,7 +48,7 @@ def validate(plan: Plan, command: Command, recorded: Values | None = None) -> No
 
 
 def _check_threshold(plan: Plan) -> None:
-    """Refuse a threshold that is given more than one aim."""
+    """Refuse a plan that sets more than one of a threshold's `recall`, `precision` and `at`."""
     threshold = plan.threshold
     if threshold.recall and threshold.precision:
         raise WelError("one threshold cannot fix both recall and precision. Set one to 0.")
@@ -66,7 +67,10 @@ def _check_annotators(plan: Plan) -> None:
 
 
 def _check_readout(plan: Plan, recorded: Values) -> None:
-    """Refuse keys of the search or of calibration where the read-out does not do that."""
+    """Refuse settings of the search or of calibration if `readout.method` would ignore them.
+
+    `recorded` has the values that the folder was made with. Its `readout.shrink` is let through.
+    """
     readout = plan.readout
     search_keys = changed_keys(plan.values, ("loss.", "search."))
     if search_keys and readout.method != "search":
@@ -107,11 +111,17 @@ def _check_group(plan: Plan, group: GroupPlan) -> None:
 
 
 def _check_unused_group_keys(plan: Plan, recorded: Values) -> None:
-    """Refuse a changed key of the groups' sections that no group of this run would use."""
+    """Refuse a changed key of `text`, `encoder`, `members` or `train` that would have no effect.
+
+    A key of the config itself must be used by some group. A key under `groups.NAME` must be used by
+    that group. A value that is in `recorded`, which the folder was made with, is let through.
+    """
     main = plan.groups[0]
     for key in changed_keys(plan.values, GROUP_SECTIONS):
-        heirs = [group for group in plan.groups if f"groups.{group.name}.{key}" not in plan.values]
-        is_used = any(_uses(group, key, plan.values[key]) for group in heirs)
+        inheriting_groups = [
+            group for group in plan.groups if f"groups.{group.name}.{key}" not in plan.values
+        ]
+        is_used = any(_uses(group, key, plan.values[key]) for group in inheriting_groups)
         if not is_used and as_json(plan.values[key]) != recorded.get(key):
             raise _unused(plan, main, key, base_values()[key])
     for group in plan.groups[1:]:
@@ -147,7 +157,10 @@ def _unused(plan: Plan, group: GroupPlan, key: str, default: object) -> WelError
 
 
 def _check_main_group_alone(main: GroupPlan, command: Command) -> None:
-    """Refuse a main group that a command cannot use, which fine-tunes it and scores on dev."""
+    """Refuse a main group that `wel study` or `wel tune` cannot use.
+
+    Both fine-tune an encoder and score it on dev. So it must be of that kind, and have no folds.
+    """
     if main.kind != "encoder":
         raise WelError(f"wel {command} is for encoders. Add --config.members.kind=encoder.")
     if main.folds:

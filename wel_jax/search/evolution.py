@@ -76,7 +76,7 @@ def evolve(
     members = len(split.probs)
     dry_run(plan.optimiser, plan.population, members)
     on_cpu = jax.default_backend() == "cpu"
-    mesh = sharding.mesh_for(1)
+    mesh = sharding.mesh_for(members=1)
     block_size = _problems_per_device(split, plan.population, on_cpu) * mesh.size
     search = _compile(plan.optimiser, terms, plan.population, members, mesh)
     split_on_devices = sharding.place(split, mesh, PartitionSpec())
@@ -89,7 +89,8 @@ def evolve(
         block = sharding.place(block, mesh, PartitionSpec("rows"))
         return sharding.fetch(search(split_on_devices, block, np.int32(plan.generations)))
 
-    weights = [solve_block(0)]  # The first block runs alone, because it compiles the search.
+    # The first block runs alone, because it compiles the search.
+    weights = [solve_block(first_row=0)]
     # XLA runs arrays this small on one core, so threads give the other cores a block each.
     threads = devices.cores() if on_cpu and mesh.size == 1 else 1
     with ThreadPoolExecutor(threads) as pool:
@@ -98,9 +99,10 @@ def evolve(
 
 
 def _problems_per_device(split: SplitArrays, population: int, on_cpu: bool) -> int:
-    """Choose how many problems one device solves at once, from the probabilities that each needs.
+    """Choose how many searches one device runs at once, so that their memory stays bounded.
 
-    The limits are lower on a CPU, where a block's probabilities should stay in the cache.
+    Each search holds the predicted probabilities of a whole population of candidates. The limits
+    are lower on a CPU, where all of those should stay in the cache.
     """
     most_probabilities = 2**19 if on_cpu else 2**26
     most_problems = 16 if on_cpu else 256
@@ -187,7 +189,7 @@ def _initial_state(
     from evosax.algorithms.population_based.base import PopulationBasedAlgorithm
 
     algorithm, params = strategy
-    key = _random_key(seed, 0)
+    key = _random_key(seed, counter=0)
 
     def sample_near_centre(count: int) -> Array:
         """Draw [count, members] solutions from a normal distribution around the centre."""
@@ -233,21 +235,21 @@ def _minimise(
 
 
 @functools.lru_cache(maxsize=16)
-def dry_run(part: Any, population: int, members: int) -> None:
+def dry_run(optimiser: Any, population: int, members: int) -> None:
     """Try a user's strategy on a simple problem, so that a faulty one is reported early.
 
     Args:
-        part: The config's `search.optimiser`. Only a function is tried, and not a built-in name.
+        optimiser: The config's `search.optimiser`. Only a function is tried, not a built-in name.
         population: The number of candidates in each generation.
         members: The number of weights to search for. With one there is no search, and no trial.
 
     Raises:
         WelError: If the strategy fails, or proposes NaN or infinity. The message names it.
     """
-    if not callable(part) or members <= 1:
+    if not callable(optimiser) or members <= 1:
         return
-    with blaming("search.optimiser", part, _REMEDY):
-        strategy = _make_strategy(part, population, members)
+    with blaming("search.optimiser", optimiser, _REMEDY):
+        strategy = _make_strategy(optimiser, population, members)
 
         def propose_after_trial(centre: Array, seed: Array) -> Array:
             """Minimise a sum of squares for three generations, and return the next proposals."""

@@ -14,6 +14,7 @@ from wel_jax.errors import WelError, closest, first_line
 from wel_jax.losses import TERMS, Loss, TaskTargets, over_questions
 from wel_jax.stack import Stack
 
+_MOST_CANDIDATES_AT_ONCE = 64
 _NUMBERS_AT_ONCE = 2**19
 """The size of the mixtures that are scored at once, which should fit a processor's cache."""
 
@@ -28,7 +29,7 @@ class SplitArrays(NamedTuple):
 
     @classmethod
     def of(cls, stack: Stack, split: str) -> "SplitArrays":
-        """Lay out the split `dev` or `test` of a stack."""
+        """Return the split `dev` or `test` of a stack, with its items moved to the last axis."""
         probs = np.moveaxis(stack.splits[split].distributions, 1, -1)
         targets = stack.targets(split)
         targets = dataclasses.replace(targets, soft=np.moveaxis(targets.soft, 0, -1))
@@ -46,11 +47,11 @@ class Problems(NamedTuple):
 
 
 def term_values(terms: Sequence[Loss], split: SplitArrays, weights: Array) -> Array:
-    """Return [terms]: each term's value for one candidate's [members] weights."""
+    """Return [terms]: each loss term's value for the mixture with these [members] weights."""
     # The terms take the items first. Compiled, these moves copy nothing.
     targets = dataclasses.replace(split.targets, soft=jnp.moveaxis(split.targets.soft, -1, 0))
     with jax.default_matmul_precision("highest"):
-        mixture = jnp.tensordot(weights, split.probs, 1)
+        mixture = jnp.tensordot(weights, split.probs, axes=1)
         probs = jnp.moveaxis(mixture, -1, 0)
         values = [over_questions(term, probs, targets, weights) for term in terms]
         return jnp.stack([jnp.asarray(value, jnp.float32) for value in values])
@@ -82,7 +83,7 @@ def evaluate(terms: Sequence[Loss], split: SplitArrays, weights: np.ndarray) -> 
 
     The candidates run in chunks of one size, so that any number of them compiles once.
     """
-    chunk_size = int(np.clip(_NUMBERS_AT_ONCE // split.probs[0].size, 1, 64))
+    chunk_size = int(np.clip(_NUMBERS_AT_ONCE // split.probs[0].size, 1, _MOST_CANDIDATES_AT_ONCE))
     padding = -len(weights) % chunk_size
     padded = np.pad(weights.astype(np.float32), [(0, padding), (0, 0)], mode="edge")
     chunks = padded.reshape(-1, chunk_size, weights.shape[1])

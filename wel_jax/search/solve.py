@@ -23,7 +23,7 @@ Search: TypeAlias = Callable[[tuple[Loss, ...], SplitArrays, Problems, SearchPla
 
 
 class Setting(NamedTuple):
-    """One joint loss on one stack's dev split."""
+    """One joint loss, a weighted sum of terms, with the dev split that it is computed on."""
 
     terms: Mapping[str, Loss]
     coefs: np.ndarray
@@ -40,9 +40,15 @@ class Solution(NamedTuple):
 
 
 def one_setting(stack: Stack, coefs: Mapping[str, float], own_terms: Mapping[str, Loss]) -> Setting:
-    """Return the joint loss with these coefficients by name, once the user's terms are tried."""
+    """Return the joint loss on a stack's dev split, leaving out the terms whose coefficient is 0.
+
+    Args:
+        stack: The members' logits.
+        coefs: Each term's coefficient, by name.
+        own_terms: The user's own terms, by name. Each is tried first, and a faulty one refused.
+    """
     names = [name for name, coefficient in coefs.items() if coefficient]
-    terms = resolve(names, own_terms, stack.values is not None)
+    terms = resolve(names, own_terms, ordered=stack.values is not None)
     dev = SplitArrays.of(stack, "dev")
     check_terms(own_terms, dev)
     return Setting(terms, np.array([coefs[name] for name in names]), dev)
@@ -63,9 +69,10 @@ def score_given_weights(setting: Setting, weights: Sequence[float]) -> Solution:
 
 
 def best_of_restarts(setting: Setting, plan: SearchPlan, search: Search) -> Solution:
-    """Run a search on one setting from several seeds, and return the best that any found.
+    """Search for one joint loss's best weights from several seeds, and return the best of all.
 
-    Alone, a setting has no neighbours to learn from, but evosax's block has room for restarts.
+    In a sweep, each setting can take weights that another found. A lone setting cannot, so an
+    evosax strategy, which runs many searches at once anyway, gets 32 times as many seeds.
     """
     if evolution.evolves(plan):
         plan = dataclasses.replace(plan, seeds=plan.seeds * _RESTARTS)
@@ -84,10 +91,10 @@ def solve(
     plan: SearchPlan,
     search: Search,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Find the best weights for each of many settings of the joint loss.
+    """Find the best weights for each of many settings, or sets of coefficients, of the joint loss.
 
-    No result is worse than equal weights on the setting's members, than the best of them alone,
-    or than what another setting found among them.
+    Each setting gets the best of these candidates that uses only its `allowed` members: equal
+    weights, each member alone, and whatever any setting's search found.
 
     Args:
         terms: The terms of the joint loss, by name.
@@ -107,8 +114,8 @@ def solve(
     distinct, distinct_of_setting = np.unique(
         np.hstack([ratios, allowed]), axis=0, return_inverse=True
     )
-    ratios, members = np.split(distinct, [len(terms)], axis=1)
-    equal_weights = members / members.sum(1, keepdims=True)
+    ratios, member_masks = np.split(distinct, [len(terms)], axis=1)
+    equal_weights = member_masks / member_masks.sum(1, keepdims=True)
 
     # Every search has a seed of its own, so that neighbouring settings explore other places.
     seeds = np.random.SeedSequence(plan.seed).generate_state(plan.seeds * len(distinct))
@@ -119,7 +126,7 @@ def solve(
     each_alone = np.eye(allowed.shape[1])
     candidates = np.concatenate([np.unique(equal_weights, axis=0), each_alone, searched])
     values = evaluate(functions, dev, candidates)
-    best = _best_candidates(ratios, members > 0, candidates, values)[distinct_of_setting]
+    best = _best_candidates(ratios, member_masks > 0, candidates, values)[distinct_of_setting]
     weights = candidates[best] / candidates[best].sum(1, keepdims=True)
     return weights, _joint_losses(signed_coefs, values[best])
 
@@ -138,7 +145,8 @@ def improve(
         dev: The members' distributions on dev, and its labels.
         problems: Each search's signed coefficients, its start and its seed.
         plan: The optimiser and its budget.
-        is_first_round: After a pruning the start is nearly right, so evosax gets a third the time.
+        is_first_round: Whether no member has been pruned yet. In later rounds the start is nearly
+            right, so an evosax strategy gets a third of the generations.
 
     Returns:
         [problems, members] weights. Where the optimiser found none better, they are the start.
@@ -159,8 +167,9 @@ def _best_candidates(
 ) -> np.ndarray:
     """Return, for each setting, the index of the candidate with the least loss that it may take.
 
-    The loss is linear in the coefficients, so every setting can try what any other has found.
-    F1 is rugged, and this does for it what a far larger population would.
+    A setting is one set of coefficients. The loss is linear in those, so every setting can cheaply
+    try the weights that any other has found. F1 has many local optima, and this helps as a far
+    larger population would.
 
     Args:
         coefs: [settings, terms] signed coefficients.
@@ -168,14 +177,15 @@ def _best_candidates(
         candidates: [candidates, members] weights.
         values: [candidates, terms], each term's value for each candidate.
     """
-    # A setting may not take a candidate that uses a member it lacks, or that breaks a term it has.
-    uses_or_breaks = np.hstack([candidates > 0, ~np.isfinite(values)]).astype(np.float32)
-    lacks_or_has = np.hstack([~allowed, coefs != 0]).astype(np.float32)
+    # A setting may not take a candidate that uses a member which the setting does not allow, or
+    # whose value is not finite in a term which the setting uses. One product counts both kinds.
+    used_or_not_finite = np.hstack([candidates > 0, ~np.isfinite(values)]).astype(np.float32)
+    barred_or_needed = np.hstack([~allowed, coefs != 0]).astype(np.float32)
     finite_values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
     best = []
     for first in range(0, len(coefs), _SETTINGS_AT_ONCE):
         rows = slice(first, first + _SETTINGS_AT_ONCE)
-        conflicts = lacks_or_has[rows] @ uses_or_breaks.T
+        conflicts = barred_or_needed[rows] @ used_or_not_finite.T
         losses = coefs[rows] @ finite_values.T + _BARRED * conflicts
         best.append(losses.argmin(1))
     return np.concatenate(best)

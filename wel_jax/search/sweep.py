@@ -76,7 +76,9 @@ class Sweep(NamedTuple):
 def settings_from(
     grid: Mapping[str, Sequence[float]], fixed: Mapping[str, float], sample: int = 0, seed: int = 0
 ) -> Settings:
-    """Return every point of a grid of coefficients, or a random sample. None is all zeros.
+    """Return every point of a grid of coefficients, or a random sample from its ranges.
+
+    A setting whose coefficients are all 0 is left out.
 
     Args:
         grid: The coefficients to try, by term.
@@ -103,7 +105,10 @@ def settings_from(
 
 
 def _axes(grid: Mapping[str, Sequence[float]], fixed: Mapping[str, float]) -> dict[str, np.ndarray]:
-    """Return each term's coefficients to try: the paper's terms, and then the others in use."""
+    """Return the coefficients to try for each term: its entry in `grid`, or else its `fixed` one.
+
+    The paper's terms come first. Any other term is left out if all its coefficients are 0.
+    """
     names = {**fixed, **grid}
     papers_terms = [name for name in _PAPERS_TERMS if name in names]
     other_terms = [name for name in names if name not in _PAPERS_TERMS]
@@ -128,7 +133,11 @@ def _draw_settings(axes: Sequence[np.ndarray], count: int, seed: int) -> np.ndar
 
 
 def _draw_coefficients(axis: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw [count] numbers log-uniformly from an axis's positive range, and 0 as often as it is."""
+    """Draw `count` coefficients for one term, whose values in the grid are `axis`.
+
+    They are log-uniform between its least and its greatest positive value. A coefficient is 0
+    instead with the same chance as a value picked from `axis` is.
+    """
     if not axis.any():
         return np.zeros(count)
     logs = np.log(axis[axis > 0])
@@ -165,11 +174,12 @@ def sweep(
         own_terms: The user's own terms, by name.
         plan: The optimiser and its budget.
         sizes: Numbers of members to try each setting with. By default it has all of them.
-        subsets: A row of one size is the mean over so many seeded subsets of the members.
+        subsets: How many random subsets of the members are searched for each size. The row of that
+            size has their mean.
         scored: Terms to score even if no setting uses them.
     """
     metrics = sweep_metrics(stack, [*settings.names, *scored], own_terms)
-    terms = resolve(settings.names, own_terms, stack.values is not None)
+    terms = resolve(settings.names, own_terms, ordered=stack.values is not None)
     splits = {name: SplitArrays.of(stack, name) for name in stack.splits}
     check_terms(metrics, splits["dev"])
     masks = _member_masks(len(stack.members), sizes, subsets, plan.seed)
@@ -179,7 +189,7 @@ def sweep(
 
     pieces = []
     label = f"Sweeping {len(settings.coefs):,} settings"
-    with progress_bar(label, searches) as bar, ThreadPoolExecutor(1) as spare_core:
+    with progress_bar(label, searches) as bar, ThreadPoolExecutor(max_workers=1) as spare_core:
         # The scores' programs compile on another core, while the search's does.
         spare_core.submit(evaluate, list(terms.values()), splits["dev"], masks[:1])
         for split in splits.values():
@@ -194,6 +204,7 @@ def sweep(
             pieces.append(by_search.reshape(-1, searches_per_row, by_search.shape[1]).mean(1))
             bar.update(len(numbers))
 
+    # The columns are taken in the order in which `by_search` stacked them.
     columns = iter(np.concatenate(pieces).T)
     return Sweep(
         settings=Settings(settings.names, settings.coefs.repeat(len(sizes) or 1, axis=0)),
@@ -218,7 +229,11 @@ def _score_weights(
 
 
 def _member_masks(members: int, sizes: Sequence[int], subsets: int, seed: int) -> np.ndarray:
-    """Return [sizes * subsets, members] masks of random subsets, or with no sizes, one of all."""
+    """Return masks of the members that each search may use, as [len(sizes) * subsets, members].
+
+    For each size there are `subsets` random subsets of that many members. With no sizes there is
+    one mask, of all members.
+    """
     if not sizes:
         return np.ones((1, members), bool)
     too_large = [size for size in sizes if size > members]
