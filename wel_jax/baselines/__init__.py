@@ -13,6 +13,7 @@ __all__ = ["SifVectorizer", "TextCleaner", "WeightedClassifier", "item_weights",
 
 
 def __getattr__(name: str) -> Any:
+    """Import one of the scikit-learn classes from its module on first use."""
     # The grid's worker processes import this package, and need no encoder's libraries.
     if name not in __all__:
         raise AttributeError(f"module 'wel_jax.baselines' has no attribute {name!r}")

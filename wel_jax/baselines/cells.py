@@ -40,11 +40,15 @@ Job = Callable[[], Result]
 def run_cells(
     label: str, make_jobs: Mapping[str, Callable[[], Job]], folder: Workdir, processes: int
 ) -> dict[str, Result]:
-    """Return each cell's result by its name: the saved one, or else a new one, which is saved.
+    """Run the cells that have no saved result, in parallel, and return every cell's result by name.
+
+    A cell is one model of the baselines' grid. Each new result is saved as it arrives, unless the
+    cell failed.
 
     Args:
         label: What the progress bar says.
-        make_jobs: For each cell, the function that makes its job. A saved cell's is not called.
+        make_jobs: For each cell, a function that prepares its inputs and returns its job. It is not
+            called if the cell's result is saved.
         folder: Where the results are kept.
         processes: How many cells run at once, or -1 for one on each core.
     """

@@ -62,6 +62,7 @@ class TextCleaner(TransformerMixin, BaseEstimator):
     """
 
     def __init__(self, language: str = "english", stem: bool = True) -> None:
+        """Store the parameters as they are, as scikit-learn requires."""
         self.language = language
         self.stem = stem
 
@@ -149,6 +150,7 @@ class SifVectorizer(TransformerMixin, BaseEstimator):
         encoder: str | None = None,
         a: float = 1e-3,
     ) -> None:
+        """Store the parameters as they are, as scikit-learn requires."""
         self.vectors = vectors
         self.encoder = encoder
         self.a = a

@@ -35,15 +35,20 @@ class Cell(NamedTuple):
     weighting: str
 
     def __str__(self) -> str:
+        """Return the cell's name, such as `tfidf-logistic-none`."""
         return "-".join(self)
 
 
 def weightings_for(train: Annotations, full: bool) -> tuple[str, ...]:
-    """Return the weightings that mean something for these annotations.
+    """Return the names of the ways to weight items that are worth trying on these annotations.
+
+    `none` and `soft_labels` always are. Weights from the annotators' ranking need their names.
 
     Args:
         train: The annotations to fit on.
-        full: Whether to keep those that can only regularise, as the paper's grid does.
+        full: Whether to keep the ranked weightings even if every annotator judged every item, as
+            the paper's grid does. All items then weigh the same, which only changes the
+            regularisation.
     """
     if train.annotator is None:
         log.info("The annotators are not named, so they cannot be ranked: the grid is unweighted.")
@@ -60,7 +65,11 @@ def weightings_for(train: Annotations, full: bool) -> tuple[str, ...]:
 
 @dataclasses.dataclass(eq=False)
 class Grid:
-    """Tunes and fits cells, making each feature and weighting once per split."""
+    """Tunes and fits cells: the combinations of a feature, a learner and a weighting of the items.
+
+    A split here is a numbered random 70/30 division of train. Each feature and each weighting is
+    made once per split.
+    """
 
     data: Annotations
     clusters: np.ndarray
@@ -71,20 +80,25 @@ class Grid:
     plan: BaselinesPlan
 
     def __post_init__(self) -> None:
+        """Start the caches, and choose the suffix of the names under which cells are saved."""
         self._matrices = functools.cache(self._make_matrices)
         self._labels = functools.cache(self._make_labels)
-        # Cells that were split with other clusters are other cells.
+        # The splits depend on the clusters, so results that were saved with others do not apply.
         self._suffix = ""
         if self.clusters.max() + 1 < len(self.clusters):
             self._suffix = f"-{stable_hash(*self.clusters.tolist()).hex()[:8]}"
 
     @property
     def _saved_shape(self) -> tuple[int, ...]:
-        """The shape of one item's prediction in a cell's file, which is as users see it."""
+        """The shape of one item's saved prediction: (classes,), or (classes, 2) if multi-label."""
         return self.data.task.for_users(self.data.prior, question_axis=0).shape
 
     def sides(self, split: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the indices of a numbered split's items to fit on, and of those to predict."""
+        """Return the indices of the items to fit on, and of those to predict.
+
+        A `split` from 0 up seeds a stratified 70/30 division of train. `FINAL` fits on all of
+        train, and predicts dev and then test.
+        """
         train = self.data.indices("train")
         if split == FINAL:
             return train, np.concatenate([self.data.indices("dev"), self.data.indices("test")])
@@ -99,9 +113,10 @@ class Grid:
         return train[is_fitted], train[~is_fitted]
 
     def tune(self, cells: Sequence[Cell]) -> dict[Cell, Result]:
-        """Choose each cell's parameters on the first split's 70%.
+        """Choose each cell's hyperparameters, by cross-validation within the first split's 70%.
 
-        Unless the grid is full, a cell with item weights takes those of its unweighted fellow.
+        Unless the grid is full, a cell with item weights is not tuned itself. It takes the
+        hyperparameters of the same feature and learner with no weighting.
         """
         name_by_cell = {}
         make_jobs = {}
@@ -141,25 +156,36 @@ class Grid:
         return f"{cell}-{'final' if split == FINAL else split}{self._suffix}"
 
     def _tuning_job(self, cell: Cell) -> Job:
-        """Return the work of tuning a cell on the first split's items to fit on."""
-        features, _ = self._matrices(cell.feature, 0)
-        labels, weights = self._labels(cell.weighting, 0)
-        fitted_items, _ = self.sides(0)
+        """Return a function that tunes a cell on the 70% side of the first split."""
+        first_split = 0
+        features, _ = self._matrices(cell.feature, first_split)
+        labels, weights = self._labels(cell.weighting, first_split)
+        fitted_items, _ = self.sides(first_split)
         clusters = self.clusters[np.isin(self.data.indices("train"), fitted_items)]
-        learner = cell.learner, self.seed, self.plan.full
-        return functools.partial(learners.tune, *learner, features, labels, weights, clusters)
+        learner_arguments = cell.learner, self.seed, self.plan.full
+        return functools.partial(
+            learners.tune, *learner_arguments, features, labels, weights, clusters
+        )
 
     def _fitting_job(self, cell: Cell, tuning: Result, split: int) -> Job:
-        """Return the work of fitting a tuned cell on a split, and predicting its other side."""
+        """Return a function that fits a tuned cell on a split, and predicts its held-out items."""
         features, held_out_features = self._matrices(cell.feature, split)
         labels, weights = self._labels(cell.weighting, split)
-        learner = cell.learner, self.seed, tuning.params, self._saved_shape
+        learner_arguments = cell.learner, self.seed, tuning.params, self._saved_shape
         return functools.partial(
-            learners.fit_and_predict, *learner, features, labels, weights, held_out_features
+            learners.fit_and_predict,
+            *learner_arguments,
+            features,
+            labels,
+            weights,
+            held_out_features,
         )
 
     def _make_matrices(self, feature_name: str, split: int) -> tuple[Any, Any]:
-        """Return a feature's rows for a split's two sides. It is fitted on the first alone."""
+        """Return a feature's matrices for a split's items to fit on, and for its held-out items.
+
+        The feature's transformer is fitted on the former alone.
+        """
         feature = self.features[feature_name]
         fitted_items, held_out_items = self.sides(split)
         transformer = clone(feature.transformer)

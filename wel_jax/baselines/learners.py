@@ -186,7 +186,7 @@ def tune(
     if full:
         candidates.update(LEARNERS[learner].more)
     grid = {f"estimator__{name}": values for name, values in candidates.items()}
-    model = classifier(learner, seed, {})
+    model = classifier(learner, seed, params={})
     fit_options = {} if weights is None else {"sample_weight": weights}
 
     scores_by_question = []

@@ -20,6 +20,7 @@ class CharacterTfidf(TransformerMixin, BaseEstimator):
     """
 
     def __init__(self, max_features: int = 200_000, dtype: Any = np.float64) -> None:
+        """Keep the `max_features` commonest n-grams, and give rows of this `dtype`."""
         self.max_features = max_features
         self.dtype = dtype
 
@@ -77,6 +78,7 @@ class HashedTfidf(NamedTuple):
         columns = self.hashes.searchsorted(hashes).clip(max=len(self.hashes) - 1)
         known = np.flatnonzero(self.hashes[columns] == hashes)
         shape = len(hashes), len(self.hashes)
+        # This matrix moves each n-gram of these texts to its fitted column, and drops unknown ones.
         to_columns = sparse.csr_matrix((np.ones(len(known)), (known, columns[known])), shape)
         return _weighted(word_counts @ (counts_by_word @ to_columns), self.idf)
 

@@ -18,7 +18,10 @@ _MANY = 10_000
 
 
 def ngrams(texts: Sequence[Text]) -> Any:
-    """Return sparse [texts, n-grams] rows of length 1, or one empty column if none is shared."""
+    """Return the texts' TF-IDF of character n-grams, as sparse [texts, n-grams] rows of length 1.
+
+    If no n-gram is in two texts, the result has one column of zeros.
+    """
     try:
         return CharacterTfidf(dtype=np.float32).fit_transform(map(judged_text, texts))
     except ValueError:
@@ -26,7 +29,7 @@ def ngrams(texts: Sequence[Text]) -> Any:
 
 
 def folds_of(texts: Sequence[Text]) -> np.ndarray:
-    """Return [texts]: a fold for each, which its copies share, whatever the order of the rows."""
+    """Return each text's fold number, by a hash of it, so that copies share a fold in any order."""
     fold_count = 3 if len(texts) > _MANY else 10
     return text_hashes("fold", texts) % fold_count
 

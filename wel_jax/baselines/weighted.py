@@ -47,6 +47,7 @@ class WeightedClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(self, estimator: Any, oversample: bool = True, random_state: int = 0) -> None:
+        """Store the parameters as they are, as scikit-learn requires."""
         self.estimator = estimator
         self.oversample = oversample
         self.random_state = random_state

@@ -88,7 +88,10 @@ def run_baselines(experiment: Experiment) -> Baselines:
 
 
 def _settings(section: BaselinesPlan, language: str, encoder: str) -> Settings:
-    """Return what saved cells depend on, given the language and the encoder that were chosen."""
+    """Return the settings that the grid's saved results depend on, by config key.
+
+    `language` and `encoder` are those that were chosen, where the config says `auto`.
+    """
     settings = {
         "language": language,
         "encoder": encoder,
@@ -142,7 +145,11 @@ def _ranking(train: Annotations) -> Table | None:
 def _cells_to_run(
     section: BaselinesPlan, features: Mapping[str, Feature], train: Annotations
 ) -> list[Cell]:
-    """Return the grid's cells. Slow ones are left out, unless it is full or names its learners."""
+    """List every combination of a feature, a learner and a weighting that is to be run.
+
+    A learner that is slow on a feature is left out, unless the config asks for the full grid or
+    names its learners.
+    """
     weightings = weightings_for(train, section.full)
     cells = []
     for name, feature in features.items():
@@ -155,7 +162,11 @@ def _cells_to_run(
 def _run_grid(
     plan: Plan, data: Annotations, features: Mapping[str, Feature], folder: Workdir
 ) -> Baselines:
-    """Tune and score every cell on splits of train, and fit the best again on all of it."""
+    """Tune and score every cell on 70/30 splits of train, and fit the best again on all of it.
+
+    A cell is a feature, a learner and a weighting. The ten with the least CE are fitted again and
+    make the stack. The best by F1 is fitted again too, but only to be scored.
+    """
     section, train = plan.baselines, data.part("train")
     grid = Grid(data, cluster_numbers(train), features, folder, plan.seed, section)
     tuned = grid.tune(_cells_to_run(section, features, train))
@@ -185,7 +196,7 @@ def _run_grid(
 
 
 def _first_error(runs: Sequence[Result]) -> str:
-    """Return why the first of a cell's runs that failed did so, or nothing."""
+    """Return the first error among a cell's runs, or an empty string if none failed."""
     return next((run.error for run in runs if run.error), "")
 
 
@@ -214,8 +225,8 @@ def _distributions(run: Result, data: Annotations) -> np.ndarray:
 
 def _scores(probs: np.ndarray, targets: TaskTargets) -> Scores:
     """Return the balanced accuracy and the usual metrics of some predicted distributions."""
-    metrics = metrics_for(targets.values is not None)
-    scores = score(Prediction(probs, np.ones(1)), targets, metrics)
+    metrics = metrics_for(ordered=targets.values is not None)
+    scores = score(Prediction(probs, weights=np.ones(1)), targets, metrics)
     by_question = zip(probs.argmax(-1).T, targets.hard.T, targets.counted.T > 0)
     recalls = [
         _mean_recall(predicted[counted], actual[counted])
@@ -230,11 +241,20 @@ def _mean_recall(predicted: np.ndarray, actual: np.ndarray) -> float:
     return float(np.mean(recalls)) if recalls else 0.0
 
 
-def _mean_scores(data: Annotations, sides: Sequence[np.ndarray], runs: Sequence[Result]) -> Scores:
-    """Return a cell's scores and times, averaged over its runs. `sides` has each one's items."""
+def _mean_scores(
+    data: Annotations, held_out_items: Sequence[np.ndarray], runs: Sequence[Result]
+) -> Scores:
+    """Return one cell's scores and times, averaged over the splits.
+
+    Args:
+        data: The annotations.
+        held_out_items: The indices of each split's held-out items.
+        runs: The cell's result on each split.
+    """
+    # Without the scale's values, the Wasserstein distance is not among the scores.
     targets = dataclasses.replace(targets_of(data), values=None)
     by_run = []
-    for items, run in zip(sides, runs):
+    for items, run in zip(held_out_items, runs):
         scores = _scores(_distributions(run, data), targets.select(items))
         by_run.append(
             scores | {"train_seconds": run.train_seconds, "test_seconds": run.test_seconds}
@@ -260,7 +280,9 @@ def _final_scores(stack: Stack) -> dict[str, dict[str, Scores]]:
 
 
 def _effects(
-    data: Annotations, sides: Sequence[np.ndarray], runs_by_cell: Mapping[Cell, list[Result]]
+    data: Annotations,
+    held_out_items: Sequence[np.ndarray],
+    runs_by_cell: Mapping[Cell, list[Result]],
 ) -> dict[str, dict[str, list[float]]]:
     """Return what each weighting changes in F1, CE and MD, with the ends of a 95% interval.
 
@@ -268,10 +290,10 @@ def _effects(
 
     Args:
         data: The annotations.
-        sides: The held-out items of each split.
+        held_out_items: The held-out items of each split.
         runs_by_cell: Each cell's result on each split.
     """
-    items = np.concatenate(sides)
+    items = np.concatenate(held_out_items)
     resamples = Resamples(cluster_numbers(data)[np.unique(items)])
     samples = {}
     for cell, runs in runs_by_cell.items():
@@ -300,7 +322,8 @@ def _pooled_scores(
 
     Args:
         probs: [predictions, questions, answers], of all splits together.
-        items: [predictions], the item of each. One that several splits hold out counts once in all.
+        items: [predictions], the item of each. The predictions for an item that several splits hold
+            out are averaged, so that it counts once.
         data: The annotations.
         resamples: Resamples of the distinct items.
     """
@@ -309,13 +332,14 @@ def _pooled_scores(
     share_of_item = 1 / np.bincount(distinct_item)[distinct_item]
 
     def totals(values: np.ndarray) -> np.ndarray:
+        """Sum [predictions] values over the items, and then over each resample of them."""
         by_item = np.bincount(distinct_item, values * share_of_item)
         return np.append(by_item.sum(), resamples.totals(by_item))
 
     # Micro F1 weighs an item by the number of its predicted and true classes.
     f1_weights = data.task.f1_counts(probs.argmax(-1), targets.hard, targets.counted).sizes.sum(1)
     scores = {}
-    for metric, values in per_item(Prediction(probs, np.ones(1)), targets).items():
+    for metric, values in per_item(Prediction(probs, weights=np.ones(1)), targets).items():
         weights = f1_weights if metric == "f1" else np.ones(len(probs))
         scores[metric] = totals(values * weights) / np.maximum(totals(weights), 1e-9)
     return scores

@@ -51,18 +51,19 @@ def metrics_of(plan: Plan) -> dict[str, Loss]:
 
 
 class _Bench:
-    """Runs sweeps as a plan says, and scores on the split of this name."""
+    """Runs one seed's sweeps with a plan's settings, and scores them on one held-out split."""
 
     def __init__(self, plan: Plan, split: str, targets: TaskTargets) -> None:
+        """Score on the split named `split`, whose labels are `targets`."""
         self.plan = plan
         self.split = split
         self.targets = targets
         self.metrics = metrics_of(plan)
-        self.configured = settings_from({}, plan.loss)
+        self.configured = settings_from(grid={}, fixed=plan.loss)
         """The one setting of the plan's own coefficients."""
 
     def grid(self, added_axes: Mapping[str, Sequence[float]]) -> Settings:
-        """Return the settings of the plan's grid, with further axes."""
+        """Return the settings of the plan's `sweep.grid`, with further coefficients by term."""
         plan = self.plan
         axes = {**plan.sweep.grid, **added_axes}
         return settings_from(axes, plan.loss, plan.sweep.sample, plan.seed)
@@ -86,8 +87,8 @@ def examine(stack: Stack, single: Stack, plan: Plan) -> Findings:
     """Run the paper's sweeps and comparisons for one seed.
 
     Args:
-        stack: The members of all views, which their names begin with.
-        single: The stack of BERT-CE alone.
+        stack: The members of all views. A member's name starts with its view, as in `random-00`.
+        single: The stack of BERT-CE alone, which is one encoder trained on the soft labels.
         plan: The joint loss, its search and its grid.
     """
     split = list(stack.splits)[-1]
@@ -96,10 +97,10 @@ def examine(stack: Stack, single: Stack, plan: Plan) -> Findings:
     stacks = {view: of_view for view, of_view in stacks.items() if of_view.members}
     methods = {"BERT-CE": averaging(single.splits[split].distributions)}
     if "topann" in stacks:
-        voters = _first_members(stack, "topann", 5)
+        voters = _first_members(stack, "topann", count=5)
         methods["Top-5 Voting"] = voting(voters.splits[split].distributions)
 
-    grid = bench.grid({})
+    grid = bench.grid(added_axes={})
     views: Rows = {}
     aggregation: Rows = {}
     best = {}
@@ -134,13 +135,17 @@ def examine(stack: Stack, single: Stack, plan: Plan) -> Findings:
 
 
 def _first_members(stack: Stack, view: str, count: int) -> Stack:
-    """Return the stack of the first members on a view, of which there may be fewer or none."""
+    """Return the stack of the first `count` members with this view, or of as many as there are."""
     indices = [index for index, name in enumerate(stack.members) if name.startswith(view)]
     return stack.select(indices[:count])
 
 
 def _loss_rows(bench: _Bench, stack: Stack) -> tuple[Rows, Rows]:
-    """Return the scores of each combination of terms, and what adding the regulariser changes."""
+    """Search the weights with each combination of loss terms, each at a coefficient of 1.
+
+    Returns:
+        The scores of each combination, and how much they change when the term `l2` is added.
+    """
     terms = list(bench.metrics)
     combinations = _combinations(terms)
     uses_term = np.array([[term in used for term in terms] for used in combinations], float)
@@ -158,7 +163,11 @@ def _loss_rows(bench: _Bench, stack: Stack) -> tuple[Rows, Rows]:
 
 
 def _combinations(terms: Sequence[str]) -> list[tuple[str, ...]]:
-    """Return the paper's seven sets of terms, and each further term alone and with each of them."""
+    """List the sets of loss terms to compare.
+
+    The paper's seven are the non-empty subsets of F1, CE and MD. Any other of the `terms` is tried
+    alone, and added to each of those seven.
+    """
     papers = [used for size in (1, 2, 3) for used in itertools.combinations(METRICS, size)]
     combinations = list(papers)
     for term in terms:
@@ -168,7 +177,7 @@ def _combinations(terms: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def _correlation_rows(bench: _Bench, stack: Stack, grid_sweep: Sweep) -> Rows:
-    """Return how the scores follow each coefficient, and the number of members.
+    """Return the Spearman correlations of the scores with each coefficient, and with ensemble size.
 
     Args:
         bench: What sweeps and scores.
@@ -206,7 +215,11 @@ def _correlations(term: str, coefs: np.ndarray, scores: np.ndarray) -> Rows:
 
 
 def _spearman(values: np.ndarray, scores: np.ndarray) -> list[float]:
-    """Return the rank correlation of [rows] values with each column of scores, and then each p."""
+    """Correlate [rows] values with each column of [rows, metrics] scores, by rank.
+
+    Returns:
+        Each metric's correlation, followed by each metric's p-value.
+    """
     with warnings.catch_warnings(action="ignore"):  # A constant score has no correlation: NaN.
         tests = [stats.spearmanr(values, column.round(7)) for column in scores.T]
     return [float(test.statistic) for test in tests] + [float(test.pvalue) for test in tests]

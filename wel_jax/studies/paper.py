@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _DOCUMENT = "tables/tables.tex"
 _VOTERS = 5
-"""The paper's Top-5 Voting needs so many TopAnn members."""
+"""How many TopAnn members the paper's Top-5 Voting needs."""
 _MEMBER_PREFIXES = (TRUNK, "random-", "topann-", "soft-", "own-")
 
 
@@ -35,7 +35,8 @@ def study(experiment: Experiment, other_runs: Sequence[Path] = ()) -> list[Table
 
     Args:
         experiment: The plan, the data and the folder.
-        other_runs: Folders whose members are taken, and not trained, if they have these settings.
+        other_runs: Folders of other runs. If one has the same settings, its members are used
+            instead of being trained again.
     """
     plan, data = experiment.plan, experiment.data
     if not plan.values["members.count"]:
@@ -79,7 +80,10 @@ def _check(plan: Plan, experiment: Experiment) -> None:
 
 
 def _study_one_seed(experiment: Experiment, lenders: Sequence[Path]) -> Findings:
-    """Train the members of one seed that no folder among the lenders has, and examine them."""
+    """Train one seed's members, and compute the numbers of the paper's tables from them.
+
+    Members are not trained if one of the folders in `lenders` has them with the same settings.
+    """
     data = experiment.data
     group = _on_every_view(experiment.plan.groups[0], names_annotators=bool(data.annotators))
     record = experiment.record("study", stages.settings_of(group, data))
@@ -98,11 +102,15 @@ def _study_one_seed(experiment: Experiment, lenders: Sequence[Path]) -> Findings
 
 
 def _on_every_view(main: GroupPlan, names_annotators: bool) -> GroupPlan:
-    """Return the main group with members on each of the paper's views, and on the user's own."""
+    """Return the main group with members on each view of the labels that the paper compares.
+
+    Those are Random, the soft labels, and TopAnn if the data `names_annotators`. A view of the
+    user's own is kept too.
+    """
     (configured,) = main.views
     views = [ViewPlan("random", configured.members)]
     if not main.trunk:  # A shared trunk is itself BERT-CE.
-        views.append(ViewPlan("soft", 1))
+        views.append(ViewPlan("soft", members=1))
     if names_annotators:
         views.append(ViewPlan("topann", max(configured.members, _VOTERS)))
     if callable(configured.view):
@@ -113,7 +121,7 @@ def _on_every_view(main: GroupPlan, names_annotators: bool) -> GroupPlan:
 
 @leader_only
 def _borrow_members(folder: RunFolder, record: RunRecord, lenders: Sequence[Path]) -> None:
-    """Begin an empty folder with the checkpoints of the first run that has the same settings.
+    """Link into an empty folder the members of the first run that has the study's settings.
 
     Args:
         folder: A seed's folder in the study.
@@ -142,5 +150,5 @@ def _borrow_members(folder: RunFolder, record: RunRecord, lenders: Sequence[Path
             encoder_files = [name for name in written if name.endswith(".json")]
             for name in [*encoder_files, *members]:
                 link_into(GroupFolder.of(folder, MAIN), name, source.path / name)
-            log.info("Taking %s from %s.", listing(members, 4), run.root)
+            log.info("Taking %s from %s.", listing(members, limit=4), run.root)
             return

@@ -43,6 +43,7 @@ def make_tables(
         trunk_note = " Members share a trunk, which has seen every annotator's labels."
 
     def table(by_seed: list[Rows], first_columns: list[str], title: str, note: str) -> Table:
+        """Return a table of the metrics over the seeds, after the columns that name a row."""
         rows = _over_seeds(by_seed, len(metrics))
         return Table([*first_columns, *metrics], rows, title, f"{scope}. {note}")
 
@@ -95,7 +96,7 @@ def make_tables(
 
 
 def _what_tests_count(seeds: int) -> str:
-    """Say which kinds of variation the comparison counts, with so many seeds."""
+    """Return a sentence on what the intervals and tests account for, given the number of seeds."""
     subject = f"The intervals and the paired tests against {_BASELINE}"
     if seeds > 1:
         return f"{subject} count the variation of both the items and the seeds."
@@ -128,8 +129,8 @@ def _over_seeds(by_seed: Sequence[Rows], figures: int) -> list[list[object]]:
 
     Args:
         by_seed: Each seed's rows.
-        figures: How many numbers of a row are figures. The rest are p-values, whose mean would be
-            none. Their largest is one, for the claim that all seeds show the effect.
+        figures: How many numbers at the start of a row are averaged. The rest are p-values, which
+            cannot be. Their largest is shown, which tests the claim that all seeds show the effect.
     """
     rows: list[list[object]] = []
     for words in by_seed[0]:
@@ -153,7 +154,8 @@ def _comparison(findings: Sequence[Findings], plan: Plan) -> tuple[Table, Table]
         predictions = [of_seed.methods[method] for of_seed in findings]
         by_method[method] = scored(predictions, first.targets, metrics, resamples)
 
-    # The paper's t-test is for one seed. It takes items for independent, and for having a majority.
+    # The paper's t-test assumes one seed and independent items, and for F1 that no item is a tie.
+    # Where that does not hold, the bootstrap gives the p-value.
     t_tested = (
         set(METRICS) if len(findings) == 1 and resamples.clusters == resamples.items else set()
     )
@@ -161,6 +163,7 @@ def _comparison(findings: Sequence[Findings], plan: Plan) -> tuple[Table, Table]
         t_tested.discard("f1")
 
     def cells(method: str, metric: str) -> list[object]:
+        """Return a method's score, the ends of its interval, and its p-value against BERT-CE."""
         ours = by_method[method][metric]
         if method == _BASELINE:
             p = None

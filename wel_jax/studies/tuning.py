@@ -100,7 +100,10 @@ def trials_table(trials: list[Trial], plan: Plan) -> Table:
 
 
 def _settings(plan: Plan, data: Annotations) -> Settings:
-    """Return what saved trials depend on, and refuse an optimiser that ignores what is tuned."""
+    """Return the settings that saved trials depend on.
+
+    A user's optimiser that ignores one of the hyperparameters to be tuned is refused here.
+    """
     group = plan.groups[0]
     settings = dict(stages.settings_of(group, data))
     if plan.tune.target == "members":
@@ -118,17 +121,24 @@ def _settings(plan: Plan, data: Annotations) -> Settings:
 
 
 def _term_fingerprint(term: Loss, dev: Annotations) -> Mapping[str, object]:
-    """Return a record of what a user's term computes, on seeded distributions for dev."""
+    """Return a record of what a user's loss term computes, to tell later whether it has changed.
+
+    The term is run on seeded random predictions for dev's first question.
+    """
     first = dev.questions[0]
     probs = np.random.default_rng(0).dirichlet(np.ones(len(first.classes)), len(dev))
     targets = targets_of(first).question(0)._replace(has_majority=None)
-    return fingerprints.of_function(term, lambda *x: term(*x), probs, targets, np.ones(1))
+    weights = np.ones(1)
+    # The wrapper is new, so that JAX traces the term again with its present constants.
+    return fingerprints.of_function(
+        term, lambda *arguments: term(*arguments), probs, targets, weights
+    )
 
 
 def _dev_losses(tuning: _Tuning, inputs: TrainInputs, params: Params) -> list[float]:
-    """Return the joint loss on dev of each member alone, from their stacked parameters.
+    """Return each member's joint loss on dev, from their parameters with a leading axis of members.
 
-    It is computed in float32. A lone member has no weights to regularise.
+    It is computed in float32. Each is scored alone, so the term `l2` on the weights is left out.
     """
     plan = tuning.plan
     all_terms = {**TERMS, **plan.terms}
@@ -144,8 +154,8 @@ def _dev_losses(tuning: _Tuning, inputs: TrainInputs, params: Params) -> list[fl
 
 
 def _first_member(view: ViewPart, seed: int, plan: TrainPlan, train: Annotations) -> Member:
-    """Return the first member that this kind of view gives for a seed."""
-    return make_members(draw(view, train, 1, seed), seed, plan, train)[0]
+    """Return member number 0 of those that this kind of view gives for a seed, ready to train."""
+    return make_members(draw(view, train, count=1, seed=seed), seed, plan, train)[0]
 
 
 def _tune_encoder(tuning: _Tuning, journal: Path) -> list[Trial]:
@@ -234,7 +244,11 @@ def _open_study(path: Path) -> optuna.Study:
 
 
 def _tune_members(tuning: _Tuning, folder: GroupFolder) -> list[Trial]:
-    """Train a top on the shared trunk for every rate, decay and seed, together under `vmap`."""
+    """Try every pair of a learning rate and a weight decay for the members on a shared trunk.
+
+    The trunk is trained first, unless it is saved. Then its top layers are retrained once for each
+    pair and seed, many at once. A pair's trial has the mean dev loss over the seeds.
+    """
     group, ranges = tuning.group, tuning.plan.tune
     assert group.trunk is not None
     folder.forget(folder.missing([TRUNK]))
