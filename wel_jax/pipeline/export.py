@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def check(out: Path) -> None:
-    """Refuse an export to this folder now, if it would fail after the training."""
+    """Refuse an export that would fail after training: ONNX is missing, or `out` is not empty."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
         raise WelError("exporting needs the `export` extra. Install it: pip install '.[export]'.")
     check_empty(out)
@@ -52,7 +52,8 @@ def export(
         run: Its folder, which has the texts to distil on.
         out: The new folder for the model.
         unlabelled: Further texts to distil on.
-        encoder: The encoder to start from, or nothing for the default: see `starting_point`.
+        encoder: The encoder to start from. With an empty string it is the ensemble's own small
+            encoder, or else a MiniLM.
     """
     from wel_jax.export import folder
 
@@ -73,10 +74,12 @@ def export(
         folder.write_thresholds(scratch, thresholds)
         student = dataclasses.replace(model, thresholds=thresholds)
         split = list(stack.splits)[-1]
-        scored = {"The run": (model, read_out(stack.splits[split].distributions, model.readout))}
+        models_and_probs = {
+            "The run": (model, read_out(stack.splits[split].distributions, model.readout))
+        }
         for name, probs in _served_probs(scratch, held_out[split], start.text, model).items():
-            scored[name] = student, probs
-        tables = _scores(scored, stack, split)
+            models_and_probs[name] = student, probs
+        tables = _scores(models_and_probs, stack, split)
         write_text(scratch / "README.md", model_card(student, start.text, start.origin, tables))
         check_empty(out)  # Something may have been put there meanwhile.
     return tables
@@ -105,7 +108,17 @@ def _texts_of(stack: Stack, texts: RunTexts, split: str) -> list[Text]:
 def _texts_to_learn(
     train: list[Text], unlabelled: Sequence[Text], held_out: Mapping[str, list[Text]], fields: int
 ) -> list[Text]:
-    """Return the train texts and the further ones, less any that would flatter the scores."""
+    """Return the texts to distil on: those of train, and then the user's unlabelled ones.
+
+    Texts of dev or test would flatter the scores. So train texts that are also there are left out,
+    unless that leaves none. So are unlabelled texts that are there, nearly there, or empty.
+
+    Args:
+        train: The run's train texts.
+        unlabelled: Further texts from the user.
+        held_out: The texts of dev and of any test, by split.
+        fields: How many fields the model reads. A text with fewer gets empty ones at the front.
+    """
     scored = [text for texts in held_out.values() for text in texts]
     scored_keys = {text_key(text) for text in scored}
     own_texts = [text for text in train if text_key(text) not in scored_keys] or train
@@ -114,18 +127,22 @@ def _texts_to_learn(
     further = [("",) * (fields - len(text)) + text for text in unlabelled if any(text)]
     copies = find_copies(scored, further)
     further = list(itertools.compress(further, ~copies.is_same & ~copies.is_near))
-    message = "Further texts: %d. Left out as empty, or as like those of dev or test: %d."
+    message = "Further texts: %d. Left out as empty, or as too like a text of dev or test: %d."
     log.info(message, len(further), len(unlabelled) - len(further))
     return own_texts + further
 
 
 def _served_probs(
-    exported: Path, texts: Sequence[Text], rules: TextPlan, model: Manifest
+    exported: Path, texts: Sequence[Text], text_plan: TextPlan, model: Manifest
 ) -> dict[str, np.ndarray]:
-    """Return the distributions that the exported files give, by each ONNX model's title."""
+    """Run both ONNX models in the folder `exported` on some texts, as a server would.
+
+    Returns:
+        Each one's [texts, questions, answers] distributions, by its title in the tables.
+    """
     from wel_jax.export import folder, graph
 
-    fields = [model_input(text, rules) for text in texts]
+    fields = [model_input(text, text_plan) for text in texts]
     inputs = [text if len(text) > 1 else text[0] for text in fields]
     probs = {}
     for title, file in {"The student": folder.WHOLE, "In int8": folder.SMALL}.items():
@@ -135,7 +152,7 @@ def _served_probs(
 
 
 def _threshold_aim(run: Path) -> ThresholdPlan:
-    """Return what a run's thresholds were asked to reach."""
+    """Read the `threshold` section of the config that a run was made with."""
     values = RunRecord.read(run / RECORD).values
     return build(ThresholdPlan, {**base_values(), **values}, "threshold.")
 
@@ -143,9 +160,15 @@ def _threshold_aim(run: Path) -> ThresholdPlan:
 def _refitted_thresholds(
     aim: ThresholdPlan, model: Manifest, stack: Stack, students: Sequence[np.ndarray]
 ) -> tuple[Threshold, ...]:
-    """Fit the run's thresholds again on the students' distributions for dev, which differ.
+    """Choose the thresholds again for the exported model, whose probabilities are not the run's.
 
-    A threshold that the user gave as a number becomes the one that catches as much as it did.
+    If the user gave a threshold as a number, the new one reaches the recall that the old one had.
+
+    Args:
+        aim: The recall, the precision or the number that the run's config asked for.
+        model: The run's model, with its thresholds.
+        stack: The run's stack, which has the labels of dev.
+        students: The distributions on dev of each exported file, float32 and int8.
     """
     dev = stack.targets("dev")
     if not aim.at:
@@ -164,21 +187,29 @@ def _refitted_thresholds(
 
 
 def _scores(
-    scored: Mapping[str, tuple[Manifest, np.ndarray]], stack: Stack, split: str
+    models_and_probs: Mapping[str, tuple[Manifest, np.ndarray]], stack: Stack, split: str
 ) -> list[Table]:
-    """Return the tables of scores, from each model's thresholds and distributions by its title."""
+    """Return a table of some models' scores on a split, and one of any thresholds that they have.
+
+    Args:
+        models_and_probs: By title, each model's manifest and its distributions for the split.
+        stack: The run's stack, which has the split's labels.
+        split: `dev` or `test`.
+    """
     targets = stack.targets(split)
-    predictions = {name: [readouts(probs, model)["wel"]] for name, (model, probs) in scored.items()}
+    predictions = {
+        name: [readouts(probs, model)["wel"]] for name, (model, probs) in models_and_probs.items()
+    }
     comparison = compare(predictions, targets, stack.splits[split].clusters)
     note = "F1 is against the majority's label, and should be high. The others are distances from"
     note += " people's shares, such as cross-entropy and Manhattan. Brackets are 95% intervals."
     if split == "dev":
         note += " There is no test split, and dev also tuned the models."
-    scores = intervals_table(comparison.results, comparison.intervals, "model")
+    scores = intervals_table(comparison.results, comparison.intervals, first_column="model")
     scores = scores._replace(title=f"Scores on {comparison.items:,} {split} items", note=note)
     catches = {
         f"{threshold.label}: {name}": caught(threshold, probs, targets)
-        for name, (model, probs) in scored.items()
+        for name, (model, probs) in models_and_probs.items()
         for threshold in model.thresholds
     }
     thresholds = caught_table(dict(sorted(catches.items())), "What the thresholds catch")

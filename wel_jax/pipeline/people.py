@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def fit_people(
     plan: AnnotatorsPlan, data: Annotations, roster: Roster | None, dev_probs: np.ndarray
 ) -> tuple[People | None, PeopleFacts | None]:
-    """Fit the annotator model, and return it with what the report says of it.
+    """Fit the annotator model, which says how each annotator differs from the crowd.
 
     Args:
         plan: Whether to fit one, and any fixed shrinkage.
@@ -31,7 +31,8 @@ def fit_people(
         dev_probs: [dev items, questions, answers], the crowd's predicted distributions.
 
     Returns:
-        Both are None if there is to be no model.
+        The model with its people, and what the report says of it. Both are None if the plan asks
+        for no model, or the annotators are not named.
     """
     if not (plan.model and roster):
         return None, None
@@ -41,6 +42,7 @@ def fit_people(
     model, shrinks = _fit_each_question(train, dev, dev_probs, roster, shrinks_to_try)
     if not any(shrinks):
         log.info("Knowing the annotator does not help on dev, so each is predicted as the crowd.")
+    # The roster ends with any people who have only a profile.
     judged = np.pad(train.workloads > 0, (0, len(roster.names) - len(train.workloads)))
     people = People(roster, model, judged)
 
@@ -66,7 +68,12 @@ def _fit_each_question(
     roster: Roster,
     shrinks_to_try: Sequence[float],
 ) -> tuple[AnnotatorModel, list[float | None]]:
-    """Fit the questions one by one, and return their joint model and each one's shrinkage."""
+    """Fit an annotator model to each question, and stack them along an axis of questions.
+
+    Returns:
+        That model, and for each question the shrinkage that dev chose: the strength of the penalty
+        on the corrections, or None where no correction helped.
+    """
     models = []
     shrinks = []
     for index, question in enumerate(train.questions):

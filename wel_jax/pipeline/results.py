@@ -62,4 +62,4 @@ def _log_scores(folder: RunFolder, scores: Mapping[str, Mapping[str, float]]) ->
         for metric, score in by_metric.items():
             by_tag[f"ensemble/{split}_{metric}"] = score
     with contextlib.closing(EventFile(folder, names.CURVES)) as events:
-        events.add(0, by_tag)
+        events.add(step=0, values=by_tag)

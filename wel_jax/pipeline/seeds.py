@@ -33,7 +33,10 @@ class SeedsResult(NamedTuple):
 
 
 def run_seeds(experiment: Experiment, count: int) -> SeedsResult:
-    """Run `count` seeds from the plan's up, each in its subfolder, and save their summary."""
+    """Do `count` runs, with the plan's seed and the next ones, and save a summary of their scores.
+
+    Each run has a subfolder of its own.
+    """
     plan, folder = experiment.plan, experiment.folder
     seeds = range(plan.seed, plan.seed + count)
     plan.seeded(seeds[-1])  # It refuses a seed that is too large.
@@ -48,10 +51,10 @@ def run_seeds(experiment: Experiment, count: int) -> SeedsResult:
     for seed in seeds:
         log.info("Seed %d, %d of %d.", seed, len(runs) + 1, count)
         runs.append(_run_seed(experiment, seed))
-        folder.remove([names.SEEDS, *_TABLES])  # They are of the seeds as they were before.
+        folder.remove([names.SEEDS, *_TABLES])  # An earlier summary is now out of date.
     scores = _scores_by_seed(runs)
     table = _table_of(scores, count)
-    files = tables.files_for({"seeds": table}, "")
+    files = tables.files_for({"seeds": table}, document="")
     for name in _TABLES:
         folder.write_text(name, files[name])
     summary = {"format": FORMAT, "seeds": list(seeds), "results": _with_means(scores)}
@@ -60,9 +63,9 @@ def run_seeds(experiment: Experiment, count: int) -> SeedsResult:
 
 
 def _run_seed(experiment: Experiment, seed: int) -> RunResult:
-    """Run one seed in its subfolder, whose recorded flags repeat that seed alone.
+    """Run one seed in its subfolder. The flags that are recorded there repeat this seed alone.
 
-    A seed that already has these settings is kept even when overwriting, so that replacing many
+    A seed that already has these settings is kept even with `--overwrite`, so that replacing many
     seeds can be stopped and resumed.
     """
     flags = [flag for flag in experiment.arguments or () if not flag.startswith("--config.seed=")]
@@ -101,16 +104,17 @@ def _with_means(scores: SeedScores) -> dict[str, object]:
     """Return the scores as `seeds.json` has them: each a `mean`, a `deviation` and `values`."""
 
     def summary(values: list[float]) -> dict[str, object]:
+        """Return one score's value for each seed, with their mean and standard deviation."""
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
         return {"mean": float(np.mean(values)), "deviation": deviation, "values": values}
 
     return _for_each_score(scores, summary)
 
 
-def _table_of(scores: SeedScores, seeds: int) -> tables.Table:
-    """Return a table with a row per split and method, of the scores of so many seeds."""
+def _table_of(scores: SeedScores, seed_count: int) -> tables.Table:
+    """Return a row per split and method, with each score's mean and deviation over the seeds."""
     table = tables.scores_table(_for_each_score(scores, tables.spread))
-    title = f"Mean and standard deviation over {seeds} seeds" if seeds > 1 else "One seed"
+    title = f"Mean and standard deviation over {seed_count} seeds" if seed_count > 1 else "One seed"
     return table._replace(title=title)
 
 
@@ -121,5 +125,7 @@ def _for_each_score(
     summaries: dict[str, Any] = {method: {} for method in scores}
     for method, by_split in scores.items():
         for split, by_metric in by_split.items():
-            summaries[method][split] = {name: summarise(x) for name, x in by_metric.items()}
+            summaries[method][split] = {
+                name: summarise(values) for name, values in by_metric.items()
+            }
     return summaries

@@ -47,22 +47,25 @@ class _SavedTest(NamedTuple):
 
     @property
     def ids(self) -> list[str]:
+        """The items' ids, or an empty list if the stack has none."""
         return [] if self.split.ids is None else self.split.ids.tolist()
 
     @property
     def texts(self) -> list[Text] | None:
-        """The items' texts, or None if the folder lacks any."""
+        """The items' texts, or None if the folder lacks even one of them."""
         saved = self.known.texts.test
         return [saved[key] for key in self.ids] if saved.keys() >= set(self.ids) else None
 
 
 def reference_of(models: Mapping[Path, Manifest]) -> Path:
-    """Return the run whose order of the classes all take. Its place in the command does not count.
+    """Choose the run whose order of the classes is used for all, and return its folder.
 
-    A run with a scale goes first, since a scale's order means something.
+    A run whose classes are a scale is preferred, since their order means something. After that the
+    classes and fields decide, so the order in which the user named the runs does not matter.
     """
 
     def rank(folder: Path) -> tuple[object, ...]:
+        """Return a key by which the preferred run sorts first."""
         model = models[folder]
         return model.values is None, model.classes, model.values or (), model.fields
 
@@ -70,7 +73,11 @@ def reference_of(models: Mapping[Path, Manifest]) -> Path:
 
 
 def on_data(models: Mapping[Path, Ensemble], data: Annotations) -> SharedItems:
-    """Predict annotations that were read in the classes of the runs' `reference_of`."""
+    """Return each run's prediction for the same annotated items.
+
+    `data` must have the classes of the run that `reference_of` chooses, in that run's order. The
+    other runs' predictions are put into that order.
+    """
     manifests = {folder: model._manifest for folder, model in models.items()}
     orders = _class_orders(manifests)
     predictions = {}
@@ -111,10 +118,10 @@ def _saved_test(folder: Path) -> _SavedTest:
 
 
 def _shared_rows(tests: Sequence[_SavedTest]) -> np.ndarray:
-    """Return [runs, shared items]: where each item is in each run's test split.
+    """Find the test items that all runs have. Return [runs, items]: their rows in each run's test.
 
-    Items are matched by their texts, since an id may be only a row's number. One that some of the
-    runs learned from and others did not would favour those, and is left out.
+    Items are matched by their texts, since an id may be only a row's number. An item is left out if
+    only some of the runs learned from it or from a near-duplicate, since it would favour those.
     """
     texts = [test.texts for test in tests]
     names = [test.ids for test in tests]
@@ -131,7 +138,8 @@ def _shared_rows(tests: Sequence[_SavedTest]) -> np.ndarray:
         learned = np.stack([test.known.learned_like(shared_texts) for test in tests])
         is_unfair = learned.any(0) & ~learned.all(0)
         if is_unfair.any():
-            log.info("Left out, as only some runs learned from their like: %d.", is_unfair.sum())
+            message = "Left out, as only some runs learned from them or from a near-duplicate: %d."
+            log.info(message, is_unfair.sum())
         rows = rows[:, ~is_unfair]
     if rows.shape[1] < 2:
         raise WelError("these runs share no test items. Score them on one file, with --data FILE.")
@@ -141,7 +149,11 @@ def _shared_rows(tests: Sequence[_SavedTest]) -> np.ndarray:
 
 
 def _rows_by_key(names: Sequence[str], ids: Sequence[str]) -> dict[tuple[str, int], int]:
-    """Return each item's row, under its name and how many items with a lower id have that name."""
+    """Return each item's row, under a key that matches it across runs even if names repeat.
+
+    The key is the item's name, which is its text or its id, and how many items with a lower id have
+    the same name. Shorter ids count as lower, so that numbers sort as numbers.
+    """
     times_met: Counter[str] = Counter()
     rows = {}
     for row in sorted(range(len(ids)), key=lambda row: (len(ids[row]), ids[row])):
@@ -151,7 +163,14 @@ def _rows_by_key(names: Sequence[str], ids: Sequence[str]) -> dict[tuple[str, in
 
 
 def _labels_in_order(split: Split, rows: np.ndarray, order: list[int], task: Task) -> Split:
-    """Return a split's labels for some of its rows, with its classes in the `order` of a task."""
+    """Return some items of a split, with their labels put into another order of the classes.
+
+    Args:
+        split: A run's test split. Its logits are passed on unchanged.
+        rows: The indices of the items to keep.
+        order: For each class of `task`, its index among the split's classes.
+        task: The task whose classes the result has.
+    """
     assert split.votes is not None and split.has_majority is not None
     question_order, answer_order = task.reordering(order)
     new_answer = np.argsort(answer_order)
@@ -169,9 +188,10 @@ def _labels_in_order(split: Split, rows: np.ndarray, order: list[int], task: Tas
 
 
 def _fullest_labels(splits: Sequence[Split], task: Task) -> TaskTargets:
-    """Return each item's labels from the run that has the most votes on it.
+    """Merge the labels that several runs have for the same items, in the same order.
 
-    Where several have as many, their shares are averaged, and a label stands if they agree on it.
+    Each item takes its labels from the run that has the most votes on it. If several have as many,
+    their shares are averaged, and the item counts as a tie unless they have the same majority.
     """
     vote_counts = np.stack([np.asarray(split.votes).sum(1) for split in splits])
     is_fullest = vote_counts >= vote_counts.max(0) - 1e-6
@@ -189,14 +209,18 @@ def _fullest_labels(splits: Sequence[Split], task: Task) -> TaskTargets:
 
 
 def _joint_clusters(splits: Sequence[Split]) -> np.ndarray:
-    """Return a number for each item, which it shares with all that any run has in its cluster."""
+    """Merge several runs' clusters of the same items, and return each item's cluster number.
+
+    Two items are in one cluster if any run has them in one, directly or through other items.
+    """
     items = np.arange(len(splits[0].hard))
-    leaders = [items]
+    # Each item is linked to itself, and to the first item of its cluster in each run.
+    linked_items = [items]
     for split in splits:
         if split.clusters is not None:
             _, first, cluster = np.unique(split.clusters, return_index=True, return_inverse=True)
-            leaders.append(first[cluster])
-    return connect(len(items), np.tile(items, len(leaders)), np.concatenate(leaders))
+            linked_items.append(first[cluster])
+    return connect(len(items), np.tile(items, len(linked_items)), np.concatenate(linked_items))
 
 
 def _class_orders(models: Mapping[Path, Manifest]) -> dict[Path, list[int]]:
@@ -223,11 +247,18 @@ def _choice(model: Manifest) -> str:
 
 
 def _prediction(probs: np.ndarray, model: Manifest, order: list[int]) -> Prediction:
-    """Return a model's prediction from its distributions, with its classes in another order."""
+    """Return a model's calibrated prediction with its labels, in another order of the classes.
+
+    Args:
+        probs: Its [items, questions, answers] distributions.
+        model: The model, whose thresholds decide the labels.
+        order: For each class of the result, its index among the model's classes.
+    """
     prediction = readouts(probs, model)["wel"]
     question_order, answer_order = model.task.reordering(order)
 
     def reordered(distributions: np.ndarray) -> np.ndarray:
+        """Put an [items, questions, answers] array into the new order."""
         return distributions[:, question_order][..., answer_order]
 
     ballots = np.asarray(prediction.ballots)

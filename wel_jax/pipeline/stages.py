@@ -89,13 +89,17 @@ class Training:
         groups: Sequence[GroupPlan],
         outputs: Sequence[str],
     ) -> None:
+        """Keep the arguments. Nothing is checked or written until `train` is called."""
         self._experiment = experiment
         self._command = command
         self._groups = groups
         self._outputs = outputs
 
     def train(self, views_by_group: Sequence[Sequence[View]]) -> list[TrainedGroup]:
-        """Claim the folder, train the members that it lacks on these views, and return all."""
+        """Train the members that the folder lacks, each on its view, and return every group.
+
+        First the folder is claimed, which refuses one whose work was made with other settings.
+        """
         data = self._experiment.data
         inputs = [
             group_data(group, views, data) for group, views in zip(self._groups, views_by_group)
@@ -114,7 +118,7 @@ def settings_of(group: GroupPlan, data: Annotations) -> Settings:
 
 def single_stack(group: TrainedGroup, data: Annotations) -> Stack:
     """Return the stack of one model alone: a group's trunk, or its first member."""
-    return Stack.of(group.single_logits[None], (TRUNK,), data)
+    return Stack.of(group.single_logits[None], members=(TRUNK,), data=data)
 
 
 def dry_run_search(plan: Plan, data: Annotations) -> None:
@@ -124,16 +128,23 @@ def dry_run_search(plan: Plan, data: Annotations) -> None:
     dev = data.part("dev")
     prior_logits = np.log(data.part("train").soft.mean(0) + 1e-6)
     noise = np.random.default_rng(0).normal(size=(most_members, len(dev), len(prior_logits)))
-    stack = Stack.of(prior_logits + noise, (), dev)
+    stack = Stack.of(prior_logits + noise, members=(), data=dev)
     names = [name for name, coefficient in plan.loss.items() if coefficient or name in plan.terms]
-    terms = resolve(names, plan.terms, data.values is not None)
+    terms = resolve(names, plan.terms, ordered=data.values is not None)
     check_terms(terms, SplitArrays.of(stack, "dev"))
 
 
 def _fit_model(
     plan: Plan, data: Annotations, learned: method.Learned, labels_for_thresholds: Sequence[str]
 ) -> Manifest:
-    """Return the model of the trained members, with its read-out and thresholds fitted on dev."""
+    """Fit the ensemble's weights, calibration and thresholds, and return them in its manifest.
+
+    Args:
+        plan: The run's plan.
+        data: Its annotations, which were split.
+        learned: The trained members with their logits, and any searched weights.
+        labels_for_thresholds: The labels that get a threshold, if the plan asks for one.
+    """
     log.info("Weights: %s.", plan.readout.method)
     group_sizes = [len(group.entry.members) for group in learned.groups]
     group_of_member = np.repeat(np.arange(len(group_sizes)), group_sizes)
