@@ -45,15 +45,14 @@ class WelClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(self, config: Config = "base", overrides: Mapping[str, Any] | None = None) -> None:
+        """Store the parameters as they are, as scikit-learn requires."""
         self.config = config
         self.overrides = overrides
 
     def set_params(self, **params: Any) -> Self:
         """Set `config`, `overrides`, or keys of the config, which are added to `overrides`."""
-        params_of_part = {
-            name: params.pop(name) for name in ("config", "overrides") if name in params
-        }
-        super().set_params(**params_of_part)
+        own_params = {name: params.pop(name) for name in ("config", "overrides") if name in params}
+        super().set_params(**own_params)
         if params:
             overrides = {**(self.overrides or {}), **params}
             load_plan(self.config, overrides)  # It refuses a wrong key or value.
@@ -98,7 +97,15 @@ class WelClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[np.array(indices, int)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of texts whose label is `y`'s, or for votes, one with the most."""
+        """Return the accuracy: the share of the texts whose predicted label is right.
+
+        Args:
+            X: Texts, or a table or tuples whose columns are each text's fields.
+            y: The right label of each text, or [texts, classes] votes or shares. With votes, a
+                prediction is right if no other class has more of them, so either side of a tie
+                counts.
+            sample_weight: [texts] weights, or None for equal ones.
+        """
         classes, votes = _classes_and_votes(y)
         is_predicted = self.predict(X).astype(object)[:, None] == classes.astype(object)
         has_most_votes = votes == votes.max(1, keepdims=True)
@@ -115,7 +122,8 @@ class WelClassifier(ClassifierMixin, BaseEstimator):
 def _as_table_or_list(texts: Any) -> Any:
     """Return a table as it is, and any other collection of texts as a list.
 
-    What is no collection is left for `fields_of` to refuse.
+    A lone string, or anything else that is not a collection, is returned as it is too, so that
+    `fields_of` refuses it with its usual message.
     """
     texts = as_columns(texts)
     if is_table(texts) or isinstance(texts, str) or not np.iterable(texts):
@@ -150,14 +158,14 @@ def _classes_and_votes(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _one_vote_per_label(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the classes among [texts] labels, and [texts, classes] votes with a 1 in each row."""
     classes, class_of_text = np.unique(labels, return_inverse=True)
-    has_nan = (classes != classes).any()
+    has_nan = (classes != classes).any()  # Only NaN differs from itself.
     if has_nan or not all(np.isscalar(name) for name in classes):
         raise ValueError("it has a missing label, or lists")
     return classes, np.eye(len(classes))[class_of_text]
 
 
 def _checked_votes(array: np.ndarray) -> np.ndarray:
-    """Return an array as [texts, classes] votes, or raise a ValueError that says why it is none."""
+    """Return an array as [texts, classes] votes, or raise a ValueError that says what is wrong."""
     votes = array.astype(float)
     if votes.ndim != 2 or not np.isfinite(votes).all() or (votes < 0).any():
         raise ValueError("it is not a table of numbers from 0 up")

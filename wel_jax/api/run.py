@@ -31,6 +31,7 @@ class Run:
     folder: str | Path
 
     def __post_init__(self) -> None:
+        """Refuse a folder that does not hold a finished run."""
         RunFolder(Path(self.folder)).check_finished()
 
     @functools.cached_property

@@ -32,7 +32,9 @@ _SECTIONS_OF_ONE_COMMAND = ("hosts.", "sweep.", "tune.")
 
 
 def start(args: argparse.Namespace, needs_data: bool = True) -> Plan:
-    """Make the plan of a command's config and flags, and start the devices as it says.
+    """Load a command's config, apply its flags, set up the devices, and return the plan.
+
+    On several hosts, this also joins the others, and silences the log on all but the first.
 
     Args:
         args: The parsed command.
@@ -45,14 +47,18 @@ def start(args: argparse.Namespace, needs_data: bool = True) -> Plan:
     plan = load_plan(args.config or "base", overrides | args.overrides)
     if args.command == "study" and args.seeds:
         if plan.study.seeds not in (1, args.seeds):
-            raise WelError("--seeds and study.seeds are the same, and they differ. Leave one out.")
+            raise WelError(
+                f"--seeds is {args.seeds} and study.seeds is {plan.study.seeds}, but both set the"
+                " number of seeds. Leave one out."
+            )
         plan = plan.changed({"study.seeds": args.seeds})
     if needs_data and not (plan.data.name or plan.data.files):
         raise WelError(
             f"wel {args.command} needs data. Pass --data FILE, or a config that has some, such as"
             " --config demo or --config hsbrexit:fast."
         )
-    # A run is checked beside its folder's record, which only the first host can read.
+    # `wel run` is validated later, in `open_experiment`. Its check needs the folder's `run.json`,
+    # which is read through the first host, and the hosts have not joined yet.
     if args.command != "run":
         validate(plan, args.command)
     process.tune_process()
@@ -63,7 +69,10 @@ def start(args: argparse.Namespace, needs_data: bool = True) -> Plan:
 
 
 def default_folder(args: argparse.Namespace, *last_words: str) -> Path:
-    """Return a folder in `checkpoints` named after the config, its variant, the data and more."""
+    """Return the folder to use without `--workdir`, such as `checkpoints/hsbrexit-fast-seed0`.
+
+    Its name joins those of the config, its variant and the first data file, and the `last_words`.
+    """
     source, variant = split_spec(args.config or "")
     data_name = Path(args.data[0]).name.partition(".")[0] if args.data else ""
     words = [Path(source).stem, variant, data_name, *last_words]
@@ -80,7 +89,10 @@ def folder_for(args: argparse.Namespace, plan: Plan, suffix: str = "") -> Path:
 def experiment_for(
     args: argparse.Namespace, plan: Plan, suffix: str = ""
 ) -> AbstractContextManager["Experiment"]:
-    """Open a command's experiment in its folder, whose default name ends in `suffix`."""
+    """Return a context manager that reads a command's data and locks its folder.
+
+    The folder is `--workdir`, or else a default one whose name ends in `suffix`.
+    """
     from wel_jax.pipeline.experiment import open_experiment
 
     arguments = repeatable(args) if args.command == "run" else None
@@ -89,7 +101,10 @@ def experiment_for(
 
 
 def repeatable(args: argparse.Namespace) -> list[str]:
-    """Return the flags that name a command's config and data, so that it can be shown again."""
+    """Return the flags with which a command's config and data can be given again.
+
+    They are recorded in the run's folder, and shown in the commands that messages suggest.
+    """
     given = {flag: getattr(args, flag, None) for flag in ("config", *_KEY_OF_FLAG)}
     given |= reading(args)
     for key, value in args.overrides.items():
@@ -99,7 +114,10 @@ def repeatable(args: argparse.Namespace) -> list[str]:
 
 
 def show(*results: Table | str | None) -> None:
-    """Print tables and texts, but no None, with empty lines between. Only the first host prints."""
+    """Print tables and texts with an empty line between them, skipping any None.
+
+    On several hosts, only the first prints.
+    """
     if not hosts.is_leader():
         return
     blocks = [

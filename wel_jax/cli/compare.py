@@ -106,7 +106,11 @@ def _seed_folders(folder: Path) -> list[Path]:
 
 
 def _titles(folders: Sequence[Path], given: Sequence[str] | None) -> dict[str, str]:
-    """Return what to call each folder: its `--name`, or its own name if unique, or its path."""
+    """Return what the tables call each run, by its folder's path.
+
+    That is its `--name` if those are `given`. Otherwise it is the folder's own name, or its whole
+    path if two folders have the same name.
+    """
     paths = [str(folder) for folder in folders]
     if given:
         if len(given) != len(folders) or len(set(given)) < len(given):
@@ -145,10 +149,10 @@ def _show(findings: _Findings, titles: Mapping[str, str]) -> None:
     settings = [[key, *map(_as_cell, values)] for key, values in findings.settings.items()]
     common.show(
         common.paragraph(sentences),
-        intervals_table(results, intervals, "run")._replace(title=heading),
+        intervals_table(results, intervals, first_column="run")._replace(title=heading),
         scores_table(comparison, titles) if has_seeds(comparison) else None,
         differences_table(comparison, titles),
-        Table(["setting", *titles.values()], settings, "What differs") if settings else None,
+        Table(["setting", *titles.values()], settings, title="What differs") if settings else None,
     )
 
 
@@ -160,7 +164,7 @@ def _save(
         "scores": scores_table(comparison, titles),
         "differences": differences_table(comparison, titles),
     }
-    files = files_for(tables, "comparison.tex")
+    files = files_for(tables, document="comparison.tex")
     folder = Workdir(path, tuple(map(Path, inputs)), purpose="a comparison")
     with folder.lock():
         folder.check(*files)

@@ -92,7 +92,7 @@ def _report_failure(error: BaseException) -> int:
     elif isinstance(error, WelError):
         message = str(error)
     elif _LOST_HOST_ERROR.search(str(error)):
-        message = f"lost another host ({first_line(error)[:100]}). The same command goes on."
+        message = f"lost another host ({first_line(error)[:100]}). Run the same command to resume."
     else:
         raise error
     print(f"error: {escape.terminal(message)}", file=sys.stderr)

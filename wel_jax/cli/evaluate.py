@@ -40,14 +40,18 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _crowd_table(evaluation: Evaluation) -> Table:
-    """Return each method's scores against the crowd, in which `blind` would repeat `wel`."""
+    """Return each method's scores against the annotators' shares, with their intervals.
+
+    The method `blind` is left out, since it differs from `wel` only on each annotator's own label.
+    """
     results = {method: scores for method, scores in evaluation.results.items() if method != "blind"}
-    table = tables.intervals_table(results, evaluation.intervals, "method")
+    table = tables.intervals_table(results, evaluation.intervals, first_column="method")
     return table._replace(title=f"{evaluation.items:,} items, with 95% intervals")
 
 
 def _annotators_table(evaluation: Evaluation) -> Table | None:
     """Return the errors on each annotator's own label, or None where they are not named."""
+    # `people_table` takes scores by split, so these get a split of a made-up name.
     results = {method: {"new": scores} for method, scores in evaluation.results.items()}
     intervals = {method: {"new": ends} for method, ends in evaluation.intervals.items()}
     table = tables.people_table(results, "new", intervals)
@@ -57,11 +61,14 @@ def _annotators_table(evaluation: Evaluation) -> Table | None:
 def annotations_for(
     model: Ensemble, folders: Sequence[Path], files: Sequence[str], args: argparse.Namespace
 ) -> Annotations:
-    """Read annotations in a model's classes, by the command's flags and then by some runs' own.
+    """Read annotation files to score a model on, with the model's classes.
+
+    The command's reading flags apply first. For any that it does not give, those that the runs in
+    `folders` were trained with are used.
 
     Args:
         model: The model to be scored on them.
-        folders: The runs whose recorded flags fill in.
+        folders: The folders of the runs that will be scored.
         files: The annotation files.
         args: The parsed command.
     """

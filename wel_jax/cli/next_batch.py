@@ -50,7 +50,9 @@ def write_next_batch(model: Ensemble, args: argparse.Namespace, source: Path) ->
         others = {name: cells for name, cells in id_columns.items() if name not in text_columns}
         save_tasks(args.out, text_columns | others | mark, source)
     else:
-        columns = predicted_columns(model, Inputs(id_columns | text_columns, texts), None, "ce")
+        columns = predicted_columns(
+            model, Inputs(id_columns | text_columns, texts), audience=None, readout="ce"
+        )
         columns["unsure"] = [round(candidate.unsure, 7) for candidate in batch]
         if args.out:
             save_predictions(args.out, [columns | mark], model, source)
@@ -74,20 +76,25 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 
 def _pick(model: Ensemble, args: argparse.Namespace) -> list[Candidate]:
-    """Return the batch, out of the file's texts that are new to the run."""
+    """Pick the texts to label next from the command's file, out of those that are new to the run.
+
+    They are texts that the model is unsure of, and that are unlike each other.
+    """
     known = KnownTexts(args.folder, len(model.fields))
     if not known.has_record:
         log.warning("this model has no record of its texts, so it may pick some that it knows.")
-    candidates, rows, new = shortlist(model, _read_pool(model, args), args.next, known.in_any_split)
-    # A picked text goes to train, and would take a held-out text that is like it along.
+    candidates, row_count, new_count = shortlist(
+        model, _read_pool(model, args), args.next, known.in_any_split
+    )
+    # A picked text goes to train, and would pull its near-duplicates out of dev or test with it.
     is_like_held_out = known.like_held_out([candidate.text for candidate in candidates])
     candidates = list(itertools.compress(candidates, ~is_like_held_out))
     if not candidates:
         raise WelError(f"{args.file} has no text that is new to this run. Name unlabelled texts.")
     batch = varied(candidates, args.next)
     log.info(
-        f"Picked {len(batch):,} of {new:,} new texts. Rows that are empty, repeated or in the"
-        f" run's data: {rows - new:,}."
+        f"Picked {len(batch):,} of {new_count:,} new texts. Rows that are empty, repeated or in the"
+        f" run's data: {row_count - new_count:,}."
     )
     return batch
 
@@ -95,7 +102,7 @@ def _pick(model: Ensemble, args: argparse.Namespace) -> list[Candidate]:
 def _read_pool(
     model: Ensemble, args: argparse.Namespace
 ) -> Iterator[tuple[Sequence[Text], list[dict[str, str]]]]:
-    """Yield the texts of each piece of the command's file, and each one's cells that name it."""
+    """Yield the command's file in pieces: some texts, and each one's id cells by column name."""
     for inputs in read_inputs(args.file, model.fields, **reading(args)):
         rows = range(len(inputs.texts))
         ids = [{name: cells[row] for name, cells in inputs.ids.items()} for row in rows]

@@ -59,7 +59,7 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _is_submission(args: argparse.Namespace, *tasks: str) -> bool:
-    """Return whether `--out` names a submission to one of these tasks of the 2025 shared task."""
+    """Tell whether `--out` ends in one of `tasks`, the endings of the 2025 shared task's files."""
     return str(args.out).lower().endswith(tasks)
 
 
@@ -74,7 +74,11 @@ def _check_audience_flags(args: argparse.Namespace) -> None:
 
 
 def _choose_readout(model: Ensemble, args: argparse.Namespace) -> str:
-    """Return `--readout`, or else the one for Task A's metric in a submission, or else `ce`."""
+    """Return the read-out to predict with, which is `--readout` if that is given.
+
+    Otherwise a submission to Task A gets shares sharpened for that task's distance, and any other
+    output the calibrated ones, `ce`.
+    """
     if args.readout:
         return args.readout
     if _is_submission(args, TASK_A):
@@ -85,7 +89,10 @@ def _choose_readout(model: Ensemble, args: argparse.Namespace) -> str:
 def _predict_pieces(
     model: Ensemble, panel: Audience | None, args: argparse.Namespace
 ) -> Iterator[Columns]:
-    """Yield the output's columns for each piece of the file, and last log what was amiss in it."""
+    """Predict the command's file a piece at a time, and yield each piece's columns.
+
+    At the end it logs the incomplete texts, the unknown annotators and the texts that were cut.
+    """
     readout = _choose_readout(model, args)
     is_task_b = _is_submission(args, TASK_B)
     uses_own_annotators = not panel and (args.annotator or _is_submission(args, TASK_A, TASK_B))
@@ -101,7 +108,7 @@ def _predict_pieces(
             unknown_annotators.update(strangers(audience, inputs.people))
         elif is_task_b:
             raise WelError(f"{args.out.name} needs each item's annotators. Pass --annotator COL.")
-        yield predicted_columns(model, inputs, audience, readout, each=is_task_b)
+        yield predicted_columns(model, inputs, audience, readout, per_annotator=is_task_b)
         rows += len(inputs.texts)
         cut += count_cut(model, inputs.texts)
         gaps += count_gaps(inputs.texts, model.fields)

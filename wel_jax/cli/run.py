@@ -101,7 +101,7 @@ def _examples_table(model: Ensemble, texts: Sequence[str]) -> Table:
 def _viewpoints_table(model: Ensemble, texts: Sequence[str]) -> Table | None:
     """Return each annotator's prediction for the text on which they differ most.
 
-    The result is None unless the model knows a few annotators.
+    The result is None unless the model knows from two to ten annotators.
     """
     people = model._people
     if people is None:

@@ -64,7 +64,7 @@ def say_stopped() -> None:
     """Tell the user that the command was stopped, unless that has been said already."""
     is_first_call = _stop_message_lock.acquire(blocking=False)
     if is_first_call:
-        message = b"\nStopped. Finished work is kept, and the same command goes on.\n"
+        message = b"\nStopped. Finished work is kept, and the same command resumes it.\n"
         os.write(_STDERR_DESCRIPTOR, message)
 
 

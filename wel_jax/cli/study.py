@@ -18,6 +18,7 @@ def main(args: argparse.Namespace) -> None:
     # Each seed has Random members, TopAnn members, and one on the soft labels.
     warn_if_slow(plan, (2 * members_per_view + 1) * plan.study.seeds)
     seeds = range(plan.seed, plan.seed + plan.study.seeds)
+    # `wel run` may have trained the same members in its default folders, and those are used again.
     folder_endings = ["seeds", *(f"seed{seed}" for seed in seeds)]
     default_runs = [common.default_folder(args, ending) for ending in folder_endings]
     with common.experiment_for(args, plan, "study") as experiment:

@@ -68,7 +68,10 @@ def _best_settings_table(result: Sweep, best_first: np.ndarray, metric: str) -> 
 
 
 def _flags_of(result: Sweep, row: int) -> list[str]:
-    """Return the flags for a row's coefficients and weights. A mean over subsets has no weights."""
+    """Return the flags that set one row's coefficients and its members' weights.
+
+    If sizes were swept, a row is a mean over subsets of the members, so its weights are left empty.
+    """
     coefficients = zip(result.settings.names, result.settings.coefs[row])
     flags = [f"--config.loss.{name}={coefficient:.12g}" for name, coefficient in coefficients]
     weights = result.weights[row] if result.sizes is None else ()
@@ -78,7 +81,11 @@ def _flags_of(result: Sweep, row: int) -> list[str]:
 
 @leader_only
 def _stack_and_folder(args: argparse.Namespace, plan: Plan) -> tuple[Path, Path]:
-    """Return the stack to sweep, and the folder for the results, which is its run's by default."""
+    """Return the path of the stack to sweep, and the folder for the results.
+
+    Without a stack on the command line, it is that of the run which the flags name. The results go
+    to `--workdir`, or else to the folder of the stack's run, or else to a new default folder.
+    """
     if args.stack is None:
         run = RunFolder(common.folder_for(args, plan))
         run.check_one_run(f"Name one's stack, as in {run.of_seed(0).root / names.STACK}")
@@ -103,7 +110,7 @@ def _command_to_apply(args: argparse.Namespace, stack: Path, setting: Sequence[s
     if not (record and record.arguments):
         config_flags = [flag for flag in flags if flag.startswith("--config")]
         return ["wel", "search", str(stack), *config_flags]
-    # The sweep scored plain mixtures.
+    # The sweep scored mixtures with no calibration, so the run must do the same to match it.
     plain_mixture = ["--config.readout.method=search", "--config.readout.calibrate=False"]
     run_flags = _merged_flags(record.arguments, flags, plain_mixture)
     return ["wel", "run", *run_flags, f"--workdir={stack.parent}"]

@@ -20,6 +20,8 @@ def main(args: argparse.Namespace) -> None:
 
     table = trials_table(trials, plan)
     tuned_keys = len(best.values)
-    rows = [[*(f"{x:.4g}" for x in row[:tuned_keys]), *row[tuned_keys:]] for row in table.rows]
+    rows = [
+        [*(f"{value:.4g}" for value in row[:tuned_keys]), *row[tuned_keys:]] for row in table.rows
+    ]
     note = "A trial with no loss was pruned." if len(finished) < len(trials) else ""
     common.show(table._replace(rows=rows, note=note), f"To use the best:\n{flags}")

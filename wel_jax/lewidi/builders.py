@@ -220,7 +220,10 @@ def _as_annotations(builder: LeWiDi, examples: Sequence[Example], split: np.ndar
 
 
 def _as_multi_label(data: Annotations, ticks: tuple[str, ...]) -> Annotations:
-    """Turn annotations whose classes are sets, such as `a,b`, into ticks of the single classes."""
+    """Turn annotations whose classes are sets, such as `a,b`, into multi-label annotations.
+
+    `ticks` are the single classes, such as `a` and `b`.
+    """
     ticks_of_set = []
     for label_set in data.classes:
         ticks_of_set.append([name in label_set.split(",") for name in ticks])

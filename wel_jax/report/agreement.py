@@ -16,7 +16,7 @@ _LEAST_COUNT_LISTED = 0.05
 
 
 class Facts(NamedTuple):
-    """The figures that `wel inspect` prints. One of agreement is None where it is undefined."""
+    """The figures that `wel inspect` prints. A measure of agreement is None if undefined."""
 
     items: int
     annotators: int | None
@@ -117,7 +117,9 @@ def votes_table(data: Annotations, facts: Facts) -> Table:
 
 
 def confusions_table(counts: np.ndarray, classes: Sequence[str], axes: tuple[str, str]) -> Table:
-    """Return a confusion matrix as shares of each row, or of many classes the commonest mix-ups.
+    """Return a confusion matrix, with each row as shares.
+
+    If there are too many classes for a matrix, the commonest mix-ups are listed instead.
 
     Args:
         counts: [classes, classes], how often the row's class meets the column's.

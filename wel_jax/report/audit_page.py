@@ -53,7 +53,11 @@ def render(
 
 
 def _confusions(data: Annotations, consensus: Consensus | None) -> Table:
-    """Return which classes are mixed up: by two annotators, or by a vote and the right answer."""
+    """Return a table of which classes are mixed up.
+
+    Without a consensus it compares two annotators' votes on the same item. With one, it compares
+    each vote with the inferred answer.
+    """
     if consensus is None:
         axes = ("one says", "another says")
         return agreement.confusions_table(coincidences(data), data.classes, axes)

@@ -7,7 +7,10 @@ from wel_jax.report.tables import PValue, Spread, Table, title_of
 
 
 def scores_table(comparison: Comparison, titles: Mapping[str, str]) -> Table:
-    """Return a row per run, under its title, with its mean and deviation over its seeds."""
+    """Return a row per run, with each metric's mean and deviation over its seeds.
+
+    `titles` maps each run's name in the comparison to what the table calls it.
+    """
     rows = []
     for run, title in titles.items():
         row: list[object] = [title, comparison.seeds[run]]
@@ -51,9 +54,10 @@ def _what_intervals_count(comparison: Comparison) -> str:
 
 
 def describe_difference(comparison: Comparison, run: str) -> str:
-    """Say whether a later run is better than the first.
+    """Say in a few sentences whether a run is better than the first one of a comparison.
 
-    CE decides, as it is what a run is fitted for. Several metrics would find chance wins.
+    The verdict goes by cross-entropy, which is what a run is fitted for. Letting any of several
+    metrics decide would find wins by chance. A metric that clearly disagrees is mentioned.
     """
     first = next(iter(comparison.seeds))
     opening = f"{run} against {first}:"

@@ -147,7 +147,7 @@ def _curve_style(name: str, curve_count: int) -> _CurveStyle:
     """Choose the style of a trunk's curve, a main member's, or that of another group's member."""
     group, _, member = name.rpartition("/")
     if member == "trunk":
-        return _CurveStyle(ORANGE, 1, "shared trunk")
+        return _CurveStyle(ORANGE, alpha=1, label="shared trunk")
     alpha = 1 if curve_count <= _MOST_OPAQUE_CURVES else 0.5
     if group:
         return _CurveStyle(GREY, alpha, "other encoders")
@@ -282,6 +282,9 @@ def _new_figure(
 
 
 def _thinned(length: int, wanted: int) -> slice:
-    """Return a slice that takes evenly spaced entries: all, or from `wanted` to twice as many."""
+    """Return a slice that takes evenly spaced entries out of `length`.
+
+    It takes all of them, or if there are more than twice `wanted`, from `wanted` to twice as many.
+    """
     stride = max(1, length // wanted)
     return slice(None, None, stride)

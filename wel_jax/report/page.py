@@ -81,7 +81,10 @@ def render(content: Mapping[str, object], annotators: Table | None = None) -> st
 
 
 def class_scores_table(report: Report, title: str = "") -> Table:
-    """Return a row for each class on the last split, with its threshold if each may have one."""
+    """Return each class's scores on test, or on dev if there is no test.
+
+    For multi-label data, the classes' thresholds are a further column.
+    """
     thresholds = report.thresholds if report.multi_label else None
     return tables.classes_table(report.per_class[report.last_split], title, thresholds)
 

@@ -29,7 +29,11 @@ SUBMISSIONS = (TASK_A, TASK_B, _TASK_OF_2023)
 
 
 def predicted_columns(
-    model: Ensemble, inputs: Inputs, audience: Audience | None, readout: str, each: bool = False
+    model: Ensemble,
+    inputs: Inputs,
+    audience: Audience | None,
+    readout: str,
+    per_annotator: bool = False,
 ) -> Columns:
     """Predict some rows, and return the columns that `wel predict` writes.
 
@@ -37,13 +41,14 @@ def predicted_columns(
         model: The model.
         inputs: The rows' texts, and their ids, which become the first columns.
         audience: Whom to predict for, or None for the crowd.
-        readout: The read-out of the `p_` columns.
-        each: Add the column `labels`, with the label of each of a row's annotators.
+        readout: `ce` for calibrated shares in the `p_` columns, or `md` or `wasserstein` for shares
+            that are sharpened for that distance.
+        per_annotator: Add the column `labels`, with the label of each of a row's annotators.
     """
     crowd, spread = mix(model, inputs.texts)
     predicted = answer(model._manifest, crowd, audience, readout)
     columns = {"label": model.task.named(predicted.labels)}
-    if each and audience:
+    if per_annotator and audience:
         columns["labels"] = _annotators_labels(model, crowd, audience)
     shares = model.task.shares(predicted.shares)
     numbers = {f"p_{name}": shares[:, index] for index, name in enumerate(model.classes)}
@@ -56,7 +61,16 @@ def predicted_columns(
 
 
 def _annotators_labels(model: Ensemble, crowd: np.ndarray, audience: Audience) -> list[Any]:
-    """Return each row's list of its annotators' classes, or for sets a list of 0 or 1 per class."""
+    """Return, for each row, the labels that its own annotators are predicted to give.
+
+    A row's entry lists a class for each annotator. In multi-label data it has a list for each class
+    instead, with a 0 or 1 for each annotator.
+
+    Args:
+        model: The model.
+        crowd: The crowd's [rows, questions, answers] distributions.
+        audience: Each row's annotators.
+    """
     labels = own_labels(model._manifest, crowd, audience)
     if not model.multi_label:
         labels = np.array(model.task.named(labels), object)
@@ -85,11 +99,14 @@ def _write_jsonl(file: TextIO, pieces: Iterable[Columns]) -> None:
 def _write_submission_of_2023(file: TextIO, pieces: Iterable[Columns]) -> None:
     """Write each row's hard label, p(0) and p(1), with no header."""
     for piece in pieces:
-        write_rows(file, zip(piece["label"], piece["p_0"], piece["p_1"]), "\t")
+        write_rows(file, zip(piece["label"], piece["p_0"], piece["p_1"]), delimiter="\t")
 
 
 def _write_task_a(file: TextIO, pieces: Iterable[Columns]) -> None:
-    """Write each row's id and its list of shares. For sets, each class has a pair of no and yes."""
+    """Write a submission to Task A of the 2025 shared task: each row's id and its list of shares.
+
+    In multi-label data, each class has a pair of shares, for no and for yes.
+    """
     for piece in pieces:
         names = list(piece)
         names_after_ids = names[names.index("label") :]
@@ -101,7 +118,7 @@ def _write_task_a(file: TextIO, pieces: Iterable[Columns]) -> None:
 
 
 def _write_task_b(file: TextIO, pieces: Iterable[Columns]) -> None:
-    """Write each row's id and a list of labels, in the order of its annotators."""
+    """Write Task B of the 2025 shared task: each row's id, and its annotators' labels."""
     for piece in pieces:
         _write_lists(file, piece, piece["labels"])
 
@@ -116,7 +133,7 @@ def _write_lists(file: TextIO, piece: Columns, lists: Iterable[Any]) -> None:
     first_column = next(iter(piece))
     if first_column == "label":
         raise WelError("a submission needs each item's id. Name that column with --item.")
-    write_rows(file, zip(piece[first_column], map(_in_brackets, lists)), "\t")
+    write_rows(file, zip(piece[first_column], map(_in_brackets, lists)), delimiter="\t")
 
 
 def _in_brackets(value: Any) -> str:
@@ -132,6 +149,7 @@ def _write_parquet(path: Path, pieces: Iterable[Columns]) -> None:
     from pyarrow import parquet
 
     def as_table(piece: Columns) -> pyarrow.Table:
+        """Return one piece of the predictions as an Arrow table."""
         # The type cannot be inferred from a piece whose sets are all empty.
         label_type = pyarrow.list_(pyarrow.string()) if _has_sets(piece) else None
         return pyarrow.table({**piece, "label": pyarrow.array(piece["label"], label_type)})
@@ -181,7 +199,10 @@ def save_predictions(path: Path, pieces: Iterable[Columns], model: Ensemble, sou
 
 
 def save_tasks(path: Path, columns: Columns, source: Path) -> None:
-    """Write Label Studio tasks. They have no prediction, which would sway the annotators."""
+    """Write rows of texts to `path` as Label Studio tasks, without replacing their file `source`.
+
+    The tasks have no prediction, which would sway the annotators.
+    """
     names = [plain_name(name) for name in columns]
     tasks = [{"data": dict(zip(names, row))} for row in zip(*columns.values())]
     with writing_predictions(path, [source]) as scratch, open_for_writing(scratch) as file:

@@ -69,7 +69,7 @@ def summarise(
         people_facts: What is to be said of that.
     """
     used_terms = {name: term for name, term in TERMS.items() if plan.loss.get(name)}
-    metrics = metrics_for(data.values is not None, used_terms | plan.terms)
+    metrics = metrics_for(ordered=data.values is not None, extra=used_terms | plan.terms)
     splits = {name: _predict(name, data, stack, single, model, people) for name in stack.splits}
     results = _score(splits, metrics)
     last_split = list(splits)[-1]
@@ -126,7 +126,16 @@ def _predict(
     model: Manifest,
     people: People | None,
 ) -> _HeldOut:
-    """Return the split of this name with every method's prediction. See `summarise`."""
+    """Return a held-out split with the predictions of the model and of every baseline.
+
+    Args:
+        name: `dev` or `test`.
+        data: The run's annotations, which were split.
+        stack: The members' logits.
+        single: The logits of the main encoder alone.
+        model: The model.
+        people: Its annotator model, if it has one.
+    """
     split = stack.splits[name]
     items = data.part(name)
     methods = scores.readouts(read_out(split.distributions, model.readout), model)
@@ -138,7 +147,11 @@ def _predict(
 
 
 def _rivals(split: Split, single: Split, model: Manifest) -> dict[str, Prediction]:
-    """Return what the model is compared with on a split, by the rows' names in the report."""
+    """Return the baselines' predictions on a split, by their names in the report.
+
+    They are the main encoder alone, whose logits `single` has, the members' average and their vote,
+    two that ignore the text, and each group alone if there are several.
+    """
     by_member = split.distributions
     rivals = {"single": scores.averaging(single.distributions), **scores.rivals(by_member)}
     rivals |= scores.blind_rivals(model.prior, len(split.hard))
@@ -161,9 +174,11 @@ def _score(splits: Mapping[str, _HeldOut], metrics: Mapping[str, Loss]) -> Resul
 def _intervals(
     name: str, split: _HeldOut, metrics: Mapping[str, Loss]
 ) -> tuple[dict[str, dict[str, Intervals]], dict[str, dict[str, Intervals]]]:
-    """Return the intervals of each method's scores, and of the model's less each rival's.
+    """Return the 95% bootstrap intervals on the split of this `name`.
 
-    Both are by method, and then by the split's `name`.
+    Returns:
+        Those of each method's own scores, and those of the model's scores less each main
+        baseline's. Both are by method, then by `name`, and then by metric.
     """
     samples = {
         method: scores.bootstrap(prediction, split.targets, metrics, split.resamples)
@@ -179,7 +194,11 @@ def _intervals(
 
 
 def _task_scores(split: _HeldOut, model: Manifest, people: People | None) -> dict[str, TaskScore]:
-    """Return the scores of Tasks A and B on a split whose annotators are named."""
+    """Return the 2025 shared task's scores on a split whose annotators are named.
+
+    Task A is the distance from each item's real shares, and Task B the error on each annotator's
+    own label.
+    """
     errors_by_task = {
         "A": task_a(split.probs, split.data, model, people),
         "B": np.asarray(split.methods["wel"].errors),

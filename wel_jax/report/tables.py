@@ -79,7 +79,7 @@ def from_columns(columns: Mapping[str, Any], order: Iterable[int]) -> Table:
 
 
 def cell(value: Any, places: int = 4) -> str:
-    """Return a value as it is shown: a number with so many places, and a missing one empty.
+    """Format a value for a table: a float with `places` decimals, and None or NaN as "".
 
     >>> cell(0.5), cell(Spread(0.5, 0.25), 2), cell(PValue(0), 3), cell(None)
     ('0.5000', '0.50 ± 0.25', '<0.001', '')
@@ -127,7 +127,7 @@ def as_markdown(table: Table) -> str:
 def as_latex(table: Table, label: str = "") -> str:
     """Return the table as a LaTeX float, labelled `tab:LABEL`. It needs the package booktabs."""
     # tabulate's own booktabs style would escape the cells again, so we replace the plain rules.
-    plain_lines = _lay_out(table, "latex_raw", escape.latex, 3).split("\n")
+    plain_lines = _lay_out(table, "latex_raw", escape.latex, places=3).split("\n")
     begin, _, header, _, *rows, _, end = plain_lines
     tabular = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", end]
 
@@ -210,7 +210,8 @@ def save_csv(workdir: Workdir, name: str, header: Sequence[str], rows: Iterable[
 def scores_table(results: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Table:
     """Return a row per split and method, from `results[method][split][metric]`.
 
-    What concerns each annotator's own label is left for `people_table`.
+    The error on each annotator's own label is left to `people_table`, as are the methods `blind`
+    and `usual`, which are there only for that.
     """
     first_by_split = next(iter(results.values()))
     first_scores = next(iter(first_by_split.values()))
@@ -273,7 +274,10 @@ def classes_table(
 
 
 def referral_table(referrals: Sequence[Mapping[str, Any]], title: str = "") -> Table:
-    """Return a row per share of the items that is sent to people, from `decisions.referrals`."""
+    """Return a row for each share of the most contested items that could be sent to people.
+
+    It shows the model's errors on the rest. `referrals` is the result of `decisions.referrals`.
+    """
     rows = [
         [f"{referral['share']:.0%}", referral["above"], f"{referral['error']:.1%}", referral["md"]]
         for referral in referrals
@@ -282,7 +286,10 @@ def referral_table(referrals: Sequence[Mapping[str, Any]], title: str = "") -> T
 
 
 def threshold_table(choices: Mapping[str, Sequence[Mapping[str, Any]]]) -> Table | None:
-    """Return a row per threshold that `thresholds.choices` offers for the first label, if any."""
+    """Return a row for each threshold on offer for the first label, or None if there is no label.
+
+    `choices` has the result of `thresholds.choices` for each label.
+    """
     if not choices:
         return None
     label = next(iter(choices))

@@ -38,6 +38,7 @@ def describe_scores(
         sentences += [
             f"Its F1 against the classes that most people ticked is {model['f1']:.2f}, and"
             f" {commonest['f1']:.2f} for always giving the commonest answer.",
+            # MD counts a class's error twice, for no and for yes, so the points are 100 / 2 of it.
             f"For an average class and item its share is off by {50 * model['md']:.1f} points,"
             f" against {50 * commonest['md']:.1f} for that answer.",
         ]
@@ -45,6 +46,7 @@ def describe_scores(
         sentences += [
             f"It gives the majority's label {model['f1']:.0%} of the time, against"
             f" {commonest['f1']:.0%} for always giving the commonest one.",
+            # MD counts a misplaced person twice, under the wrong label and the right one.
             f"On an average item it puts {model['md'] / 2:.0%} of the people on the wrong label,"
             f" against {commonest['md'] / 2:.0%} for always giving the commonest one.",
         ]
@@ -76,11 +78,17 @@ def describe_run(report: Report) -> list[str]:
 
 
 def describe_leaks(leaks: Mapping[str, int], items: int, split: str) -> list[str]:
-    """Say how much of a given split the model could know, if any, from the fields of `Leaks`."""
+    """Return a sentence on how many of a split's items the model could know, or an empty list.
+
+    Args:
+        leaks: How many of its texts are in `train`, are in `dev`, or are `related` to those.
+        items: How many items the split has.
+        split: Its name.
+    """
     kinds = {
         "train": "were trained on",
         "dev": "are in dev too",
-        "related": "have a near-duplicate or a fellow of their group in what it learned from",
+        "related": "have a near-duplicate or an item of their group in what it learned from",
     }
     parts = [f"{leaks[kind]:,} {words}" for kind, words in kinds.items() if leaks[kind]]
     if not parts:
