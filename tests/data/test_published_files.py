@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from conftest import ROOT, refused
-from samples import inspected
+from samples import followed, inspected
 
 from wel_jax import read_annotations
 from wel_jax.data.inputs import read_inputs
@@ -37,6 +37,9 @@ def test_the_2025_edition(shared):
     assert len(data.texts[0]) == 2
 
 
+RECHECKS = "recheck_mira.csv recheck_tobias.csv recheck_ines.csv"
+JOINED = "joined_people.json joined_model.json"
+WRAPPED_SCORES = "annotations.tone.individual_human_scores"
 CASES = {
     "stray_quotes.tsv": (20, 3, 60, 3),
     "appen.csv --label=sentiment": (18, 2, 36, 3),
@@ -53,6 +56,26 @@ CASES = {
     "second_text.csv --text=text --text=hypothesis": (12, 3, 36, 2),
     "arabic_windows.csv": (6, 3, 18, 2),
     "true_beside_one.jsonl": (12, None, 36, 2),
+    "doccano_ann.csv doccano_bo.csv --multi-label": (20, 2, 40, 3),
+    "panel_a.csv panel_b.csv --label=label_*": (8, 6, 48, 2),
+    "keyed_people.json keyed_models.json": (8, 5, 40, 2),
+    "keyed_by_id.json": (8, 3, 24, 2),
+    f"{RECHECKS} --label=Mira --label=Tobias --label=Ines": (8, 3, 24, 2),
+    f"{JOINED} --item=idx --label=annotator* --label=result": (8, 4, 32, 2),
+    "other_key_texts.json other_key_labels.csv --item=_id --item=text_id": (8, 3, 24, 2),
+    "ids_only.csv": (8, 3, 24, 2),
+    "split_suffix.json --label=labels_task1": (8, 3, 24, 2),
+    f"wrapped.json --text=instance --label={WRAPPED_SCORES}": (8, None, 24, 2),
+    "potato_true_false.csv": (12, 3, 36, 3),
+}
+MAY_ASK = {
+    "own_laptop_mira.json own_laptop_tobias.json": (8, 2, 16, 2),
+    RECHECKS: (8, 3, 24, 2),
+    "label_beside_raters.csv": (8, 3, 24, 2),
+    "model_runs.csv --text=verbatim": (8, 3, 24, 2),
+    "na_ids.csv": (5, 3, 15, 2),
+    "no_annotation.csv": (8, 2, 14, 2),
+    "long_with_model_column.csv --label=label --label=llm_label": (12, 4, 48, 2),
 }
 
 
@@ -63,10 +86,19 @@ def test_a_file_of_each_kind(shared, monkeypatch, arguments):
     assert (*found, len(classes)) == CASES[arguments]
 
 
+@pytest.mark.parametrize("arguments", MAY_ASK)
+def test_the_first_reading_that_a_question_offers_is_the_right_one(shared, monkeypatch, arguments):
+    monkeypatch.chdir(shared / "cases")
+    _, (*found, classes) = followed(*arguments.split())
+    assert (*found, len(classes)) == MAY_ASK[arguments]
+
+
 def test_the_kinds_that_are_not_told_by_counts(shared, monkeypatch):
     monkeypatch.chdir(shared / "cases")
     assert "multi-label" in refused("inspect", "doccano_ann.csv", "doccano_bo.csv")
     assert "multi-label" in refused("inspect", *shared.glob("lewidi/*/VariErrNLI/*dev.json"))
+    assert "--label Mira" in refused("inspect", *RECHECKS.split())
+    assert "--label Mira" in refused("inspect", "label_beside_raters.csv")
     assert "--text hypothesis" in refused("inspect", "second_text.csv")
     assert read_annotations("arabic_windows.csv").classes == ("جيد", "سيء")
     assert len(next(read_inputs(shared / "cases/stray_quotes_texts.tsv", ["text"])).texts) == 20

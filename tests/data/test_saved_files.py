@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from conftest import refused
-from samples import account, as_csv, table, triples
+from samples import account, as_csv, table, triples, write
 
 from wel_jax import WelError, read_annotations
 from wel_jax.data.formats import grid
@@ -63,6 +63,12 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, monkeypatch, 
     data = read_annotations(tmp_path / "saved.csv")
     assert triples(data) == Counter(((text,), who, str(label)) for _, text, who, label in ROWS[1:])
     assert (data.ids, data.classes, data.values) == (list("123456"), ("0", "1", "2"), (0, 1, 2))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json"])
+def test_plain_letters_get_no_note_on_their_encoding(tmp_path, name):
+    path = write(tmp_path / name, [{"id": "0", "text": "The bus was late, again", "label": "1"}])
+    assert not any("decoded" in line for line in account(path))
 
 
 def test_broken_utf8_is_not_silently_read_as_another_encoding(tmp_path):

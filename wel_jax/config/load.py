@@ -74,12 +74,12 @@ def _make_plan(config: ConfigDict, source: str) -> Plan:
     """Return a config's plan, after checking that it has every key and no unknown one."""
     values = flatten(config)
     known = _with_group_keys(base_values(), config.groups)
-    for key in values:
-        if key not in known and not key.startswith(_OPEN_SECTIONS):
-            raise WelError(f"{source}: {_unknown_key(key, known)}")
     for key in base_values():
         if key not in values and not key.startswith(_OPEN_SECTIONS):
             raise WelError(f'{source} lacks the key "{key}". Start it from load_config("base").')
+    for key in values:
+        if key not in known and not key.startswith(_OPEN_SECTIONS):
+            raise WelError(f"{source}: {_unknown_key(key, known)}")
     for name, changes in config.groups.items():
         if not flatten(changes):  # A group with no changes must still show among the keys.
             values[f"groups.{name}.members.kind"] = values["members.kind"]

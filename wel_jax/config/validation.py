@@ -3,6 +3,7 @@
 One config serves every command, so a section that only another command reads is no mistake.
 """
 
+import shlex
 from typing import Literal
 
 from wel_jax.config.groups import PAPERS_COUNT, TOP_LAYER_KEYS, GroupPlan, group_values
@@ -151,9 +152,8 @@ def _unused(plan: Plan, group: GroupPlan, key: str, default: object) -> WelError
         assert key in TOP_LAYER_KEYS
         cause = "is for members on a shared trunk, and these follow the train keys"
         remedy = f"{flag}members.trunk=shared"
-    return WelError(
-        f"{group.prefix}{key} {cause}. Add {remedy}, or leave it at {as_json(default)}."
-    )
+    reset = shlex.quote(f"{flag}{key}={default}")
+    return WelError(f"{group.prefix}{key} {cause}. Add {remedy}, or for its default, {reset}.")
 
 
 def _check_main_group_alone(main: GroupPlan, command: Command) -> None:
@@ -173,6 +173,8 @@ def _check_tuning(plan: Plan) -> None:
         ends = getattr(plan.tune, key)
         if len(ends) != 2 or ends[0] > ends[1]:
             raise WelError(f"tune.{key} is a range. Give its two ends, the lower first.")
+    if any(end != int(end) for end in plan.tune.warmup):
+        raise WelError("tune.warmup is a range of steps, not of shares. Give two whole numbers.")
     for key in ("batch_size", "member_rates", "member_decays"):
         if not getattr(plan.tune, key):
             raise WelError(f"tune.{key} is empty. List the values to try.")

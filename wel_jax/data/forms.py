@@ -49,6 +49,7 @@ _MIN_TEXTS = 3
 # The least mean number of words in a form's texts, with and without another sign of a form.
 _MIN_WORDS_WITH_SIGN = 2.5
 _MIN_WORDS_WITHOUT_SIGN = 5
+_MAX_WORDS_IN_ANSWER = 3
 
 
 def convert(export: Export, named: Sequence[str]) -> Export:
@@ -76,6 +77,7 @@ def convert(export: Export, named: Sequence[str]) -> Export:
         return export
 
     scale_columns = _columns_on_one_scale(table, list(headers))
+    scale_columns = _with_texts_off_the_scale(table, headers, scale_columns)
     scale_headers = {column: headers[column] for column in scale_columns}
     text_columns, questions = _columns_about_texts(scale_headers)
     texts = _without_question([headers[column] for column in text_columns])
@@ -141,6 +143,33 @@ def _columns_on_one_scale(table: Table, columns: Sequence[str]) -> list[str]:
         for column, answers in answers_by_column.items()
         if len(answers & scale) > len(answers) / 2
     ]
+
+
+def _with_texts_off_the_scale(
+    table: Table, headers: Mapping[str, str], scale_columns: Sequence[str]
+) -> list[str]:
+    """Add the columns of texts whose answers no other text got, as happens with few respondents.
+
+    Such a column has a header like the others', and short answers. It stands among the others, or
+    its header starts with the words that theirs all start with.
+    """
+    columns = list(headers)
+    if len(scale_columns) < 2:
+        return list(scale_columns)
+    enclosed = columns[columns.index(scale_columns[0]) : columns.index(scale_columns[-1])]
+    shared_start = hints.shared_start([headers[column] for column in scale_columns])
+
+    def is_about_a_text(column: str) -> bool:
+        header = headers[column]
+        if hints.mean_word_count(hints.sample_values(table, column)) > _MAX_WORDS_IN_ANSWER:
+            return False
+        if len(shared_start.split()) >= 2:
+            return header.startswith(shared_start)
+        is_personal = _ABOUT_RESPONDENT.search(header) or _ASKS_FOR_REMARK.search(header)
+        is_long = len(header.split()) >= _MIN_WORDS_WITHOUT_SIGN
+        return column in enclosed and is_long and not is_personal
+
+    return [column for column in columns if column in scale_columns or is_about_a_text(column)]
 
 
 def _columns_about_texts(headers: Mapping[str, str]) -> tuple[list[str], list[str]]:

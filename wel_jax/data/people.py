@@ -172,12 +172,13 @@ def _without_earlier_unnamed_files(judged: Table, rule: str) -> Table:
         if dropped & {earlier, later} or (tallies[earlier] > tallies[later]).any():
             continue
         own_items = item_of_vote[tallies[earlier] > 0]
-        if not rule and tallies[earlier].sum() < _TOO_MANY_FOR_CHANCE:
+        has_split_item = len(set(own_items)) < len(own_items)
+        has_one_vote_each = tallies[earlier].sum() == len(set(own_items))
+        if not rule and has_one_vote_each and len(own_items) < _TOO_MANY_FOR_CHANCE:
             continue
         is_on_own_item = np.isin(item_of_vote, own_items)
         has_more_votes = is_on_own_item & (tallies[earlier] < tallies[later])
         are_same_votes = len(set(item_of_vote[has_more_votes])) <= len(set(own_items)) // 20
-        has_split_item = len(set(own_items)) < len(own_items)
         if not rule and not (are_same_votes and has_split_item):
             raise WelError(
                 f"every label in {earlier.name} is in {later.name} too, and neither names its"
@@ -192,7 +193,7 @@ def _without_earlier_unnamed_files(judged: Table, rule: str) -> Table:
 def _with_people_named_after_files(judged: Table, exports: Sequence[Export], rule: str) -> Table:
     """Fill in the annotator where each person has a file of the same items, as some tools write.
 
-    A file with several votes on most of its items is not one person's. With the rule `per-file`,
+    A table with several votes on its items is not one person's. With the rule `per-file`,
     the files need not share items, and with `shared`, they are all one person's.
     """
     files_share_items = varies(judged.origins, within=judged["item"])
@@ -205,7 +206,8 @@ def _with_people_named_after_files(judged: Table, exports: Sequence[Export], rul
         in_file = judged.origins == account
         if export.shape != "long" or export.columns.annotator or not in_file.any():
             continue
-        if not export.multi_label and _has_several_voters(judged.take(in_file)):
+        may_be_several = not (export.multi_label or export.tool)
+        if may_be_several and _has_several_voters(judged.take(in_file)):
             continue
         first_name = first_name or name
         name = first_name if rule == "shared" else name
@@ -215,7 +217,7 @@ def _with_people_named_after_files(judged: Table, exports: Sequence[Export], rul
 
 
 def _has_several_voters(judged: Table) -> bool:
-    """Return whether these judgements give most of their items more than one vote."""
+    """Return whether these judgements give over one in twenty of their items a second vote."""
     answers = judged.take(judged["question"] == "")
     votes = np.bincount(codes_of(answers["item"]), answers["count"])
-    return bool((votes > 1 + 1e-6).sum() > len(votes) / 2)
+    return bool((votes > 1 + 1e-6).sum() > len(votes) / 20)

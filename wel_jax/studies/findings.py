@@ -16,6 +16,8 @@ from wel_jax.stack import Stack
 
 METRICS = ("f1", "ce", "md")
 VIEWS = {"random": "Random", "topann": "TopAnn", "own": "Own"}
+VOTERS = 5
+"""How many TopAnn members the paper's Top-5 Voting needs."""
 _AXIS = (0.0, 1e-4, 1e-3, 0.01, 0.1, 1.0)
 
 Rows = dict[tuple[str, ...], list[float]]
@@ -97,7 +99,7 @@ def examine(stack: Stack, single: Stack, plan: Plan) -> Findings:
     stacks = {view: of_view for view, of_view in stacks.items() if of_view.members}
     methods = {"BERT-CE": averaging(single.splits[split].distributions)}
     if "topann" in stacks:
-        voters = _first_members(stack, "topann", count=5)
+        voters = _first_members(stack, "topann", count=VOTERS)
         methods["Top-5 Voting"] = voting(voters.splits[split].distributions)
 
     grid = bench.grid(added_axes={})

@@ -20,13 +20,11 @@ from wel_jax.storage.replacement import link_into
 from wel_jax.storage.run_folder import RunFolder
 from wel_jax.storage.workdir import Workdir
 from wel_jax.studies import paper_tables
-from wel_jax.studies.findings import Findings, examine, metrics_of
+from wel_jax.studies.findings import VOTERS, Findings, examine, metrics_of
 
 log = logging.getLogger(__name__)
 
 _DOCUMENT = "tables/tables.tex"
-_VOTERS = 5
-"""How many TopAnn members the paper's Top-5 Voting needs."""
 _MEMBER_PREFIXES = (TRUNK, "random-", "topann-", "soft-", "own-")
 
 
@@ -112,7 +110,7 @@ def _on_every_view(main: GroupPlan, names_annotators: bool) -> GroupPlan:
     if not main.trunk:  # A shared trunk is itself BERT-CE.
         views.append(ViewPlan("soft", members=1))
     if names_annotators:
-        views.append(ViewPlan("topann", max(configured.members, _VOTERS)))
+        views.append(ViewPlan("topann", max(configured.members, VOTERS)))
     if callable(configured.view):
         views.append(configured)
     values = {**main.values, "members.view": "random"}
@@ -137,7 +135,9 @@ def _borrow_members(folder: RunFolder, record: RunRecord, lenders: Sequence[Path
             continue
         # Members are named after their views, so those of any view can be taken.
         settings = {**run_record.settings, "command": "study", "members.view": "random"}
-        if differences(settings, record.settings):
+        changes = differences(settings, record.settings)
+        if changes:
+            log.info("Not taking members from %s: %s.", run.root, changes[0])
             continue
         source = GroupFolder.of(run, MAIN)
         written = source.written()

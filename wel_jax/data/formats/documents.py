@@ -200,7 +200,9 @@ def _holds_labels(document: Mapping[str, dict[str, Any]]) -> bool:
         for value in inner.values():
             labels.update(map(as_cell, value if isinstance(value, list) else [value]))
         count += len(inner)
-    are_few = len(labels) <= min(MAX_CLASSES, max(3, count / 3))
+    # Labels that hardly repeat may be the fields of records, unless the keys rule that out.
+    are_no_records = len(document) == 1 or _are_texts(list(next(iter(document.values()))))
+    are_few = len(labels) <= min(MAX_CLASSES, count if are_no_records else max(3, count / 3))
     return are_few and hints.mean_word_count(labels) < 5
 
 

@@ -28,7 +28,7 @@ _UTF8_NAME = re.compile("(?i)^utf.?8$")
 """Any spelling of the name UTF-8."""
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1252", "cp1251", "cp1256", "gb18030", "cp932"),
+    *("ascii", "cp1252", "cp1251", "cp1256", "gb18030", "cp932"),
 )
 """Unicode's, and those of Windows for Western languages, Cyrillic, Arabic, Chinese and Japanese."""
 _LINES_TO_DETECT_BY = 2000
@@ -187,7 +187,7 @@ def _detect_encoding(path: Path, file: IO[bytes]) -> str:
     detected = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
     if detected["encoding"] is None:
         raise WelError(f"{path} is not a table. Save it as CSV, TSV, JSON, JSONL, Parquet or xlsx.")
-    return detected["encoding"].lower()
+    return detected["encoding"].lower().replace("ascii", "utf-8")
 
 
 def _telling_sample(file: IO[bytes]) -> bytes:
