@@ -204,7 +204,10 @@ def brier(probs: Array, targets: Targets, weights: Array) -> Array:
 
 
 def calibration_error(probs: Array, targets: Targets, weights: Array) -> Array:
-    """Return the expected calibration error of the label, in ten equal bins (Guo et al., 2017)."""
+    """Return the expected calibration error of the label, in ten equal bins (Guo et al., 2017).
+
+    Items with a tied vote are skipped. The members' `weights` are unused: all terms take them.
+    """
     confidence = probs.max(-1)
     is_right = (_predicted(probs) == targets.hard).astype(probs.dtype)
     gaps = is_right - confidence

@@ -179,3 +179,64 @@ def test_a_missing_label_is_no_class(tmp_path, marker):
 def test_a_label_that_may_be_missing_or_a_class_is_asked_about(tmp_path):
     path = table(tmp_path, "text,label\na,NA\na,yes\nb,no\n")
     assert readings_offered(path) == [(2, None, 2), (2, None, 3)]
+
+
+@pytest.mark.parametrize("keys", [TEXTS, [f"t{number}" for number in range(12)]])
+def test_a_file_for_each_person_that_maps_items_to_labels(tmp_path, keys):
+    files = [
+        table(tmp_path, json.dumps(dict(zip(keys, VOTES[name]))), f"{name}.json") for name in VOTES
+    ]
+    assert inspected(*files) == (12, 4, 48, CLASSES)
+
+
+def test_records_under_two_levels_of_keys_or_in_two_wrappers(tmp_path):
+    keyed = {
+        name: {text: {"label": label, "seconds": 3} for text, label in zip(TEXTS, VOTES[name])}
+        for name in VOTES
+    }
+    assert inspected(table(tmp_path, json.dumps(keyed), "a.json")) == (12, 4, 48, CLASSES)
+    records = ITEMS.assign(label=VOTES.Ann).to_dict("records")
+    wrapped = {"status": "ok", "result": {"count": 12, "records": records}}
+    assert inspected(table(tmp_path, json.dumps(wrapped), "b.json")) == (12, None, 12, CLASSES)
+
+
+def test_raters_who_use_more_of_a_scale_than_their_mean_are_all_offered(tmp_path):
+    ratings = pd.DataFrame(
+        {"Ann": [1, 5, 1, 4] * 3, "Bo": [3, 3, 5, 2] * 3, "Cy": [2, 4, 3, 1] * 3}
+    )
+    ratings = ratings.assign(Ann=[2, 3, *ratings.Ann[2:]], Bo=[4, *ratings.Bo[1:]])
+    path = write(tmp_path / "a.csv", ITEMS.join(ratings).assign(label=[2, 4, 3, 2] * 3))
+    assert readings_offered(path)[0] == (12, 3, 36)
+
+
+@pytest.mark.parametrize("spelling", [{}, {"no": "negative", "yes": "positive"}])
+def test_each_persons_new_answers_beside_an_old_label(tmp_path, spelling):
+    files = [
+        write(
+            tmp_path / f"{name}.csv",
+            ITEMS.assign(label=VOTES.Di, my_answer=VOTES[name].replace(spelling)),
+        )
+        for name in ["Ann", "Bo", "Cy"]
+    ]
+    flags, counts = followed(*files)
+    assert (flags[-2:], counts[:3]) == (["--label", "my_answer"], (12, 3, 36))
+
+
+def test_unnamed_votes_beside_a_label_for_each_item_are_all_kept():
+    long = pd.concat(ITEMS.assign(label=VOTES[name], second=VOTES.Di) for name in ["Ann", "Bo"])
+    data = read_annotations(long, label=["label", "second"])
+    assert data.votes[:, 1].tolist() == (VOTES[["Ann", "Bo", "Di"]] == "yes").sum(axis=1).tolist()
+
+
+def test_a_key_that_is_named_like_a_text_or_beside_a_databases_own(tmp_path):
+    texts = write(tmp_path / "texts.csv", ITEMS.rename(columns={"id": "_id"}))
+    votes = VOTES.add_prefix("rater_").assign(post=range(12))
+    by_post = write(tmp_path / "a.csv", votes)
+    assert inspected(texts, by_post, "--item=_id", "--item=post") == (12, 4, 48, CLASSES)
+    votes = votes.rename(columns={"post": "text_id"}).assign(_id=range(100, 112))
+    assert inspected(texts, write(tmp_path / "b.csv", votes)) == (12, 4, 48, CLASSES)
+
+
+def test_missing_texts_pool_no_items():
+    rows = {"text": ["NA", "NA", "Hi"], "rater": ["ann"] * 3, "label": ["no", "yes", "no"]}
+    assert read_annotations(rows).texts == [("Hi",)]

@@ -12,6 +12,7 @@ from wel_jax.data import names
 from wel_jax.data.cells import column_key, folded, number, numbered, recode, tidy, tidy_id
 from wel_jax.data.controls import person_key
 from wel_jax.data.formats import read_table
+from wel_jax.data.formats.documents import NO_LABELS
 from wel_jax.data.shapes import without_total
 from wel_jax.data.table import Table, concatenate
 from wel_jax.errors import WelError, listing
@@ -62,7 +63,8 @@ def read_profiles(
     tables = []
     for source in sources:
         path_or_table = Path(source) if isinstance(source, str) else source
-        tables.append(without_total(read_table(path_or_table, [*traits, column], encoding)))
+        table = read_table(path_or_table, [*traits, column, NO_LABELS], encoding)
+        tables.append(without_total(table))
     table = concatenate(tables)
 
     name_column, name_of_row = _find_names(table, annotators, column)

@@ -11,7 +11,7 @@ _FITTING_STEPS = 60
 
 
 def distance(data: Annotations) -> np.ndarray:
-    """Return how far apart on the scale two votes drawn from an item are, on average.
+    """Return how far apart on the scale two votes of an item are, drawn with replacement.
 
     Args:
         data: Annotations whose classes have `values`.

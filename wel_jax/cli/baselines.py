@@ -45,7 +45,7 @@ def _both_ends(ranking: Table) -> Table:
 
 
 def _cells_table(cells: Sequence[CellScores]) -> Table:
-    """Return a row for each of the first cells, with its scores and its times."""
+    """Return a table of the grid's best models. `cells` come best first, with failures last."""
     figures = [*_METRICS, "train_seconds", "test_seconds"]
     rows = [
         [*row.cell, *(row.scores[name] for name in figures)]

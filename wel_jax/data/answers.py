@@ -178,11 +178,13 @@ def _refuse_too_many_classes(
 def _is_slider(values: Sequence[float]) -> bool:
     """Tell whether distinct numbers look like a slider's values, and not like numbered classes.
 
-    Numbered classes have no fractions and no gaps. A slider usually ends at 100.
+    Numbered classes have no fractions and no gaps. A slider usually ends at 100, and one of
+    which every step from 0 to 100 was used is a slider too.
     """
     has_fractions = any(value % 1 for value in values)
     ends_near_100 = 90 <= max(values) <= 100
-    has_gaps = len(values) <= min(max(values) - min(values), 100)
+    steps_in_range = max(values) - min(values) + 1
+    has_gaps = len(values) < steps_in_range
     is_every_percent = sorted(values) == list(range(101))
     return has_fractions or (ends_near_100 and has_gaps) or is_every_percent
 

@@ -33,6 +33,8 @@ _ROW_SPLIT = "own split"
 _MARKED = "id is marked missing"
 # If more of a file's judgements than this have a label and no id, its ids are taken to be lost.
 _MAX_SHARE_WITHOUT_ID = 0.3
+# What R, Excel and pandas write in the place of a missing text.
+_NO_TEXTS = {"NA", "#N/A", "<NA>"}
 # How many distinct cells are looked at to tell whether a column holds lists.
 _SAMPLE_CELLS = 200
 
@@ -260,6 +262,8 @@ def _item_columns(export: Export, by_id: bool) -> Table:
         cells["copy"] = text_codes.groupby(text_codes).cumcount().to_numpy()
     else:
         cells["copy"] = np.zeros(len(table), int)
+        if len(texts) == 1:  # The text is the key here, so a marker would pool unrelated items.
+            cells["text0"] = np.where(recode(texts[0], _NO_TEXTS.__contains__, bool), "", texts[0])
 
     if columns.split and not export.split:
         cells["split"] = _read_splits(table, columns.split)

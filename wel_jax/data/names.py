@@ -59,6 +59,7 @@ ITEM = (
     "item",
     "task",
     "id",
+    "_id",
 )
 """A column of item ids, from the likeliest name to the least likely."""
 
@@ -102,6 +103,11 @@ ANNOTATOR_COLUMN = re.compile(rf"({'|'.join(_PEOPLE)}|ann|a|r|label|annotation|r
 
 NAMED_ANNOTATOR = re.compile(rf"({'|'.join(_PEOPLE)})[_.].+")
 """One named annotator's labels, such as `rater_ann`."""
+
+LABEL_WORD = re.compile(
+    r"(?<![a-z])(label|annotation|rating|answer|judge?ment|correction)(?![a-z])"
+)
+"""A column that is named as someone's labels, such as `new_label` or `my_answer`."""
 
 COUNT_COLUMN = re.compile(r"(counts?|votes?|n|num)[_.].+|.+_(count|votes)")
 """A count, such as `n_rude`, `votes.rude` or `rude_count`."""

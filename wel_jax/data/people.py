@@ -1,6 +1,7 @@
 """Who is who, where several files are read together."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from wel_jax.errors import WelError
 _TOO_MANY_FOR_CHANCE = 8
 """Where fewer votes than this are the same in two files, their people may simply agree."""
 _IMPERSONAL_NAMES = {"admin", "user", "default", *names.LABEL}
+_NUMBER_OR_ROW = re.compile(r"((line|row|record)_)?\d+")
+"""A user's number, or the name that a form's respondent gets from their row."""
 _BOTH_READINGS = (
     "If each file has people of its own, pass --people per-file. If they are the same, pass"
     " --people shared."
@@ -84,8 +87,9 @@ def _refuse_doubtful_names(judged: Table, exports: Sequence[Export]) -> None:
 
     def doubtful_name(name: str | None) -> str:
         key = column_key(tidy_id(name or ""))
-        is_numbered = key.isdigit() or names.ANNOTATOR_COLUMN.fullmatch(key)
-        return key if is_numbered or key in _IMPERSONAL_NAMES or key in lone_columns else ""
+        is_numbered = _NUMBER_OR_ROW.fullmatch(key) or names.ANNOTATOR_COLUMN.fullmatch(key)
+        is_impersonal = key in _IMPERSONAL_NAMES or names.LABEL_WORD.search(key)
+        return key if is_numbered or is_impersonal or key in lone_columns else ""
 
     answers = _main_answers(judged)
     answers = answers.assign({"annotator": recode(answers["annotator"], doubtful_name)})

@@ -29,7 +29,7 @@ def has_texts(export: Export, given: Columns) -> bool:
         export: One file's table, with what its tool says of its columns.
         given: The columns that flags name in it.
     """
-    if _text_columns(export, given.text):
+    if _text_columns(export, given):
         return True
     table = export.table
     if given.item:
@@ -86,7 +86,8 @@ def check_items_are_known(export: Export, given: Columns, file_count: int) -> No
     is_plain_id = not given.item and [column_key(name) for name in columns.item] == ["id"]
     is_by_person = columns.annotator and not export.by_row and not export.tool
     has_one_row_per_id = file_count == 1 and not repeated(table[NO_TEXT]).any()
-    if is_plain_id and is_by_person and has_one_row_per_id:
+    has_other_columns = bool(set(table.cells) - set(columns.names()))
+    if is_plain_id and is_by_person and has_one_row_per_id and has_other_columns:
         raise WelError(
             f"{table.account.name} has no usual column of texts, and its {columns.item[0]} may"
             f" only number the rows. {_hint_for_key(export)} If each row is an item of its own,"
@@ -123,7 +124,7 @@ def lend_texts(exports: Sequence[Export], given: Sequence[Columns]) -> list[Expo
         For each file that has judgements, its export, which has texts now. For each that only lent
         its texts, its table, less the rows that no file borrowed.
     """
-    text_columns = [_text_columns(export, named.text) for export, named in zip(exports, given)]
+    text_columns = [_text_columns(export, named) for export, named in zip(exports, given)]
     with_texts = [index for index, texts in enumerate(text_columns) if texts]
     without_texts = [index for index, texts in enumerate(text_columns) if not texts]
     results: list[Export | Table] = list(exports)
@@ -181,16 +182,25 @@ def _has_judgements(export: Export, given: Columns, borrower: Export, of_borrowe
     other = borrower.table
     other_has_one_vote = not repeated(ids_of(other, borrower.columns.item)).any()
     other_is_unnamed = not (of_borrower.annotator or other.matching(names.ANNOTATOR + names.USER))
-    has_several_votes = repeated(table[_text_columns(export, given.text)[0]]).mean() > 0.3
+    has_several_votes = repeated(table[_text_columns(export, given)[0]]).mean() > 0.3
     is_alike = other.has(label_columns[0]) and other_is_unnamed
     return is_alike and (other_has_one_vote or has_several_votes)
 
 
-def _text_columns(export: Export, given_texts: Sequence[str]) -> list[str]:
-    """Return a file's text columns: those that flags name in it, or else any usual ones."""
-    if given_texts:
-        return [name for text in given_texts for name in export.table.columns(text, "--text")]
-    choices = layout.usual_texts(export, list(export.table.cells))
+def _text_columns(export: Export, given: Columns) -> list[str]:
+    """Return a file's text columns: those that flags name in it, or else any usual ones.
+
+    A column of single words that `--item` names is only a key, even if it is called `post`.
+    """
+    table = export.table
+    if given.text:
+        return [name for text in given.text for name in table.columns(text, "--text")]
+    keys = [
+        column
+        for column in table.matching([column_key(name) for name in given.item])
+        if hints.mean_word_count(hints.sample_values(table, column)) <= _WORDS_IN_A_PHRASE
+    ]
+    choices = layout.usual_texts(export, [name for name in table.cells if name not in keys])
     return choices[0] if choices else []
 
 
@@ -318,8 +328,16 @@ def _shared_id_columns(
         The id columns of `table`, and those of `text_rows`.
 
     Raises:
-        WelError: If no row finds a text, or if another column may as well be the id.
+        WelError: If the two keys differ in length, if no row finds a text, or if another column
+            may as well be the id.
     """
+    both_have_keys = item_names and text_rows.has(*text_item_names)
+    if both_have_keys and len(item_names) != len(text_item_names):
+        raise WelError(
+            f"{table.account.name} has the key {' + '.join(item_names)}, and"
+            f" {text_rows.account.name} has {' + '.join(text_item_names)}. Name as many columns of"
+            " each with --item. Where the texts' key has a usual name, name only the labels' key."
+        )
     candidates = product(_id_choices(table, item_names), _id_choices(text_rows, text_item_names))
     id_columns: list[str] = []
     text_id_columns: list[str] = []
@@ -330,15 +348,9 @@ def _shared_id_columns(
             most_matches = matches
             id_columns = label_side
             text_id_columns = text_side
-    if item_names and text_rows.has(*text_item_names) and len(item_names) != len(text_item_names):
-        raise WelError(
-            f"{table.account.name} has the key {' + '.join(item_names)}, and"
-            f" {text_rows.account.name} has {' + '.join(text_item_names)}. Name as many columns of"
-            " each with --item. A file of texts whose key has a usual name needs no flag."
-        )
     if not most_matches:
         raise WelError(
-            f"{table.account.name} has no usual column of texts, nor an id of"
+            f"{table.account.name} has no usual column of texts, and none of its ids occur in"
             f" {text_rows.account.name}. Name the id that they share with --item."
             f" {hints.for_text(table, list(table.cells))}"
         )

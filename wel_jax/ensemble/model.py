@@ -139,12 +139,12 @@ class Ensemble:
         return cls(manifest, groups, People.load(folder))
 
     def save(self, folder: str | Path, *, annotators: bool = False) -> None:
-        """Write a model to ship. It holds no text, no hash of one, no name and no path.
+        """Write a model to ship: no text, no hash of one, no path, and by default no person's name.
 
         Args:
             folder: A new folder.
-            annotators: Also write the annotator model, with their names and groups. Without it,
-                the saved model predicts only the crowd.
+            annotators: Also write the annotator model, with the annotators' names and traits.
+                Without it, the saved model predicts only the crowd.
         """
         check_empty(folder)
         with staged(Path(folder).resolve()) as scratch:

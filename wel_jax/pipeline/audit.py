@@ -60,7 +60,7 @@ def write_audit(
         folder: Where to write.
         files: The annotation files, after which the page is named.
         reading: What they hold.
-        tables: The tables, by their files' names.
+        tables: The tables, by their files' names. For a None, an earlier such file is deleted.
         consensus: The consensus, for the page of that command.
     """
     page_name = "consensus.html" if consensus else "audit.html"

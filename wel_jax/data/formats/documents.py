@@ -12,9 +12,12 @@ from wel_jax.errors import WelError, listing
 
 _OUTER_KEY, _INNER_KEY = "outer_key", "inner_key"
 """What flags call the two levels of keys in an object of objects of labels."""
+NO_LABELS = "(no_labels)"
+"""A caller lists this among the names that it wants if its file has no labels, as with profiles."""
 _NUMBERED_ITEM = re.compile(r"(item|id|text|doc|instance|task|example|sample|tweet|post)_?\d+")
 """A key that names an item, as `column_key` spells it."""
 _SAMPLE_KEYS = 200
+_PARTICLES = {"van", "von", "der", "den", "de", "del", "di", "da", "dos", "la", "le", "al", "bin"}
 
 
 def records_in(document: Any, known_names: Collection[str], account: Account) -> list[Any]:
@@ -50,12 +53,47 @@ def records_in(document: Any, known_names: Collection[str], account: Account) ->
         return [dict(zip(document["columns"], row)) for row in document["data"]]
     if _has_list_per_column(document, known_names):
         return [dict(zip(document, row)) for row in zip(*document.values())]
-    wrapped = _wrapped_tables(document, known_names)
-    if wrapped:
-        return _unwrap(wrapped, document, known_names, account)
+    for wrapper in (document, _one_level_opened(document)):
+        wrapped = _wrapped_tables(wrapper, known_names)
+        if wrapped:
+            return _unwrap(wrapped, wrapper, known_names, account)
     if all(isinstance(value, dict) for value in document.values()):
         return _records_of_objects(document, known_names, account)
+    if _is_one_column(document, known_names):
+        return _rows_of_one_column(document)
     return [document]
+
+
+def _one_level_opened(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Lift the lists of records that lie one object deeper, as `result.records`, beside a status.
+
+    An object of nothing but objects may be records by their ids, and stays as it is.
+    """
+    opened = dict(document)
+    if all(isinstance(value, dict) for value in document.values()):
+        return opened
+    for key, value in document.items():
+        if isinstance(value, dict) and any(map(_is_record_list, value.values())):
+            del opened[key]
+            opened.update({f"{key}.{inner_key}": inner for inner_key, inner in value.items()})
+    return opened
+
+
+def _is_one_column(document: Mapping[str, Any], known_names: Collection[str]) -> bool:
+    """Return whether an object has one plain value for each item, and is no single record."""
+    are_plain = not any(isinstance(value, dict | list) for value in document.values())
+    column_names = _known(document, {*known_names, "name", "email", "timestamp"})
+    has_column_names = len(column_names) > len(document) / 50
+    return are_plain and len(document) >= 5 and not has_column_names
+
+
+def _rows_of_one_column(document: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the rows of `{text: label}`, `{id: label}` or `{id: text}`."""
+    values = {as_cell(value) for value in document.values()}
+    key_column = "text" if _are_texts(list(document)) else "id"
+    are_texts = len(values) > len(document) / 2 and _are_texts(sorted(values))
+    value_column = "text" if key_column == "id" and are_texts else "label"
+    return [{key_column: key, value_column: value} for key, value in document.items()]
 
 
 def _known(keys: Iterable[Any], known_names: Collection[str]) -> set[str]:
@@ -168,7 +206,8 @@ def _records_of_objects(
     inner_are_columns = len(_known(inner_keys, known_names)) > len(inner_keys) / 50
     if _known(document, known_names) and not inner_are_columns:
         return _row_per_inner_key(document, inner_keys, is_row_numbers)
-    if not inner_are_columns and _holds_labels(document):
+    may_be_labels = not inner_are_columns and NO_LABELS not in known_names
+    if may_be_labels and (_holds_labels(document) or _holds_judgements(document)):
         return _row_per_label(document, *_roles_of_keys(list(document), inner_keys, account))
     if is_row_numbers:
         return _row_per_inner_key(document, inner_keys, is_row_numbers)
@@ -192,7 +231,7 @@ def _row_per_inner_key(
 
 def _holds_labels(document: Mapping[str, dict[str, Any]]) -> bool:
     """Return whether all values of an object's objects are labels: few, short, and no objects."""
-    labels = set()
+    labels: set[str] = set()
     count = 0
     for inner in document.values():
         if any(isinstance(value, dict) or _is_record_list(value) for value in inner.values()):
@@ -206,14 +245,27 @@ def _holds_labels(document: Mapping[str, dict[str, Any]]) -> bool:
     return are_few and hints.mean_word_count(labels) < 5
 
 
+def _holds_judgements(document: Mapping[str, dict[str, Any]]) -> bool:
+    """Return whether all values of an object's objects are records with a usual name for labels."""
+    values = (value for inner in document.values() for value in inner.values() if value is not None)
+    return all(isinstance(value, dict) and _known(value, names.LABEL) for value in values)
+
+
 def _are_texts(keys: list[str]) -> bool:
     """Return whether some keys are texts. People's full names are shorter."""
     return hints.mean_word_count(set(keys[:_SAMPLE_KEYS])) > 1.5 and not _are_full_names(keys)
 
 
 def _are_full_names(keys: list[str]) -> bool:
-    """Return whether all keys are two or three capitalised words, as in "Ann Lee" or "Rater 2"."""
-    return all(key.istitle() and len(key.split()) <= 3 for key in keys)
+    """Return whether all keys look like "Ann Lee", "Rater 2" or "Kim van der Berg"."""
+    for key in keys:
+        words = key.split()
+        first_and_last = " ".join(words[:1] + words[-1:])
+        if len(words) > 4 or not first_and_last.istitle() or key.endswith((".", "!", "?")):
+            return False
+        if not all(word.istitle() or word in _PARTICLES or word.isdigit() for word in words):
+            return False
+    return True
 
 
 def _all_match(pattern: re.Pattern[str], keys: list[str]) -> bool:
@@ -259,9 +311,11 @@ def _row_per_label(
 
     pandas writes a null where someone did not judge an item, and that is no record.
     """
-    return [
-        {outer_column: outer_key, inner_column: inner_key, "label": label}
-        for outer_key, inner in document.items()
-        for inner_key, label in inner.items()
-        if label is not None
-    ]
+    records = []
+    for outer_key, inner in document.items():
+        for inner_key, answer in inner.items():
+            is_record = isinstance(answer, dict) and _known(answer, names.LABEL)
+            fields = answer if is_record else {"label": answer}
+            if answer is not None:
+                records.append({outer_column: outer_key, inner_column: inner_key, **fields})
+    return records

@@ -42,7 +42,10 @@ def infer_item(table: Table, columns: Columns, by_row: bool) -> list[str]:
         is_plain_id = [column_key(name) for name in item] == ["id"]
         has_text = table[columns.text[0]] != ""
         annotators = table[columns.annotator][has_text]
-        shares_texts = is_plain_id and varies(annotators, text_codes[has_text])
+        # A few copies of a text are ordinary among items that each have one judgement.
+        has_many_copies = repeated(text_codes[has_text]).sum() > has_text.sum() / 20
+        is_judged_by_several = varies(annotators, text_codes[has_text])
+        shares_texts = is_plain_id and has_many_copies and is_judged_by_several
     if shares_texts:
         raise WelError(
             f"{table.account.name} has rows with the same text, and another {item[0]} on each. If"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wel_jax.data import names, shapes
+from wel_jax.data import hints, names, shapes
 from wel_jax.data.cells import as_cell, as_structure, column_key, number, repeated, varies
 from wel_jax.data.export import Export
 from wel_jax.data.formats.own import is_own
@@ -19,6 +19,7 @@ _NO_ONES_LABELS = (
 )
 _SAMPLE_ROWS = 2000
 _LONGEST_LABEL = 100
+_MOST_CLASSES = 12
 _LEAST_SHARE_IN_CLASSES = 0.8
 """A column has the same classes if this share of its labels are among them."""
 
@@ -47,8 +48,11 @@ def check_rivals(exports: Sequence[Export], lenders: Sequence[Table], were_named
     read_columns = [name for export in plain for name in export.columns.label]
     doubtful = []
     for export in plain:
-        columns = _with_classes(export.table, unused_columns(export.table, export.columns), classes)
-        _note(export.table, columns)
+        unused = unused_columns(export.table, export.columns)
+        same_classes = _with_classes(export.table, unused, classes)
+        _note(export.table, same_classes)
+        others = [name for name in unused if name not in same_classes]
+        columns = same_classes + _with_other_classes(export, others, plain)
         doubtful += [_Rival(export.table, name) for name in columns if _is_doubtful(export, name)]
     for table in lenders:
         columns = _with_classes(table, list(table.cells), classes)
@@ -62,7 +66,7 @@ def check_rivals(exports: Sequence[Export], lenders: Sequence[Table], were_named
 
 def _labels_in(table: Table, column: str) -> list[str]:
     """Return the key of each label in a sample of a column, where a cell may list several."""
-    labels = []
+    labels: list[object] = []
     for cell in table[column][:: len(table) // _SAMPLE_ROWS + 1]:
         entries = as_structure(cell) or [cell]
         labels += entries.values() if isinstance(entries, dict) else entries
@@ -89,9 +93,46 @@ def _with_classes(table: Table, columns: Sequence[str], classes: set[str]) -> li
         labels = _labels_in(table, column)
         known = [label for label in labels if label in classes]
         is_one_number = len(set(known)) == 1 and number(known[0]) is not None
-        if known and len(known) >= _LEAST_SHARE_IN_CLASSES * len(labels) and not is_one_number:
+        is_within_classes = len(known) >= _LEAST_SHARE_IN_CLASSES * len(labels)
+        # A mean or a majority may never reach the ends of the scale that people use.
+        has_every_class = len(classes) > 2 and classes <= set(labels)
+        is_wider_scale = has_every_class and len(set(labels)) <= len(classes) + 2
+        if known and (is_within_classes or is_wider_scale) and not is_one_number:
             matching.append(column)
     return matching
+
+
+def _with_other_classes(
+    export: Export, columns: Sequence[str], all_exports: Sequence[Export]
+) -> list[str]:
+    """Return those of a file's columns that may be labels, though their classes are other ones.
+
+    Such a column has a few short values that do not follow from the label. It is named as labels
+    are, or it is the one column in which a person's file differs from the others'. Where columns
+    merely share a scale with each other, the account names them.
+    """
+    table = export.table
+    if len(export.columns.label) != 1:
+        return []
+    label = table[export.columns.label[0]]
+    categorical = []
+    for column in filter(_may_be_votes, columns):
+        values = hints.sample_values(table, column)
+        has_few_values = 2 <= len(values) <= min(_MOST_CLASSES, len(table) / 2)
+        if has_few_values and hints.mean_word_count(values) < 4 and varies(table[column], label):
+            categorical.append(column)
+    other_tables = [other.table for other in all_exports if other is not export]
+    own = [name for name in table.cells if not any(other.has(name) for other in other_tables)]
+    rivals = [
+        name
+        for name in categorical
+        if names.LABEL_WORD.search(column_key(name)) or (len(other_tables) > 1 and own == [name])
+    ]
+    on_one_scale = hints.columns_sharing_values(table, categorical)
+    if rivals or on_one_scale:
+        unread = listing(dict.fromkeys(rivals + on_one_scale))
+        table.account.notes.append(f"not read, though they may be labels: {unread}")
+    return rivals
 
 
 def _note(table: Table, columns: Sequence[str]) -> None:
@@ -134,7 +175,10 @@ def _which_labels_error(exports: Sequence[Export], rivals: Sequence[_Rival]) -> 
     are_questions = any(
         rival.table is table for rival in rivals for table in tables_with_annotators
     )
-    if others and (are_questions or counts):
+    is_in_each_file = len(exports) > 1 and all(export.table.has(*others) for export in exports)
+    if len(others) == 1 and is_in_each_file:
+        readings.insert(0, f"If {others[0]} has the answers, pass {flags('--label', others)}.")
+    elif others and (are_questions or counts):
         readings.append(f"If {others[0]} is the question, pass {flags('--label', others[:1])}.")
     elif len(others) > 1 and len(read) == 1:
         annotators = f"If {listing(others)} are the annotators, pass {flags('--label', others)}."
@@ -145,5 +189,5 @@ def _which_labels_error(exports: Sequence[Export], rivals: Sequence[_Rival]) -> 
         readings.append(f"To count {models[0]} as an annotator too, name it with one more --label.")
     return WelError(
         f"{rivals[0].table.account.name} may have labels in {listing([*read, *counts], 4)}, or in"
-        f" {listing(unread)}, whose classes are the same. {' '.join(readings)}"
+        f" {listing(unread)}. {' '.join(readings)}"
     )

@@ -6,6 +6,7 @@ from typing import Any
 from wel_jax.data import cells, names, sets
 from wel_jax.data.answers import other_kind
 from wel_jax.data.cells import column_key, repeated, split_list, varies
+from wel_jax.data.copies import often_repeat
 from wel_jax.data.export import Columns, Export
 from wel_jax.data.labels import label_key
 from wel_jax.data.layout.annotator_column import infer_annotator
@@ -31,7 +32,9 @@ def with_labels_per_item(export: Export, columns: Columns) -> Columns | None:
         if the table is not of this kind.
     """
     table = export.table
-    if export.shape == "lists" or not _has_row_per_person(table, columns):
+    if export.shape == "lists":
+        return None
+    if not (_has_row_per_person(table, columns) or _has_row_per_vote(table, columns)):
         return None
     columns = columns._replace(annotator=columns.annotator or infer_annotator(table, columns))
     item = columns.item or export.columns.item or infer_item(table, columns, by_row=False)
@@ -52,6 +55,12 @@ def with_labels_per_item(export: Export, columns: Columns) -> Columns | None:
         return None
     others = [column for column in columns.label if column not in of_people]
     return columns._replace(label=[*of_people, *others], item=item)
+
+
+def _has_row_per_vote(table: Table, columns: Columns) -> bool:
+    """Tell whether most texts have several rows, and one of the label columns has a usual name."""
+    has_usual_name = bool(table.matching(names.LABEL, columns.label))
+    return has_usual_name and often_repeat(row_codes(table, columns.item or columns.text))
 
 
 def is_one_annotators_column(export: Export, columns: Columns) -> bool:
