@@ -49,6 +49,8 @@ def get_config(variant: str = "") -> ConfigDict:
     data.order = ()
     data.repeats = "keep"
     data.people = ""
+    data.machine = ()
+    data.confidence = ()
     data.encoding = ""
     data.seed = 0  # Seeds the split and the ties, so that `seed` changes neither.
     data.dev_share = 0.15  # The shares of the items to hold out, where the data has no split.
@@ -100,6 +102,11 @@ def get_config(variant: str = "") -> ConfigDict:
     config.linear = True  # Add a member: logistic regression on character n-grams.
     # More groups of members, by name. Each lists its changes to text, encoder, members and train.
     config.groups = ConfigDict()
+
+    config.machines = machines = ConfigDict()  # With --machine: see docs/machines.md.
+    machines.teach = True  # Items that only machines labelled train members of their own.
+    machines.folds = 5  # Then use this members.folds, so that no person's label is spent on dev,
+    machines.few = 1000  # if people labelled at most this many items of train and dev.
 
     # The coefficient of each term in the joint loss, which the search minimises on dev.
     config.loss = ConfigDict({"f1": 1.0, "ce": 1.0, "md": 1.0, "l2": 1.0})

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wel_jax.machine_labels import MachineLabels
 from wel_jax.questions import Task, task_for
 
 Text = tuple[str, ...]
@@ -73,6 +74,10 @@ class Annotations:
     cluster: np.ndarray | None = None
     """Per item, a number that it shares with its group, its copies and its near-duplicates. It is
     set when the data is split."""
+    machines: MachineLabels | None = None
+    """What machines said of these items. It is no judgement, so no vote or score counts it."""
+    machine_only: "Annotations | None" = None
+    """Further items, which machines labelled and no person did. They are in no split."""
 
     def __len__(self) -> int:
         """Return the number of items."""
@@ -265,8 +270,27 @@ class Annotations:
             also=tuple(
                 extra._replace(distributions=extra.distributions[items]) for extra in self.also
             ),
+            machines=self.machines and self.machines.select(items),
             **self._rows_of(_ARRAYS_BY_JUDGEMENT, is_kept),
             **self._rows_of(_ARRAYS_BY_ITEM, items),
+        )
+
+    def with_machine_only_items(self) -> "Annotations":
+        """Return these items and then those that only machines labelled, which have no votes."""
+        further = self.machine_only
+        if further is None or further.machines is None or self.machines is None:
+            return self
+        groups = [part.group for part in (self, further) if part.group is not None]
+        per_item: dict[str, Any] = dict.fromkeys(_ARRAYS_BY_ITEM)
+        per_item["group"] = np.concatenate(groups) if groups else None
+        return dataclasses.replace(
+            self,
+            ids=[*self.ids, *further.ids],
+            texts=[*self.texts, *further.texts],
+            also=(),
+            machines=self.machines.followed_by(further.machines),
+            machine_only=None,
+            **per_item,
         )
 
     def _rows_of(self, fields: Sequence[str], rows: np.ndarray) -> dict[str, Any]:

@@ -57,7 +57,11 @@ def weak_ensemble_learning(plan: Plan, data: Annotations, train: TrainGroups) ->
 
     # 2. Members: an encoder is fine-tuned on each view, and is then fixed.
     groups = train(views_by_group)
+    return weigh_members(groups, plan, data)
 
+
+def weigh_members(groups: Sequence[TrainedGroup], plan: Plan, data: Annotations) -> Learned:
+    """Stack the logits of trained members, and search their weights if the plan asks for that."""
     # 3. The stack: the members' logits on held-out items. All that follows is arithmetic on it.
     stack = stack_members(groups, data)
     tuning_stack = stack_to_tune_on(groups, stack, data)
@@ -75,7 +79,7 @@ def draw_views(group: GroupPlan, data: Annotations) -> list[View]:
     In a Random view every item has one of its judgements, drawn anew for each member. In a TopAnn
     view a member has the judgements of one annotator. `members/views.py` has both.
     """
-    items = data.part(*group.splits_to_learn)
+    items = views.items_to_learn(group, data)
     drawn = []
     for view_plan in group.views:
         for view in views.draw(view_plan.view, items, view_plan.members, group.seed):
@@ -99,9 +103,14 @@ def stack_to_tune_on(groups: Sequence[TrainedGroup], stack: Stack, data: Annotat
     out_of_fold = [group.out_of_fold for group in groups if group.out_of_fold is not None]
     if len(out_of_fold) < len(groups):
         return stack
-    items = data.part("train", "dev")
-    as_dev = dataclasses.replace(items, split=np.full(len(items), "dev"))
-    return Stack.of(np.concatenate(out_of_fold), stack.members, as_dev)
+    return Stack.of(np.concatenate(out_of_fold), stack.members, items_to_tune_on(groups, data))
+
+
+def items_to_tune_on(groups: Sequence[TrainedGroup], data: Annotations) -> Annotations:
+    """Return the items of `stack_to_tune_on`'s dev split, marked as dev."""
+    all_have_folds = all(group.out_of_fold is not None for group in groups)
+    items = data.part("train", "dev") if all_have_folds else data.part("dev")
+    return dataclasses.replace(items, split=np.full(len(items), "dev"))
 
 
 def search_weights(stack: Stack, plan: Plan) -> Solution:

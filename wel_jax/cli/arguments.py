@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -125,6 +126,14 @@ def _parse_seed_count(word: str) -> int:
     return int(word)
 
 
+def _parse_margin(word: str) -> float:
+    """Return the value of `--margin` as a number, or refuse it."""
+    with contextlib.suppress(ValueError):
+        if 0 <= float(word) < 1:
+            return float(word)
+    raise argparse.ArgumentTypeError(f'give a share from 0 to under 1, such as 0.1, not "{word}"')
+
+
 # The arguments of each command.
 
 
@@ -185,7 +194,13 @@ def _add_predict_arguments(parser: argparse.ArgumentParser) -> None:
         help="the number format: float32 (the default), bfloat16, or auto to use bfloat16 where it"
         " is faster",
     )
-    add_reading_flags(parser, ["text", "item", "encoding"])
+    parser.add_argument(
+        "--machine",
+        metavar="NAME",
+        action="append",
+        help="also use this machine's labels, from the column of its name, or given as NAME=COL",
+    )
+    add_reading_flags(parser, ["text", "item", "confidence", "encoding"])
 
 
 def _add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
@@ -253,6 +268,13 @@ def _add_inspect_arguments(parser: argparse.ArgumentParser) -> None:
     _add_profile_flags(parser)
     parser.add_argument(
         "--workdir", type=Path, metavar="DIR", help="write the annotators' audit to this folder"
+    )
+    parser.add_argument(
+        "--margin",
+        type=_parse_margin,
+        metavar="E",
+        help="how much more often than a machine a person may win, for the machine to stand in:"
+        " 0.1 (the default) suits crowd workers, 0.15 skilled annotators and 0.2 experts",
     )
 
 

@@ -11,6 +11,7 @@ from wel_jax.pipeline.consensus import infer, read_votes
 from wel_jax.questions import in_one_cell
 from wel_jax.report import audit, escape
 from wel_jax.report.audit_page import overruled
+from wel_jax.report.machines import audit_machines
 from wel_jax.report.tables import Table, as_text
 from wel_jax.storage.workdir import Workdir
 
@@ -28,17 +29,18 @@ def main(args: argparse.Namespace) -> None:
     groups = groups_of(votes, args.files, flags, args.profiles, args.trait)
     consensus = infer(votes, args.gold, args.encoder, not args.no_text, flags)
 
+    machines = audit_machines(votes.annotations)
     tables = {
         _LABELS: _as_table(consensus.labels),
         _SUSPECTS: _as_table(consensus.suspects),
         _REVISIT: _as_table(consensus.revisit),
-        **audit_tables(votes, groups),
+        **audit_tables(votes, groups, machines),
     }
     annotators = tables[audit.ANNOTATORS]
     if annotators:
         annotators = _with_quality(annotators, _as_table(consensus.annotators))
         tables[audit.ANNOTATORS] = annotators
-    write_audit(folder, args.files, votes, tables, consensus)
+    write_audit(folder, args.files, votes, tables, consensus, machines)
 
     for note in consensus.notes:
         print(escape.terminal(note))

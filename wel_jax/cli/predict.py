@@ -10,7 +10,9 @@ from pathlib import Path
 
 from wel_jax.cli.arguments import reading
 from wel_jax.data.inputs import read_inputs
+from wel_jax.data.machine_classes import answers_of
 from wel_jax.ensemble.audience import Audience, strangers, warn_of_strangers
+from wel_jax.ensemble.machine_inputs import read_machine_labels
 from wel_jax.ensemble.model import Ensemble, count_cut, log_cut, people_of
 from wel_jax.ensemble.new_texts import count_gaps
 from wel_jax.errors import WelError
@@ -41,6 +43,8 @@ def main(args: argparse.Namespace) -> None:
         verb = "includes" if model.multi_label else "is"
         log.info('The label %s "%s" from a probability of %.4f up.', verb, label, at)
     if args.next is not None:
+        if args.machine or args.confidence:
+            raise WelError("--next picks by the texts alone. Leave out --machine and --confidence.")
         from wel_jax.cli.next_batch import write_next_batch
 
         write_next_batch(model, args, source)
@@ -101,14 +105,21 @@ def _predict_pieces(
     gaps: Counter[str] = Counter()
     unknown_annotators: Counter[str] = Counter()
     last_notice = time.monotonic()
-    for inputs in read_inputs(args.file, model.fields, **reading(args)):
+    flags = reading(args)
+    machines, confidence = flags.pop("machine", ()), flags.pop("confidence", ())
+    rows_with_machine = 0
+    for inputs in read_inputs(args.file, model.fields, **flags):
+        assert inputs.table is not None
+        labels = read_machine_labels(inputs.table, model._manifest, machines, confidence)
+        if labels:
+            rows_with_machine += int((answers_of(labels, model.task)[..., 0] >= 0).any(1).sum())
         audience = panel
         if uses_own_annotators and inputs.people:
             audience = Audience.of_rows(people_of(model), inputs.people)
             unknown_annotators.update(strangers(audience, inputs.people))
         elif is_task_b:
             raise WelError(f"{args.out.name} needs each item's annotators. Pass --annotator COL.")
-        yield predicted_columns(model, inputs, audience, readout, per_annotator=is_task_b)
+        yield predicted_columns(model, inputs, audience, readout, is_task_b, labels)
         rows += len(inputs.texts)
         cut += count_cut(model, inputs.texts)
         gaps += count_gaps(inputs.texts, model.fields)
@@ -117,5 +128,8 @@ def _predict_pieces(
             log.info("%s rows so far.", f"{rows:,}")
     for message, count in gaps.items():
         log.warning(message, count)
+    if machines:
+        message = "Rows with a machine's label: %s of %s. The texts alone decide any others."
+        log.info(message, f"{rows_with_machine:,}", f"{rows:,}")
     warn_of_strangers(unknown_annotators)
     log_cut(model, cut, rows)

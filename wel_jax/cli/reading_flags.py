@@ -73,6 +73,17 @@ READING_FLAGS = {
         "who the annotators of several files are: with `shared` one name is one person in all of"
         " them, and with `per-file` each file has people of its own",
     ),
+    "machine": ReadingFlag(
+        "NAME",
+        "an annotator, a column of labels or a file that is a machine, such as a language model;"
+        " repeatable, and `*` stands for any letters; `none` says that all are people",
+        repeatable=True,
+    ),
+    "confidence": ReadingFlag(
+        "MACHINE=COL",
+        "the column with that machine's confidence in its label; repeatable",
+        repeatable=True,
+    ),
     "encoding": ReadingFlag(
         "NAME", "the encoding of text files, where the one that is detected is wrong"
     ),

@@ -20,6 +20,8 @@ from wel_jax.errors import WelError
 
 MAIN, LINEAR = "encoder", "linear"
 """The names of the config's own group of members, and of the linear one."""
+TAUGHT, TAUGHT_LINEAR = "machine_taught", "machine_taught_linear"
+"""The names of the groups that learn from the items which only machines labelled."""
 TRUNK = "trunk"
 """The name of an encoder that learns the soft labels, alone or under members who share it."""
 PAPERS_COUNT = 10
@@ -38,6 +40,7 @@ _KEYS_OF_KIND = {
 }
 """For each kind that fits only a logistic regression, the keys or whole sections that it uses."""
 
+Folds = Annotated[int, Constraint(lambda folds: folds == 0 or folds >= 2, "0, or from 2 up")]
 Precision = Literal["auto", "float32", "bfloat16"]
 ViewPart = Literal["random", "topann", "soft"] | Function
 
@@ -88,7 +91,7 @@ class _MembersSection:
     kind: str
     count: Index
     view: ViewPart
-    folds: Annotated[int, Constraint(lambda folds: folds == 0 or folds >= 2, "0, or from 2 up")]
+    folds: Folds
     trunk: Literal["independent", "shared"]
     layers: Count
     epochs: Count
@@ -139,6 +142,11 @@ class GroupPlan:
         return "" if self.name == MAIN else f"groups.{self.name}."
 
     @property
+    def is_taught_by_machines(self) -> bool:
+        """Whether it learns from the items that only machines labelled, and not from people."""
+        return self.name in (TAUGHT, TAUGHT_LINEAR)
+
+    @property
     def splits_to_learn(self) -> tuple[str, ...]:
         """The splits that it trains on. With folds, dev is one of them."""
         return ("train", "dev") if self.folds else ("train",)
@@ -171,11 +179,28 @@ def make_groups(values: Values) -> tuple[GroupPlan, ...]:
     return tuple(groups)
 
 
+def taught_groups(values: Values) -> tuple[GroupPlan, ...]:
+    """Return the groups that machines teach: one like the main group, and any linear one."""
+    lone_member = {
+        **group_values(values, MAIN),
+        "members.count": 0,
+        "members.folds": 0,
+        "train.item_weights": "equal",
+    }
+    groups = [_make_group(TAUGHT, values["seed"], lone_member, prefix="")]
+    if values["linear"] and groups[0].kind != LINEAR:
+        linear_values = {**lone_member, "members.kind": LINEAR}
+        groups.append(_make_group(TAUGHT_LINEAR, values["seed"], linear_values, prefix=""))
+    return tuple(groups)
+
+
 def group_names(values: Values) -> list[str]:
     """Return the names under `config.groups`, and refuse any that cannot name a folder."""
     names = sorted({key.split(".")[1] for key in values if key.startswith("groups.")})
     for name in names:
-        if name in (MAIN, LINEAR) or not re.fullmatch("[a-z][a-z0-9_]*", name):
+        if name in (MAIN, LINEAR, TAUGHT, TAUGHT_LINEAR) or not re.fullmatch(
+            "[a-z][a-z0-9_]*", name
+        ):
             raise WelError(
                 f'"{name}" cannot name a group. Use lower-case letters, digits and _, and neither'
                 f' "{MAIN}" nor "{LINEAR}".'

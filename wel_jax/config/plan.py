@@ -15,7 +15,7 @@ from wel_jax.config.constraints import (
     Share,
     build,
 )
-from wel_jax.config.groups import GroupPlan, make_groups
+from wel_jax.config.groups import Folds, GroupPlan, make_groups
 from wel_jax.config.values import Values
 
 Searcher = Literal["sep_cma_es", "cma_es", "snes", "pso", "de", "scipy", "optuna", "greedy"]
@@ -56,12 +56,23 @@ class DataPlan:
     order: tuple[str, ...]
     repeats: Literal["keep", "first", "last"]
     people: Literal["", "shared", "per-file"]
+    machine: tuple[str, ...]
+    confidence: tuple[str, ...]
     encoding: str
     seed: Seed
     dev_share: Positive
     test_share: Share
     draw: Literal["stable", "stratified"]
     join_near_duplicates: bool
+
+
+@dataclass(frozen=True)
+class MachinesPlan:
+    """How machines' labels are learned from."""
+
+    teach: bool
+    folds: Folds
+    few: Index
 
 
 @dataclass(frozen=True)
@@ -178,6 +189,7 @@ class Plan:
     data: DataPlan
     groups: tuple[GroupPlan, ...]
     """The main group first, and the linear one last."""
+    machines: MachinesPlan
     loss: dict[str, NonNegative]
     terms: dict[str, Function]
     search: SearchPlan

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.data import lewidi, own_tables, shapes
-from wel_jax.data.cells import as_cell, recode, repeated
+from wel_jax.data import lewidi, machine_answers, machines, own_tables, shapes
+from wel_jax.data.cells import as_cell, distinct, recode, repeated
 from wel_jax.data.classes import classify, further_question, with_annotators
 from wel_jax.data.controls import apply_controls
 from wel_jax.data.export import Export
 from wel_jax.data.join import cell_per_item, join
 from wel_jax.data.labels import label_key
 from wel_jax.data.options import Options
-from wel_jax.data.table import Table, plain_name
+from wel_jax.data.table import Table, concatenate, plain_name
 from wel_jax.errors import WelError
+from wel_jax.machine_labels import MachineLabels
 
 
 class Assembled(NamedTuple):
@@ -25,7 +26,7 @@ class Assembled(NamedTuple):
 
     Attributes:
         annotations: The result.
-        judgements: The rows of the main question that were kept.
+        judgements: The rows of the main question that were kept, with those of machines.
         items: The first row of each of the annotations' items.
     """
 
@@ -35,7 +36,7 @@ class Assembled(NamedTuple):
 
 
 class _Items(NamedTuple):
-    """The items that still have a judgement after the controls.
+    """Some of the joined table's items, such as those that people judged.
 
     Attributes:
         numbers: Their numbers in the joined table, ascending, of shape `[kept items]`.
@@ -70,7 +71,13 @@ def assemble(
     controls = flags.controls
     columns = exports[0].columns
     further_names = list(dict.fromkeys(flags.given.also))
-    rows, *further_tables = join(exports, further_names, controls)
+    machine_rows, peoples_rows, *further_tables = join(exports, further_names, controls)
+    if len(machine_rows) and (peoples_rows["label"] == "").all():
+        raise WelError(
+            f"{machine_rows.account.name} has only machines' labels, which count for nothing until"
+            " they are checked against people's. Add a file or a --label column of people's."
+        )
+    rows = concatenate([peoples_rows, machine_rows]) if len(machine_rows) else peoples_rows
 
     check_any_left(rows)
     text_fields = _texts_per_item(rows, len(columns.text))
@@ -80,13 +87,18 @@ def assemble(
     else:
         lacks_needed_text = np.zeros(len(text_fields[0]), bool)
     has_gaps = any(export.shape == "wide" for export in exports)
-    kept_rows = apply_controls(rows, lacks_needed_text, controls, notes, has_gaps)
+    kept_rows = apply_controls(peoples_rows, lacks_needed_text, controls, notes, has_gaps)
     check_any_left(kept_rows)
-    items = _judged_items(rows, kept_rows, text_fields, notes)
+    machines.check_people(kept_rows, exports, controls, notes)
+    machine_names = sorted(distinct(machine_rows[machines.MACHINE]))
+    machine_rows = machine_answers.answers_that_count(machine_rows, lacks_needed_text, controls)
+    items = _items_with_numbers(rows, np.unique(kept_rows["item"]), text_fields)
+    machine_only = np.setdiff1d(machine_rows["item"], items.numbers)
+    _note_gaps(items, len(text_fields[0]) - len(items.numbers) - len(machine_only), notes)
 
     question = classify(kept_rows, _declared_classes(exports, items.first_rows), controls, notes)
     group_columns = [export.columns.group for export in exports if export.columns.group]
-    group = _groups(rows, group_columns[0])[items.numbers] if group_columns else None
+    all_groups = _groups(rows, group_columns[0]) if group_columns else None
     for role in ("group", "split"):
         if getattr(flags.given, role):
             _check_items_have(role, exports, kept_rows)
@@ -109,12 +121,50 @@ def assemble(
         count=question.judged["count"],
         fields=tuple(plain_name(column) for column in columns.text),
         split=items.first_rows["split"].astype("U5"),
-        group=group,
+        group=None if all_groups is None else all_groups[items.numbers],
         picked=_picked(rows, items.numbers),
         tie_seed=controls.seed,
         also=tuple(further_questions),
     )
-    return Assembled(with_annotators(annotations, question.judged), kept_rows, items.first_rows)
+    annotations = with_annotators(annotations, question.judged)
+    if not machine_names:
+        return Assembled(annotations, kept_rows, items.first_rows)
+
+    labels = machine_answers.gather(
+        machine_rows, machine_names, len(text_fields[0]), controls, notes
+    )
+    notes += machine_answers.describe(labels, annotations.task)
+    annotations = dataclasses.replace(annotations, machines=labels.select(items.numbers))
+    if len(machine_only):
+        notes.append(f"items that only machines labelled: {len(machine_only):,}")
+        further_items = _items_with_numbers(rows, machine_only, text_fields)
+        unjudged = _without_votes(annotations, further_items, labels, all_groups)
+        annotations = dataclasses.replace(annotations, machine_only=unjudged)
+    all_kept = concatenate([kept_rows.only(["item"]), machine_rows.only(["item"])])
+    return Assembled(annotations, all_kept, items.first_rows)
+
+
+def _without_votes(
+    judged: Annotations, items: _Items, labels: MachineLabels, groups: np.ndarray | None
+) -> Annotations:
+    """Return items that only machines labelled, with the classes of those that people judged.
+
+    `labels` and `groups` are of all items, by their numbers in the joined table.
+    """
+    no_votes = np.zeros(0, int)
+    return Annotations(
+        ids=items.ids(),
+        texts=list(zip(*items.text_fields)),
+        classes=judged.classes,
+        values=judged.values,
+        item=no_votes,
+        label=judged.label[no_votes],
+        count=judged.count[no_votes],
+        fields=judged.fields,
+        split=items.first_rows["split"].astype("U5"),
+        group=None if groups is None else groups[items.numbers],
+        machines=labels.select(items.numbers),
+    )
 
 
 def check_any_left(table: Table) -> None:
@@ -164,34 +214,32 @@ def _groups(rows: Table, group_column: str) -> np.ndarray:
     return cell_per_item(rows, rows["item"], "group", group_column, remedy)
 
 
-def _judged_items(
-    rows: Table, kept_rows: Table, text_fields: list[np.ndarray], notes: list[str]
-) -> _Items:
-    """Find the items that have a judgement left.
+def _items_with_numbers(rows: Table, numbers: np.ndarray, text_fields: list[np.ndarray]) -> _Items:
+    """Return some of the items of the joined table.
 
     Args:
-        rows: All rows of the joined table.
-        kept_rows: Those that the controls kept.
+        rows: All rows of that table.
+        numbers: The items' numbers, ascending.
         text_fields: For each field of text, its cells, of shape `[all items]`.
-        notes: Gets lines on the items that are left out, and on pairs that lack a side.
     """
     item_count = len(text_fields[0])
-    numbers = np.flatnonzero(np.bincount(kept_rows["item"]))
     index_by_number = np.full(item_count, -1)
     index_by_number[numbers] = np.arange(len(numbers))
-    if len(numbers) < item_count:
-        notes.append(f"items with no judgement, left out: {item_count - len(numbers):,}")
-
     kept_fields = [field[numbers] for field in text_fields]
-    if len(kept_fields) == 2:
-        has_empty_side = (kept_fields[0] == "") | (kept_fields[1] == "")
-        if has_empty_side.any():
-            notes.append(f"pairs with an empty side, kept: {has_empty_side.sum():,}")
-
     first_rows = np.flatnonzero(~repeated(rows["item"]))
     first_row_of_item = np.zeros(item_count, int)
     first_row_of_item[rows["item"][first_rows]] = first_rows
     return _Items(numbers, index_by_number, rows.take(first_row_of_item[numbers]), kept_fields)
+
+
+def _note_gaps(items: _Items, unlabelled_count: int, notes: list[str]) -> None:
+    """Add lines to `notes` on the items that have no label, and on pairs that lack a side."""
+    if unlabelled_count:
+        notes.append(f"items with no judgement, left out: {unlabelled_count:,}")
+    if len(items.text_fields) == 2:
+        has_empty_side = (items.text_fields[0] == "") | (items.text_fields[1] == "")
+        if has_empty_side.any():
+            notes.append(f"pairs with an empty side, kept: {has_empty_side.sum():,}")
 
 
 def _declared_classes(exports: Sequence[Export], items: Table) -> list[str]:

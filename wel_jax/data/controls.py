@@ -19,7 +19,7 @@ Key = Callable[[str], str]
 
 
 class Controls(NamedTuple):
-    """The reading flags that name no column.
+    """The reading flags that need not name a column.
 
     Attributes:
         exclude: The annotators whose judgements are left out.
@@ -29,6 +29,8 @@ class Controls(NamedTuple):
         repeats: Which of a person's judgements of one item count: `keep` all, `first` or `last`.
         people: Whether one name in several files is one person, who is `shared`, or each file has
             its own people, `per-file`. If blank, they are shared unless that is in doubt.
+        machine: The annotators, columns or files that are machines, or `none`.
+        confidence: Each as `MACHINE=COLUMN`, where that machine's confidence is.
         encoding: That of text files, or blank to detect it.
         multi_label: Whether a judgement is a set of classes.
         empty: Whether an empty set ticks `nothing` or is `missing`. If blank, the file decides.
@@ -41,6 +43,8 @@ class Controls(NamedTuple):
     order: Sequence[str] = ()
     repeats: str = "keep"
     people: str = ""
+    machine: Sequence[str] = ()
+    confidence: Sequence[str] = ()
     encoding: str = ""
     multi_label: bool = False
     empty: str = ""
@@ -101,7 +105,7 @@ def apply_controls(
 
 def _named_labels(controls: Controls) -> list[str]:
     """List the labels that --drop, --merge and --order name."""
-    merged = [label for pair in _parse_merges(controls.merge) for label in pair]
+    merged = [label for pair in parse_merges(controls.merge) for label in pair]
     ordered = [label for labels in controls.order for label in labels.split(",")]
     return [*controls.drop, *merged, *ordered]
 
@@ -177,7 +181,7 @@ def keep_labels(judged: Table, controls: Controls, notes: list[str]) -> Table:
     """
     cells = judged["label"]
     spelling_by_key = _commonest_spellings(cells, label_key, "labels", notes)
-    merges = _parse_merges(controls.merge)
+    merges = parse_merges(controls.merge)
     new_name_by_key = {label_key(old): tidy(new) for old, new in merges}
     truth_merges = _truth_value_merges(spelling_by_key.keys(), new_name_by_key)
     new_name_by_key |= truth_merges
@@ -198,7 +202,7 @@ def keep_labels(judged: Table, controls: Controls, notes: list[str]) -> Table:
     return judged.assign({"label": labels}).without(is_dropped, "dropped labels")
 
 
-def _parse_merges(merge_flags: Sequence[str]) -> list[tuple[str, str]]:
+def parse_merges(merge_flags: Sequence[str]) -> list[tuple[str, str]]:
     """Split each `OLD=NEW` into a pair. The old label of an `Inherited` flag keeps that mark."""
     merges = []
     for flag in merge_flags:

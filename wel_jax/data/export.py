@@ -26,6 +26,8 @@ class Columns(NamedTuple):
         split: Whether the item is in train, dev or test.
         group: The group that the item belongs to.
         also: The answers to further questions.
+        machine: The columns that each hold one machine's labels.
+        confidence: The columns that hold machines' confidence.
     """
 
     text: Sequence[str] = ()
@@ -36,11 +38,14 @@ class Columns(NamedTuple):
     split: str = ""
     group: str = ""
     also: Sequence[str] = ()
+    machine: Sequence[str] = ()
+    confidence: Sequence[str] = ()
 
     def names(self) -> list[str]:
         """List every column that has a role."""
         single_columns = [name for name in (self.annotator, self.split, self.group) if name]
-        return [*self.text, *self.item, *self.label, *self.counts, *self.also, *single_columns]
+        answers = [*self.label, *self.counts, *self.also, *self.machine, *self.confidence]
+        return [*self.text, *self.item, *answers, *single_columns]
 
 
 class Export(NamedTuple):

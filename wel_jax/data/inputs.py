@@ -34,6 +34,8 @@ class Inputs(NamedTuple):
     texts: list[Text]
     people: list[list[str]] | None = None
     """Per row, the annotators that it names."""
+    table: Table | None = None
+    """The rows with all of their columns."""
 
 
 class _InputColumns(NamedTuple):
@@ -113,7 +115,7 @@ def _take_inputs(table: Table, columns: _InputColumns) -> Inputs:
     """Return the ids, the texts and the annotators that a table has in these columns."""
     ids = {name: [cell.strip() for cell in table[name]] for name in columns.ids}
     people = [named_in(cell) for cell in table[columns.people]] if columns.people else None
-    return Inputs(ids, _row_texts(table, columns.texts), people)
+    return Inputs(ids, _row_texts(table, columns.texts), people, table)
 
 
 def _row_texts(table: Table, columns: Sequence[str]) -> list[Text]:

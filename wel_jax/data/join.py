@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wel_jax.data import copies, lewidi, missing, names, own_tables, people, sets, shapes
+from wel_jax.data import copies, lewidi, machines, missing, names, own_tables, people, sets, shapes
 from wel_jax.data.cells import (
     Inherited,
     as_structure,
@@ -86,9 +86,9 @@ def join(exports: Sequence[Export], also: Sequence[str], controls: Controls) -> 
         controls: The flags, for how to read an empty set of labels and who is who.
 
     Returns:
-        A table for the main question, and then one for each further question. A row is one
-        judgement, with its item's number in `item`, and its `id`, `split`, `group` and texts, which
-        are in `text0` onwards.
+        A table of machines' answers, one of people's to the main question, and then one for each
+        further question. A row is one judgement, with its item's number in `item`, and its `id`,
+        `split`, `group` and texts, which are in `text0` onwards.
     """
     _check_same_widths(exports)
     by_id = all(export.columns.item for export in exports)
@@ -98,23 +98,39 @@ def join(exports: Sequence[Export], also: Sequence[str], controls: Controls) -> 
         exports_and_items = with_tasks_matched(exports_and_items)
 
     # All questions go into one table, so that an item has the same number in each.
-    tables = [_judgements(export, items, controls.empty) for export, items in exports_and_items]
+    tables = []
+    for export, items in exports_and_items:
+        if export.columns.label or export.columns.counts:
+            tables.append(_judgements(export, items, controls.empty))
+        for answers in machines.column_judgements(export, items):
+            lacks_id = (answers["id"] == "") & by_id
+            tables.append(answers.without(lacks_id, "machines' labels with no id"))
     question_tags = [str(number) for number in range(1, len(also) + 1)]
     for tag, column in zip(question_tags, also):
         if not any(export.table.has(column) for export in exports):
             exports[0].table.column(column, "--also")  # Raises, and lists the columns there are.
         answers = _further_judgements(exports_and_items, column, controls.empty)
         tables.append(answers.assign({"question": np.full(len(answers), tag, object)}))
-    judged = _with_item_numbers(concatenate(tables), by_id, len(exports[0].columns.text))
+    judged = machines.with_machines_marked(concatenate(tables), controls)
+    machines.check_all_are_found(judged, exports, controls)
+    judged = _with_item_numbers(judged, by_id, len(exports[0].columns.text))
 
+    of_machines = judged.take(np.zeros(0, int))
+    if machines.MACHINE in judged.cells:
+        is_machines = judged[machines.MACHINE] != ""
+        of_machines = judged.take(is_machines & (judged["question"] == ""))
+        judged = judged.take(~is_machines)
+    files_of_people = set(distinct(judged.origins))
+    with_people = [export for export in exports if export.table.account in files_of_people]
     if len(exports) > 1:
-        judged = people.identify_people(judged, exports, controls.people)
+        if len(with_people) > 1:
+            judged = people.identify_people(judged, with_people, controls.people)
     elif controls.people and not isinstance(controls.people, Inherited):
         raise WelError("--people is for several files of judgements. Leave it out.")
     if not also:
-        return [judged]
+        return [of_machines, judged]
     # The main question's rows have a blank tag.
-    return [judged.take(judged["question"] == tag) for tag in ["", *question_tags]]
+    return [of_machines, *(judged.take(judged["question"] == tag) for tag in ["", *question_tags])]
 
 
 def _check_same_widths(exports: Sequence[Export]) -> None:
@@ -143,7 +159,21 @@ def _with_item_numbers(judged: Table, by_id: bool, field_count: int) -> Table:
         named_split = cell_per_item(judged, item, _ROW_SPLIT, "split")[item]
         lacks_split = (judged["split"] == "") & (named_split != "none")
         judged = judged.assign({"split": np.where(lacks_split, named_split, judged["split"])})
+    if machines.MACHINE in judged.cells:
+        judged = _with_peoples_splits(judged, codes_of(*keys, *texts))
     return judged.assign({"item": codes_of(judged["split"], *keys)})
+
+
+def _with_peoples_splits(judged: Table, item: np.ndarray) -> Table:
+    """Give each machine's answer the split of people's judgements of the same item, if any.
+
+    So one file of a machine serves the files of all splits. `item` numbers the rows' ids and texts.
+    """
+    is_machines = judged[machines.MACHINE] != ""
+    split_of_item = np.full(item.max(initial=0) + 1, None, object)
+    split_of_item[item[~is_machines]] = judged["split"][~is_machines]
+    follows_people = is_machines & (judged["split"] == "") & split_of_item[item].astype(bool)
+    return judged.assign({"split": np.where(follows_people, split_of_item[item], judged["split"])})
 
 
 def _further_judgements(
@@ -274,6 +304,7 @@ def _item_columns(export: Export, by_id: bool) -> Table:
 
     if columns.group:
         cells["group"] = recode(missing.blanked(table[columns.group]), tidy_id)
+    cells |= {machines.CONFIDENCE + name: table[name] for name in columns.confidence}
     cells |= own_tables.picking_marks(table)
     cells |= copies.record_columns(export)
     stored_labels = [name for name in (lewidi.SOFT, lewidi.HARD) if name in table.cells]

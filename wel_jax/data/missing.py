@@ -42,9 +42,9 @@ def markers_among(cells: Collection[str], doubtful: Collection[str] = _IN_NAMES)
     return markers
 
 
-def is_marker(column: np.ndarray) -> np.ndarray:
-    """Return a mask of the cells, in a column of ids or names, that stand for a missing value."""
-    markers = markers_among(distinct(column))
+def is_marker(column: np.ndarray, doubtful: Collection[str] = _IN_NAMES) -> np.ndarray:
+    """Return a mask of the cells that stand for a missing value, as `markers_among` finds them."""
+    markers = markers_among(distinct(column), doubtful)
     if not markers:
         return np.zeros(len(column), bool)
     return recode(column, markers.__contains__, bool)

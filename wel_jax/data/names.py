@@ -135,6 +135,13 @@ MODEL = re.compile(
 )
 """A column of a model's labels, such as `gpt_label` or `ModelPrediction`."""
 
+PLAINLY_A_MODEL = re.compile(
+    r"(?<![a-z0-9])((chat)?gpt|llms?|openai|gemini|llama|mi[sx]tral|qwen|deepseek)(?![a-z])"
+    r"|(?<![a-z0-9])(claude|gemma|grok|phi)[_.-]?(\d|opus|sonnet|haiku)"
+    r"|^(model|machine|ai)[_.-]?(label|prediction|annotation|answer|rating)s?$"
+)
+"""A name that no person has, such as `gpt-4o` or `llm_label`. Claude and Gemma are people too."""
+
 NUMBERING = re.compile(
     r"(?<![a-z])(run|seed|fold|index|idx|n|num|count|total|sum|age|gender)(?![a-z])"
 )

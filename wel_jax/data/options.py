@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from wel_jax.data import machines
 from wel_jax.data.cells import Inherited, as_cell
 from wel_jax.data.controls import Controls
 from wel_jax.data.export import Columns
@@ -53,7 +54,7 @@ class Options(NamedTuple):
                 kept = []
             is_single = isinstance(Columns._field_defaults[role], str)
             roles[role] = "".join(kept) if is_single else kept
-        return Columns(**roles)
+        return machines.with_machine_columns(Columns(**roles), table, self.controls)
 
 
 def _as_names(columns: str | Sequence[str]) -> list[str]:
@@ -80,7 +81,10 @@ def parse_options(flags: Mapping[str, Any], inherited_flags: Mapping[str, Any]) 
         for name, value in inherited_controls._asdict().items()
         if name in inherited_flags and name not in flags
     }
+    if "machine" in flags and "confidence" not in flags and not machines.patterns(controls):
+        filled_controls.pop("confidence", None)
     controls = controls._replace(**filled_controls)
+    machines.check_flags(controls)
     if controls.multi_label and list(controls.order) not in ([], ["none"]):
         raise WelError("classes that are ticked one by one are no scale. Leave out --order.")
     ignores_split = (given_columns.split or inherited_columns.split) == NO_SPLIT
@@ -107,10 +111,10 @@ def _parse_flags(flags: Mapping[str, Any]) -> tuple[Columns, Controls]:
             raise WelError(f'there is no reading option "{name}".{closest(name, _DEFAULTS)}')
         if value is None:
             continue
-        if name in Columns._fields:
-            column_values[name] = _parse_value(name, value)
-        else:
+        if name in Controls._fields:
             control_values[name] = _parse_value(name, value)
+        else:
+            column_values[name] = _parse_value(name, value)
 
     controls = Controls(**control_values)
     if controls.repeats not in ("keep", "first", "last"):

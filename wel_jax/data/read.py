@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wel_jax.annotations import Annotations
-from wel_jax.data import forms, hints, layout, own_tables, people, tools
+from wel_jax.data import forms, hints, layout, machines, own_tables, people, tools
 from wel_jax.data.assemble import assemble, check_any_left, with_stored_labels
 from wel_jax.data.cells import Inherited, as_texts, codes_of, varies
 from wel_jax.data.controls import Controls, person_key
@@ -59,7 +59,8 @@ def read_annotations(source: Any, *, dev: Any = (), test: Any = (), **options: A
         test: Further sources, which make up the test split.
         **options: The reading flags of `wel inspect`: `text`, `item`, `annotator`, `label`,
             `counts`, `multi_label`, `empty`, `also`, `split`, `group`, `exclude`, `drop`, `merge`,
-            `order`, `repeats`, `people` and `encoding`, and the `seed` for ties.
+            `order`, `repeats`, `people`, `machine`, `confidence` and `encoding`, and the `seed` for
+            ties.
 
     >>> rows = {"review": ["Hi", "Hi"], "rater": ["ann", "bo"], "tone": ["ok", "unsure"]}
     >>> read_annotations(rows, label="tone", merge={"unsure": "rude"}).votes.tolist()
@@ -143,7 +144,7 @@ def _resolve(exports: Sequence[Export], given: Sequence[Columns]) -> list[Export
     resolved = []
     for export, columns in zip(exports, given):
         other_labels = [name for name in all_labels if not export.table.has(plain_name(name))]
-        resolved.append(layout.resolve(export, columns, other_labels))
+        resolved.append(layout.resolve(export, columns, other_labels, len(exports) == 1))
     return resolved
 
 
@@ -219,7 +220,7 @@ def list_sources(source: Any) -> list[Any]:
 def _read_export(source: Any, flags: Options) -> Export:
     """Read one file or table, and undo the layout of the tool or the form that wrote it."""
     controls = flags.controls
-    named_columns = flags.given.names() + flags.inherited.names()
+    named_columns = [*flags.given.names(), *flags.inherited.names(), *machines.patterns(controls)]
     table = read_table(source, named_columns, controls.encoding)
     export = tools.recognise(table)
     if not export.tool:
@@ -228,9 +229,9 @@ def _read_export(source: Any, flags: Options) -> Export:
     export = own_tables.without_mark_as_a_role(export)
     if controls.multi_label:
         export = export._replace(table=own_tables.with_sets_as_lists(export.table))
-    judgement_columns = flags.columns_for(export.table, [export.table])._replace(
-        split="", group="", also=()
-    )
+    given = flags.columns_for(export.table, [export.table])
+    export = machines.with_file_as_machine(export, given, controls)
+    judgement_columns = given._replace(split="", group="", also=())
     export = forms.convert(export, judgement_columns.names())
     return export._replace(multi_label=controls.multi_label)
 
@@ -254,6 +255,8 @@ def _refuse_unused_empty_flag(data: Annotations, controls: Controls) -> None:
 
 def _is_unchanged_benchmark(exports: Sequence[Export], controls: Controls) -> bool:
     """Tell whether all the files are Le-Wi-Di's, and no flag removes or changes their votes."""
+    if machines.patterns(controls):
+        return False
     if controls.exclude or controls.drop or controls.merge or controls.repeats != "keep":
         return False
     return all(export.tool == "Le-Wi-Di" for export in exports)

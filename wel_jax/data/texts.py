@@ -162,7 +162,7 @@ def _has_judgements(export: Export, given: Columns, borrower: Export, of_borrowe
         of_borrower: The columns that flags name in that.
     """
     table = export.table
-    if {*given.label, *given.counts} - {*of_borrower.label, *of_borrower.counts}:
+    if given.machine or {*given.label, *given.counts} - {*of_borrower.label, *of_borrower.counts}:
         return True
     keys = [column_key(column) for column in table.cells]
     for pattern in (names.ANNOTATOR_COLUMN, names.NAMED_ANNOTATOR):

@@ -9,6 +9,7 @@ import numpy as np
 
 from wel_jax.ensemble.readout import Readout
 from wel_jax.errors import WelError
+from wel_jax.machines.evidence import Evidence
 from wel_jax.questions import Task, task_for
 from wel_jax.runtime.files import FORMAT, read_versioned
 from wel_jax.storage import migrate
@@ -68,6 +69,8 @@ class Manifest:
     """[questions, answers]: the mean distribution of train."""
     thresholds: tuple[Threshold, ...] = ()
     """At most one for each question."""
+    machines: Evidence | None = None
+    """How machines' labels of a new text change its prediction, if it was trained with any."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -127,6 +130,8 @@ class Manifest:
             "prior": self.task.for_users(self.prior, question_axis=0).tolist(),
             "weights": weights,
         }
+        if self.machines:
+            saved["machines"] = self.machines.as_json()
         if self.task.multi_label:
             thresholds = dict(self.thresholds)
             return saved | {"multi_label": True, "threshold": None, "thresholds": thresholds}
@@ -148,7 +153,8 @@ class Manifest:
             thresholds = _read_thresholds(saved, task)
             prior = np.array(saved["prior"], float).reshape(task.shape)
             groups = tuple(GroupEntry.from_json(group) for group in saved["groups"])
-            return cls(task, tuple(saved["fields"]), groups, readout, prior, thresholds)
+            machines = Evidence.from_json(saved["machines"], task) if "machines" in saved else None
+            return cls(task, tuple(saved["fields"]), groups, readout, prior, thresholds, machines)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise WelError(f"{path} is damaged ({error!r}). {_REMEDY}") from error
 

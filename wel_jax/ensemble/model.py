@@ -14,6 +14,7 @@ from wel_jax.annotators.profiles import read_profiles
 from wel_jax.config.groups import Precision
 from wel_jax.data.formats.frames import as_columns
 from wel_jax.ensemble.audience import Answer, Audience, answer, strangers, warn_of_strangers
+from wel_jax.ensemble.machine_inputs import given_in_python, with_machine_labels
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.new_texts import Input, count_gaps, fields_of, names_of, with_all_fields
 from wel_jax.ensemble.people import People
@@ -171,7 +172,14 @@ class Ensemble:
         return dataclasses.replace(self, _people=people.with_profiles(new_profiles))
 
     def predict_proba(
-        self, texts: Texts, readout: str = "ce", *, annotator: Any = None, panel: Any = None
+        self,
+        texts: Texts,
+        readout: str = "ce",
+        *,
+        annotator: Any = None,
+        panel: Any = None,
+        machine: Any = None,
+        confidence: Any = None,
     ) -> np.ndarray:
         """Return [texts, classes]: the share of people who would choose, or tick, each class.
 
@@ -182,20 +190,33 @@ class Ensemble:
             annotator: Predict for one person per text: a name for each, the column that has
                 those, or one name for all. A stranger gets the crowd's prediction.
             panel: Predict for a group: a list of names, or a dict of traits and their values.
+            machine: Also use the labels of a machine that the model was trained with: its name,
+                which is then a column of `texts`, or a dict from its name to its labels.
+            confidence: A dict from a machine's name to its confidences, or to their column.
         """
-        distributions = self._answer(texts, readout, annotator, panel).shares
+        distributions = self._answer(texts, readout, annotator, panel, machine, confidence).shares
         return self.task.shares(distributions)
 
-    def predict(self, texts: Texts, *, annotator: Any = None, panel: Any = None) -> list[Any]:
+    def predict(
+        self,
+        texts: Texts,
+        *,
+        annotator: Any = None,
+        panel: Any = None,
+        machine: Any = None,
+        confidence: Any = None,
+    ) -> list[Any]:
         """Return each text's label: the likeliest class, unless the run saved a threshold.
 
         A multi-label model gives a list of classes for each. For an `annotator` or a `panel`, as
         in `predict_proba`, a scale's label is the median.
         """
-        labels = self._answer(texts, readout="ce", annotator=annotator, panel=panel).labels
+        labels = self._answer(texts, "ce", annotator, panel, machine, confidence).labels
         return self.task.named(labels)
 
-    def _answer(self, texts: Texts, readout: str, annotator: Any, panel: Any) -> Answer:
+    def _answer(
+        self, texts: Texts, readout: str, annotator: Any, panel: Any, machine: Any, confidence: Any
+    ) -> Answer:
         """Return the distributions and the labels of some texts, for the crowd or for people.
 
         Args:
@@ -203,6 +224,8 @@ class Ensemble:
             readout: `ce` is calibrated. `md` and `wasserstein` are sharpened for those distances.
             annotator: A name for each text, the column that has those, one name for all, or None.
             panel: A list of names, a dict of traits and their values, or None.
+            machine: As for `predict_proba`.
+            confidence: As for `predict_proba`.
         """
         texts = as_columns(texts)
         items = fields_of(texts, self.fields)
@@ -215,7 +238,9 @@ class Ensemble:
             warn_of_strangers(Counter(strangers(audience, names)))
         elif panel is not None:
             audience = Audience.of_panel(people_of(self), panel)
-        return answer(self._manifest, predict_crowd(self, items), audience, readout)
+        labels = given_in_python(texts, self._manifest, machine, confidence, len(items))
+        crowd = with_machine_labels(predict_crowd(self, items), self._manifest, labels)
+        return answer(self._manifest, crowd, audience, readout)
 
 
 def predict_crowd(ensemble: Ensemble, texts: Sequence[Text]) -> np.ndarray:

@@ -71,6 +71,8 @@ class Report:
     referrals: dict[str, list[Referral]]
     leaks: dict[str, dict[str, int]]
     annotators: PeopleFacts | None
+    machine_only: int = 0
+    """How many further items it learned from machines' labels alone."""
     seconds: float = 0.0
     """How long all commands that finished in the run's folder took."""
 

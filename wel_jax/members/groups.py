@@ -1,16 +1,17 @@
 """Training groups of members of any kind, and getting their logits on held-out items."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
 
-from wel_jax.annotations import Annotations, Text
+from wel_jax.annotations import Annotations, Text, stable_hash
 from wel_jax.config.groups import TRUNK, GroupPlan
 from wel_jax.config.values import as_json
 from wel_jax.members import folds
 from wel_jax.members.kinds import Fitted, GroupData, find_kind, load_group
 from wel_jax.members.trained import TrainedGroup
-from wel_jax.members.views import View
+from wel_jax.members.views import View, items_to_learn
 from wel_jax.runtime.progress import progress_bar
 from wel_jax.storage.group_entry import GroupEntry
 from wel_jax.storage.group_folder import GroupFolder
@@ -25,9 +26,12 @@ def group_data(group: GroupPlan, views: Sequence[View], data: Annotations) -> Gr
     """Return the items that a group trains on and is tuned on, with its members' views.
 
     Usually those are train and dev. With folds, both are train and dev together, and the items are
-    also assigned to folds.
+    also assigned to folds. A group that machines teach is tuned on people's train and dev, neither
+    of which it learns from.
     """
-    train = data.part(*group.splits_to_learn)
+    train = items_to_learn(group, data)
+    if group.is_taught_by_machines:
+        return GroupData(train, dev=data.part("train", "dev"), views=views, held_out=None)
     if group.folds:
         held_out = folds.assign_folds(train, group.folds, group.seed)
         return GroupData(train, dev=train, views=views, held_out=held_out)
@@ -44,6 +48,10 @@ def group_settings(group: GroupPlan, data: GroupData) -> Settings:
         settings.pop(key, None)
     if not data.train.also:
         settings.pop("train.also_weight", None)
+    lessons = data.train.machines
+    if group.is_taught_by_machines and lessons:
+        content = [data.train.texts, lessons.said.tolist(), lessons.confidence.tolist()]
+        settings["labels.checksum"] = stable_hash(json.dumps(content)).hex()
     settings.update(find_kind(group.kind).settings(group, data))
     return {group.prefix + key: value for key, value in settings.items()}
 
@@ -69,10 +77,19 @@ def train_groups(
         trainers.append(find_kind(group.kind).prepare(group, group_inputs, saved))
     claim.begin()
     trained = []
-    for trainer, folder in zip(trainers, folders):
+    for group, trainer, folder in zip(groups, trainers, folders):
         fitted = trainer(folder)
-        trained.append(folder.on_its_host(_with_held_out_logits, fitted, folder, data))
+        add_logits = _with_logits_of_all if group.is_taught_by_machines else _with_held_out_logits
+        trained.append(folder.on_its_host(add_logits, fitted, folder, data))
     return trained
+
+
+def _with_logits_of_all(fitted: Fitted, folder: GroupFolder, data: Annotations) -> TrainedGroup:
+    """Return a group that machines taught. All people's items are held out from it, train too."""
+    logits = _cached_logits(fitted.entry, folder, list(data.part("train", "dev", "test").texts))
+    held_out = logits[:, len(data.indices("train")) :]
+    train_and_dev = logits[:, : len(data) - len(data.indices("test"))]
+    return TrainedGroup(fitted.entry, held_out, held_out[0], out_of_fold=train_and_dev)
 
 
 def _with_held_out_logits(fitted: Fitted, folder: GroupFolder, data: Annotations) -> TrainedGroup:

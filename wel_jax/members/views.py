@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.groups import ViewPart
+from wel_jax.config.groups import GroupPlan, ViewPart
 from wel_jax.errors import Fault, WelError, blaming
 
 log = logging.getLogger(__name__)
@@ -115,6 +115,14 @@ def _busiest(train: Annotations) -> list[int]:
     names, workloads = train.annotators, train.workloads
     active = np.flatnonzero(workloads).tolist()
     return sorted(active, key=lambda annotator: (-workloads[annotator], names[annotator]))
+
+
+def items_to_learn(group: GroupPlan, data: Annotations) -> Annotations:
+    """Return the items that a group's views are drawn from: people's, or only machines'."""
+    if not group.is_taught_by_machines:
+        return data.part(*group.splits_to_learn)
+    assert data.machine_only is not None
+    return data.machine_only
 
 
 def draw(part: ViewPart, train: Annotations, count: int, seed: int) -> list[View]:

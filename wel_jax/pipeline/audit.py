@@ -10,6 +10,7 @@ from wel_jax.annotators.traits import roster_for, shown_groups
 from wel_jax.data.read import Reading
 from wel_jax.errors import WelError, listing
 from wel_jax.report import audit, audit_page
+from wel_jax.report.machines import DISPUTED, MACHINES, MachineAudit
 from wel_jax.report.tables import Table
 from wel_jax.storage.names import MANIFEST, RECORD
 from wel_jax.storage.workdir import Workdir
@@ -36,7 +37,9 @@ def groups_of(
     return audit.groups_table(shown_groups(roster, data), data.task)
 
 
-def audit_tables(reading: Reading, groups: Table | None) -> dict[str, Table | None]:
+def audit_tables(
+    reading: Reading, groups: Table | None, machines: MachineAudit | None
+) -> dict[str, Table | None]:
     """Return the audit's tables by their files' names, with None for one that does not apply."""
     data = reading.annotations
     return {
@@ -44,6 +47,8 @@ def audit_tables(reading: Reading, groups: Table | None) -> dict[str, Table | No
         audit.ANNOTATORS: audit.annotators_table(data, reading.checks),
         audit.PAIRS: audit.pairs_table(data),
         audit.GROUPS: groups,
+        MACHINES: machines.table if machines else None,
+        DISPUTED: machines.disputed if machines else None,
     }
 
 
@@ -53,6 +58,7 @@ def write_audit(
     reading: Reading,
     tables: Mapping[str, Table | None],
     consensus: Consensus | None = None,
+    machines: MachineAudit | None = None,
 ) -> None:
     """Write an audit's tables and their page. If a user's file is in the way, write nothing.
 
@@ -62,10 +68,12 @@ def write_audit(
         reading: What they hold.
         tables: The tables, by their files' names. For a None, an earlier such file is deleted.
         consensus: The consensus, for the page of that command.
+        machines: How any machines compare with the people.
     """
     page_name = "consensus.html" if consensus else "audit.html"
     title = listing(Path(file).name for file in files)
-    page = audit_page.render(title, reading.annotations, reading.account, tables, consensus)
+    data = reading.annotations
+    page = audit_page.render(title, data, reading.account, tables, consensus, machines)
     with folder.lock():
         if (folder.root / RECORD).exists() or (folder.root / MANIFEST).exists():
             raise WelError(f"{folder.path} holds a run and its tables. Pass another --workdir.")

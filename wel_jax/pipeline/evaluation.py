@@ -11,13 +11,14 @@ from wel_jax.ensemble.audience import Audience, warn_of_strangers
 from wel_jax.ensemble.model import Ensemble, predict_crowd
 from wel_jax.evaluation import scores
 from wel_jax.evaluation.decisions import ClassScores, per_class
+from wel_jax.evaluation.machines import GIVEN_MACHINES, given_machines
 from wel_jax.evaluation.people import with_people
 from wel_jax.evaluation.resampling import Resamples, interval
 from wel_jax.evaluation.scores import Intervals, Prediction, Scores
 from wel_jax.evaluation.thresholds import Caught, caught
 from wel_jax.losses import metrics_for
 from wel_jax.pipeline.new_annotations import LeftOut, describe_left_out, without_learned
-from wel_jax.report.verdict import describe_scores
+from wel_jax.report.verdict import describe_given_machines, describe_scores
 from wel_jax.stack import targets_of
 
 
@@ -66,6 +67,7 @@ def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
         split="new",
         multi_label=data.multi_label,
     )
+    verdict += describe_given_machines(results)
     verdict += describe_left_out("the model", left_out[folder])
     if data.picked is not None and data.picked.any():
         verdict.append(f"--next picked {data.picked.sum():,} of them for being hard.")
@@ -91,10 +93,12 @@ def _methods(model: Ensemble, probs: np.ndarray, data: Annotations) -> dict[str,
     """
     methods = scores.readouts(probs, model._manifest)
     methods |= scores.blind_rivals(model._manifest.prior, len(data))
+    given = given_machines(probs, data, model._manifest)
+    added = {GIVEN_MACHINES: given} if given else {}
     if not data.annotators:
-        return methods
+        return methods | added
     if model._people:
         is_stranger = Audience.of_judgements(model._people, data).annotators < 0
         name_by_judgement = np.array(data.annotators, object)[data.annotator]
         warn_of_strangers(Counter(name_by_judgement[is_stranger]))
-    return with_people(methods, data, model._manifest, model._people)
+    return with_people(methods, data, model._manifest, model._people) | added

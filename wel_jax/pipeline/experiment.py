@@ -104,6 +104,7 @@ def open_experiment(
     reading = sources.load(plan.data, given.source, **given.keywords)
     data = reading.annotations
     _check_further_questions(plan, data)
+    _check_machines(plan, data, command)
     profiles = given.profiles
     if profiles is None:
         profiles = plan.annotators.profiles or None
@@ -141,6 +142,15 @@ def _check_further_questions(plan: Plan, data: Annotations) -> None:
                 f"{group.prefix}train.also_weight weighs further questions. Name one with --also,"
                 " or leave it out."
             )
+
+
+def _check_machines(plan: Plan, data: Annotations, command: Command) -> None:
+    """Refuse a `machines` key that would have no effect, and say if a command uses people alone."""
+    if data.machines and command != "run":
+        log.info("wel %s learns from people's labels alone.", command)
+    keys = changed_keys(plan.values, ("machines.",))
+    if keys and command == "run" and not data.machines:
+        raise WelError(f"{keys[0]} is for machines' labels. Pass --machine, or leave it out.")
 
 
 def warn_if_slow(plan: Plan, members: int) -> None:

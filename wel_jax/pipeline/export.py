@@ -62,7 +62,9 @@ def export(
     aim = _threshold_aim(run) if model.thresholds else None
     held_out = {split: _texts_of(stack, saved_texts, split) for split in stack.splits}
     train = list(saved_texts.train.values())
-    texts = _texts_to_learn(train, unlabelled, held_out, len(model.fields))
+    texts = _texts_to_learn(
+        [*train, *saved_texts.machine_only], unlabelled, held_out, len(model.fields)
+    )
     start = starting_point(teacher, encoder, train)
     with staged(out.resolve()) as scratch:
         scratch.mkdir()

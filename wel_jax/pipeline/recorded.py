@@ -12,8 +12,8 @@ from wel_jax.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_RENAMING_FLAGS = ("merge", "drop")
-"""These make a file's labels into a run's classes, so any run's are needed."""
+_RENAMING_FLAGS = ("merge", "drop", "machine", "confidence")
+"""These make a file's labels into people's votes for a run's classes, so any run's are needed."""
 _SELECTING_FLAGS = ("exclude", "repeats", "people", "empty", "seed")
 """These choose whose labels count, so they apply only if all runs have them."""
 
@@ -32,6 +32,8 @@ def common_reading(folders: Sequence[Path]) -> dict[str, Any]:
     for name in flags.keys() & _RENAMING_FLAGS:
         words = [word for reading in readings for word in _as_words(reading.get(name, []))]
         flags[name] = list(dict.fromkeys(words))
+    if len(flags.get("machine", ())) > 1 and "none" in flags["machine"]:
+        flags["machine"].remove("none")
     return flags
 
 

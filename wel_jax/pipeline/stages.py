@@ -12,9 +12,12 @@ from wel_jax.annotations import Annotations
 from wel_jax.config.groups import TRUNK, GroupPlan
 from wel_jax.config.plan import Plan
 from wel_jax.ensemble.manifest import Manifest
-from wel_jax.ensemble.readout import read_out
+from wel_jax.ensemble.readout import Readout, read_out
 from wel_jax.ensemble.weighting import fit_readout
+from wel_jax.evaluation.scores import Prediction
 from wel_jax.evaluation.thresholds import fit_thresholds, labels_to_catch
+from wel_jax.machines.evidence import fit_evidence
+from wel_jax.machines.teaching import with_taught_members
 from wel_jax.members.groups import group_data, group_settings, train_groups
 from wel_jax.members.trained import TrainedGroup
 from wel_jax.members.views import View
@@ -34,7 +37,8 @@ log = logging.getLogger(__name__)
 def run(experiment: Experiment) -> RunResult:
     """Train, weight, score and save an ensemble, reusing the members that the folder has."""
     started = time.perf_counter()
-    plan, data = experiment.plan, experiment.data
+    plan, data = with_taught_members(experiment.plan, experiment.data)
+    experiment = dataclasses.replace(experiment, plan=plan, data=data)
 
     # 1. Refuse what would otherwise fail after hours of training.
     dry_run_search(plan, data)
@@ -56,7 +60,8 @@ def run(experiment: Experiment) -> RunResult:
 
     # 5. Score.
     single = single_stack(learned.groups[0], data)
-    report = summarise(plan, data, learned.stack, single, manifest, people, people_facts)
+    rivals = _without_machines(plan, data, learned)
+    report = summarise(plan, data, learned.stack, single, manifest, people, people_facts, rivals)
     seconds = folder.seconds_so_far() + time.perf_counter() - started
     report = dataclasses.replace(report, seconds=round(seconds, 1))
 
@@ -146,12 +151,42 @@ def _fit_model(
         labels_for_thresholds: The labels that get a threshold, if the plan asks for one.
     """
     log.info("Weights: %s.", plan.readout.method)
-    group_sizes = [len(group.entry.members) for group in learned.groups]
-    group_of_member = np.repeat(np.arange(len(group_sizes)), group_sizes)
-    readout = fit_readout(learned.tuning_stack, group_of_member, plan.readout, learned.weights)
+    readout = _fit_readout(plan, learned)
     dev_probs = read_out(learned.stack.splits["dev"].distributions, readout)
     dev_labels = learned.stack.targets("dev")
     thresholds = fit_thresholds(plan.threshold, labels_for_thresholds, [dev_probs], dev_labels)
     entries = tuple(group.entry for group in learned.groups)
     prior = data.part("train").prior
-    return Manifest(data.task, data.fields, entries, readout, prior, thresholds)
+    evidence = None
+    tuning_items = method.items_to_tune_on(learned.groups, data)
+    if tuning_items.machines:
+        probs = read_out(learned.tuning_stack.splits["dev"].distributions, readout)
+        evidence = fit_evidence(probs, tuning_items.machines, tuning_items.distributions, data.task)
+    return Manifest(data.task, data.fields, entries, readout, prior, thresholds, evidence)
+
+
+def _fit_readout(plan: Plan, learned: method.Learned) -> Readout:
+    """Fit the weights and the calibration of some trained groups, on people's labels."""
+    group_sizes = [len(group.entry.members) for group in learned.groups]
+    group_of_member = np.repeat(np.arange(len(group_sizes)), group_sizes)
+    return fit_readout(learned.tuning_stack, group_of_member, plan.readout, learned.weights)
+
+
+def _without_machines(
+    plan: Plan, data: Annotations, learned: method.Learned
+) -> dict[str, Prediction] | None:
+    """Return, by split, what the ensemble would predict without the members that machines taught.
+
+    The result is None if it has none.
+    """
+    pairs = zip(plan.groups, learned.groups)
+    of_people = [trained for group, trained in pairs if not group.is_taught_by_machines]
+    if len(of_people) == len(learned.groups):
+        return None
+    plan = dataclasses.replace(plan, search=dataclasses.replace(plan.search, weights=()))
+    alone = method.weigh_members(of_people, plan, data)
+    readout = _fit_readout(plan, alone)
+    return {
+        name: Prediction(read_out(split.distributions, readout), readout.weights)
+        for name, split in alone.stack.splits.items()
+    }

@@ -10,6 +10,7 @@ from wel_jax.annotators.outcome import Consensus
 from wel_jax.questions import in_one_cell
 from wel_jax.report import agreement, audit
 from wel_jax.report.html import as_item, template
+from wel_jax.report.machines import MachineAudit
 from wel_jax.report.tables import Table
 
 _SHOWN = 12
@@ -21,6 +22,7 @@ def render(
     account: Sequence[str],
     tables: Mapping[str, Table | None],
     consensus: Consensus | None = None,
+    machines: MachineAudit | None = None,
 ) -> str:
     """Return the page as HTML.
 
@@ -30,6 +32,7 @@ def render(
         account: The lines that say how they were read.
         tables: The audit's tables, by their files' names.
         consensus: Their consensus, for the page of that command.
+        machines: How any machines compare with the people.
     """
     facts = agreement.facts_of(data)
     items = tables[audit.ITEMS]
@@ -47,6 +50,8 @@ def render(
         annotators=audit.weakest(annotators, _SHOWN) if annotators else None,
         pairs=pairs._replace(rows=pairs.rows[:_SHOWN]) if pairs else None,
         groups=tables[audit.GROUPS],
+        machines=machines,
+        disputed=machines and machines.disputed._replace(rows=machines.disputed.rows[:_SHOWN]),
         contested=[as_item(item, data.classes) for item in first_items if item["disagreement"] > 0],
         consensus=_consensus_section(data, items, consensus) if consensus else None,
     )
@@ -61,7 +66,8 @@ def _confusions(data: Annotations, consensus: Consensus | None) -> Table:
     if consensus is None:
         axes = ("one says", "another says")
         return agreement.confusions_table(coincidences(data), data.classes, axes)
-    chances = consensus.labels[[f"p_{name}" for name in data.classes]].to_numpy()
+    # Any items that only machines labelled come last, and have no votes.
+    chances = consensus.labels[[f"p_{name}" for name in data.classes]].to_numpy()[: len(data)]
     return agreement.confusions_table(
         chances.T @ data.votes, data.classes, ("the answer", "the vote")
     )
@@ -86,7 +92,8 @@ def _consensus_section(data: Annotations, items: Table, consensus: Consensus) ->
         consensus: The consensus.
     """
     doubtful_votes = consensus.suspects.head(_SHOWN).to_dict("records")
-    ids_to_revisit = consensus.revisit["id"].head(_SHOWN).tolist()
+    is_judged = consensus.revisit["id"].isin(data.ids)
+    ids_to_revisit = consensus.revisit["id"][is_judged].head(_SHOWN).tolist()
     ids = {*ids_to_revisit, *(vote["id"] for vote in doubtful_votes)}
     audit_rows = {row[0]: dict(zip(items.header, row)) for row in items.rows if row[0] in ids}
     shown_items = {}

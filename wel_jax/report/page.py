@@ -21,6 +21,8 @@ _METHODS = {
     "wel_wasserstein": "The same, sharpened for Wasserstein",
     "panel": "The same, told who judged each item",
     "likeliest": "The same, with no threshold",
+    "given_machines": "The same, given machines' labels",
+    "people_only": "Taught by people alone",
     "single": "The main encoder alone",
     "averaging": "Its members, equally weighted",
     "voting": "Its members, voting",

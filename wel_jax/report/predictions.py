@@ -13,8 +13,10 @@ from wel_jax.annotators.agreement import disagreement
 from wel_jax.data.inputs import Inputs
 from wel_jax.data.table import plain_name
 from wel_jax.ensemble.audience import Audience, answer, own_labels
+from wel_jax.ensemble.machine_inputs import with_machine_labels
 from wel_jax.ensemble.model import Ensemble, mix
 from wel_jax.errors import WelError
+from wel_jax.machine_labels import MachineLabels
 from wel_jax.questions import in_one_cell
 from wel_jax.report.tables import write_rows
 from wel_jax.runtime.files import open_for_writing
@@ -34,6 +36,7 @@ def predicted_columns(
     audience: Audience | None,
     readout: str,
     per_annotator: bool = False,
+    machine_labels: MachineLabels | None = None,
 ) -> Columns:
     """Predict some rows, and return the columns that `wel predict` writes.
 
@@ -44,8 +47,10 @@ def predicted_columns(
         readout: `ce` for calibrated shares in the `p_` columns, or `md` or `wasserstein` for shares
             that are sharpened for that distance.
         per_annotator: Add the column `labels`, with the label of each of a row's annotators.
+        machine_labels: What machines say of the rows, if that is to count.
     """
     crowd, spread = mix(model, inputs.texts)
+    crowd = with_machine_labels(crowd, model._manifest, machine_labels)
     predicted = answer(model._manifest, crowd, audience, readout)
     columns = {"label": model.task.named(predicted.labels)}
     if per_annotator and audience:

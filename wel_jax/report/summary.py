@@ -16,6 +16,13 @@ from wel_jax.ensemble.readout import read_out
 from wel_jax.evaluation import scores
 from wel_jax.evaluation.decisions import ClassScores, per_class, referrals
 from wel_jax.evaluation.leaks import count_leaks
+from wel_jax.evaluation.machines import (
+    GIVEN_MACHINES,
+    RIVAL_PREFIX,
+    WITHOUT_MACHINES,
+    given_machines,
+    machines_as_rivals,
+)
 from wel_jax.evaluation.people import task_a, usual, with_people
 from wel_jax.evaluation.report import PeopleFacts, Report, Results, TaskScore
 from wel_jax.evaluation.resampling import Resamples, interval
@@ -30,7 +37,15 @@ _LIBRARIES = (
     *("wel-jax", "jax", "flax", "optax", "evosax", "transformers", "tokenizers", "numpy"),
     *("scikit-learn", "orbax-checkpoint", "tensorflow-datasets", "ml-collections"),
 )
-_PAIRED_RIVALS = ("single", "prior", "commonest", "blind", "usual")
+_PAIRED_RIVALS = (
+    "single",
+    "prior",
+    "commonest",
+    "blind",
+    "usual",
+    WITHOUT_MACHINES,
+    GIVEN_MACHINES,
+)
 
 
 class _HeldOut(NamedTuple):
@@ -56,6 +71,7 @@ def summarise(
     model: Manifest,
     people: People | None,
     people_facts: PeopleFacts | None,
+    without_machines: Mapping[str, Prediction] | None,
 ) -> Report:
     """Score a model and its rivals on dev and test.
 
@@ -67,10 +83,13 @@ def summarise(
         model: The model.
         people: Its annotator model, if it has one.
         people_facts: What is to be said of that.
+        without_machines: By split, its predictions without any members that machines taught.
     """
     used_terms = {name: term for name, term in TERMS.items() if plan.loss.get(name)}
     metrics = metrics_for(ordered=data.values is not None, extra=used_terms | plan.terms)
     splits = {name: _predict(name, data, stack, single, model, people) for name in stack.splits}
+    for name, split in splits.items():
+        _add_machine_methods(split, data, model, (without_machines or {}).get(name))
     results = _score(splits, metrics)
     last_split = list(splits)[-1]
     intervals, paired = _intervals(last_split, splits[last_split], metrics)
@@ -115,6 +134,7 @@ def summarise(
         },
         leaks={name: counts._asdict() for name, counts in leaks.items()},
         annotators=people_facts,
+        machine_only=len(data.machine_only or ()),
     )
 
 
@@ -144,6 +164,18 @@ def _predict(
         methods = with_people(methods, items, model, people)
         methods["usual"] = usual(data.part("train"), items)
     return _HeldOut(items, split.targets, Resamples.of(len(items), split.clusters), methods)
+
+
+def _add_machine_methods(
+    split: _HeldOut, data: Annotations, model: Manifest, without_machines: Prediction | None
+) -> None:
+    """Add to a split's methods the machines, and those that show what they gained."""
+    rivals = machines_as_rivals(data, split.data)
+    given = given_machines(split.probs, split.data, model)
+    if without_machines:
+        split.methods[WITHOUT_MACHINES] = without_machines
+    if rivals and given:
+        split.methods.update({GIVEN_MACHINES: given, **rivals})
 
 
 def _rivals(split: Split, single: Split, model: Manifest) -> dict[str, Prediction]:
@@ -187,7 +219,7 @@ def _intervals(
     own, paired = {}, {}
     for method, by_metric in samples.items():
         own[method] = {name: scores.intervals(by_metric)}
-        if method in _PAIRED_RIVALS:
+        if method in _PAIRED_RIVALS or method.startswith(RIVAL_PREFIX):
             gaps = {metric: samples["wel"][metric] - by_metric[metric] for metric in by_metric}
             paired[method] = {name: scores.intervals(gaps)}
     return own, paired

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from wel_jax.evaluation.comparison import BETTER, FEWEST_ITEMS, WORSE, judge
+from wel_jax.evaluation.machines import GIVEN_MACHINES, RIVAL_PREFIX, WITHOUT_MACHINES
 from wel_jax.evaluation.report import Report
 
 
@@ -67,6 +68,7 @@ def describe_run(report: Report) -> list[str]:
         split,
         report.multi_label,
     )
+    sentences += _describe_machines(report)
     for label, caught in report.caught[split].items():
         if caught["recall"] is not None:
             sentences.append(f'A threshold catches {caught["recall"]:.0%} of "{label}".')
@@ -75,6 +77,40 @@ def describe_run(report: Report) -> list[str]:
             "There is no test split, and these items also tuned the model, which flatters it."
         )
     return sentences + describe_leaks(report.leaks[split], items, split)
+
+
+def _describe_machines(report: Report) -> list[str]:
+    """Say what machines' labels gained, and how the model compares with each machine."""
+    split = report.last_split
+    scores = {method: by_split[split] for method, by_split in report.results.items()}
+    sentences = []
+    if WITHOUT_MACHINES in scores:
+        low, high = report.paired[WITHOUT_MACHINES][split]["ce"]
+        findings = {BETTER: "helped", WORSE: "did harm"}
+        finding = findings.get(judge([low, high]), "made no clear difference")
+        change = scores["wel"]["ce"] - scores[WITHOUT_MACHINES]["ce"]
+        sentences.append(
+            f"The {report.machine_only:,} items that only machines labelled {finding}: they change"
+            f" its cross-entropy by {change:+.3f} (95%: {low:+.3f} to {high:+.3f})."
+        )
+    for method, rival in scores.items():
+        if method.startswith(RIVAL_PREFIX):
+            sentences.append(
+                f"{method.removeprefix(RIVAL_PREFIX)} itself has an F1 of {rival['f1']:.2f}, and"
+                f" once calibrated a cross-entropy of {rival['ce']:.3f}."
+            )
+    return sentences + describe_given_machines(scores)
+
+
+def describe_given_machines(scores: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """Say how a model does with machines' labels of the scored texts, if `scores` has that."""
+    if GIVEN_MACHINES not in scores:
+        return []
+    given = scores[GIVEN_MACHINES]
+    return [
+        f"Also given the machines' labels, as by predict --machine, the model has an F1 of"
+        f" {given['f1']:.2f} and a cross-entropy of {given['ce']:.3f}."
+    ]
 
 
 def describe_leaks(leaks: Mapping[str, int], items: int, split: str) -> list[str]:

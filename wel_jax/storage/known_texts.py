@@ -37,13 +37,15 @@ class KnownTexts:
         run's own test texts never count as near-duplicates, so that they score as they do in its
         report.
         """
-        in_train = self._in_splits(texts, ["train"])
+        taught = {text_key(text) for text in self.texts.machine_only}
+        was_taught = np.array([text_key(text) in taught for text in self._padded(texts)], bool)
+        in_train = self._in_splits(texts, ["train"]) | was_taught
         in_dev = self._in_splits(texts, ["dev"]) & ~in_train
         is_near = find_copies(self.texts.learned, self._padded(texts)).is_near
         return {
             "train": in_train,
             "dev": in_dev,
-            "near_duplicates": is_near & ~self.in_any_split(texts),
+            "near_duplicates": is_near & ~self.in_any_split(texts) & ~was_taught,
         }
 
     def learned_like(self, texts: Sequence[Text]) -> np.ndarray:
@@ -77,5 +79,5 @@ class KnownTexts:
     @cached_property
     def _keys(self) -> dict[str, set[str]]:
         """The run's texts by split, each as a key that its other spellings share."""
-        parts = zip(SPLITS, self.texts)
+        parts = zip(SPLITS, (self.texts.train, self.texts.dev, self.texts.test))
         return {split: {text_key(text) for text in part.values()} for split, part in parts}

@@ -1,5 +1,6 @@
 """A run's texts, as the program needs them. `items.csv` is for people, who may edit it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,17 +20,20 @@ class RunTexts(NamedTuple):
     train: dict[str, Text]
     dev: dict[str, Text]
     test: dict[str, Text]
+    machine_only: Sequence[Text] = ()
+    """The texts that it learned from machines' labels alone. People may still label them."""
 
     @classmethod
     def of(cls, data: Annotations) -> "RunTexts":
         """Return the texts of data that was split."""
         parts = [data.part(split) for split in SPLITS]
-        return cls(*(dict(zip(part.ids, part.texts)) for part in parts))
+        train, dev, test = (dict(zip(part.ids, part.texts)) for part in parts)
+        return cls(train, dev, test, list(data.machine_only.texts) if data.machine_only else [])
 
     @property
     def learned(self) -> list[Text]:
         """The texts that trained or tuned the model."""
-        return [*self.train.values(), *self.dev.values()]
+        return [*self.train.values(), *self.dev.values(), *self.machine_only]
 
     def save(self, path: Path) -> None:
         """Write them as a JSON file."""
@@ -45,10 +49,15 @@ class RunTexts(NamedTuple):
         """
         if not (run / TEXTS).exists():
             by_split = migrate.texts_from_items_table(run, fields)
-            return None if by_split is None else cls(**by_split)
+            if by_split is None:
+                return None
+            return cls(by_split["train"], by_split["dev"], by_split["test"])
         saved = read_versioned(run / TEXTS, _REMEDY)
         try:
-            parts = [{key: tuple(text) for key, text in saved[name].items()} for name in SPLITS]
+            train, dev, test = (
+                {key: tuple(text) for key, text in saved[name].items()} for name in SPLITS
+            )
+            machine_only = [tuple(text) for text in saved.get("machine_only", ())]
         except (AttributeError, KeyError, TypeError) as error:
             raise WelError(f"{run / TEXTS} is damaged. {_REMEDY}") from error
-        return cls(*parts)
+        return cls(train, dev, test, machine_only)

@@ -8,6 +8,7 @@ each role has a module of its own.
 from collections.abc import Sequence
 
 from wel_jax.data import names
+from wel_jax.data.cells import column_key
 from wel_jax.data.export import Columns, Export
 from wel_jax.data.layout.annotator_column import infer_annotator
 from wel_jax.data.layout.choosing import unused_columns
@@ -32,7 +33,9 @@ from wel_jax.errors import WelError
 __all__ = ["check_rivals", "resolve", "usual_texts"]
 
 
-def resolve(export: Export, given: Columns, other_labels: Sequence[str] = ()) -> Export:
+def resolve(
+    export: Export, given: Columns, other_labels: Sequence[str] = (), is_alone: bool = True
+) -> Export:
     """Choose the columns for each role of a table, and work out the table's shape.
 
     The roles are settled one after another, and each is inferred among the columns that are left.
@@ -41,6 +44,7 @@ def resolve(export: Export, given: Columns, other_labels: Sequence[str] = ()) ->
         export: The table, with what its annotation tool says about the columns.
         given: The column names and patterns from the user's flags. They outrank the tool's.
         other_labels: The columns of labels that flags name in the other files, and this one lacks.
+        is_alone: Whether it is the only file. Beside others, it may have only machines' labels.
 
     Returns:
         The export with its final `columns` and `shape`. Its table has new columns where counts
@@ -56,6 +60,8 @@ def resolve(export: Export, given: Columns, other_labels: Sequence[str] = ()) ->
     columns = columns._replace(annotator=columns.annotator or tool_columns.annotator)
     _refuse_also_with_another_role(export, columns)
 
+    if not is_alone and _has_only_machines(export, columns, other_labels):
+        return _resolve_items_alone(export, columns)
     if other_labels and not (columns.label or columns.counts):
         refuse_unnamed_labels(export, columns, other_labels)
     export, columns = _settle_labels(export, columns)
@@ -83,6 +89,29 @@ def resolve(export: Export, given: Columns, other_labels: Sequence[str] = ()) ->
     return export._replace(columns=columns._replace(item=item))
 
 
+def _has_only_machines(export: Export, columns: Columns, other_labels: Sequence[str]) -> bool:
+    """Tell whether a table has columns of machines' labels, and none named as people's."""
+    if not columns.machine or columns.label or columns.counts:
+        return False
+    if export.tool:
+        return set(export.columns.label) <= set(columns.names())
+    keys = [column_key(column) for column in unused_columns(export.table, columns)]
+    people_patterns = (names.ANNOTATOR_COLUMN, names.NAMED_ANNOTATOR, names.COUNT_COLUMN)
+    has_people = any(
+        key in names.LABEL or any(pattern.fullmatch(key) for pattern in people_patterns)
+        for key in keys
+    )
+    return bool(other_labels) or not has_people
+
+
+def _resolve_items_alone(export: Export, columns: Columns) -> Export:
+    """Settle the texts, the split and the item of a table that has no people's labels."""
+    columns = _settle_texts(export, columns._replace(annotator=""))
+    item = columns.item or export.columns.item or infer_item(export.table, columns, by_row=False)
+    split = columns.split or _infer_split(export.table, columns)
+    return export._replace(shape="long", columns=columns._replace(item=item, split=split))
+
+
 def _look_up_flags(table: Table, given: Columns) -> Columns:
     """Replace each name or pattern in the user's flags by the table's columns that it means."""
 
@@ -103,6 +132,8 @@ def _look_up_flags(table: Table, given: Columns) -> Columns:
         split=one_column(given.split, "--split"),
         group=one_column(given.group, "--group"),
         also=all_columns(further_questions, "--also"),
+        machine=given.machine,
+        confidence=given.confidence,
     )
 
 

@@ -37,7 +37,8 @@ def infer_labels(export: Export, columns: Columns) -> Columns:
     """
     table = export.table
     unused = unused_columns(table, columns)
-    tool_questions = [column for column in export.columns.label if column not in columns.also]
+    other_roles = {*columns.also, *columns.machine, *columns.confidence}
+    tool_questions = [column for column in export.columns.label if column not in other_roles]
     if tool_questions:
         label_candidates = tool_questions
         annotator_columns = []

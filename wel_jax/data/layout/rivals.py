@@ -185,8 +185,10 @@ def _which_labels_error(exports: Sequence[Export], rivals: Sequence[_Rival]) -> 
         readings.insert(0, annotators)
     elif others:
         readings.append(f"If each column is an annotator, pass {flags('--label', read + others)}.")
-    if models and not counts:
-        readings.append(f"To count {models[0]} as an annotator too, name it with one more --label.")
+    if models and not others:
+        readings.insert(0, f"If a model gave them, pass {flags('--machine', models)}.")
+    elif models:
+        readings.append(f"For a model's labels, add {flags('--machine', models)}.")
     return WelError(
         f"{rivals[0].table.account.name} may have labels in {listing([*read, *counts], 4)}, or in"
         f" {listing(unread)}. {' '.join(readings)}"
