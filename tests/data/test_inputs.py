@@ -14,7 +14,7 @@ def test_rows_come_in_pieces_and_in_order(tmp_path, monkeypatch, suffix):
     pieces = list(read_inputs(write(tmp_path / f"a.{suffix}", rows), ["text"]))
     assert [len(piece.texts) for piece in pieces] == [8, 2]
     assert pieces[0].texts[4:7] == [("t4",), ("",), ("t6",)]
-    assert pieces[1] == ({"id": ["i8", "i9"]}, [("t8",), ("t9",)], None)
+    assert pieces[1][:3] == ({"id": ["i8", "i9"]}, [("t8",), ("t9",)], None)
 
 
 def test_a_dialogues_last_turn_comes_alone_and_blanks_raise_no_warning(tmp_path, caplog):

@@ -75,7 +75,8 @@ MAY_ASK = {
     "model_runs.csv --text=verbatim": (8, 3, 24, 2),
     "na_ids.csv": (5, 3, 15, 2),
     "no_annotation.csv": (8, 2, 14, 2),
-    "long_with_model_column.csv --label=label --label=llm_label": (12, 4, 48, 2),
+    "long_with_model_column.csv --label=label --label=llm_label": (12, 3, 36, 2),
+    "long_with_model_column.csv --label=label --label=llm_label --machine=none": (12, 4, 48, 2),
 }
 
 

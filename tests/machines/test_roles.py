@@ -109,7 +109,7 @@ def test_a_machines_sets():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"machine": "gpt5"}, "--machine gpt"),
+        ({"machine": "gpt5"}, "There are .*gpt"),
         ({"machine": ["gpt", "none"]}, "Pass it alone"),
         ({"machine": ["gpt", "rater_*"], "label": "rater_*"}, "label"),
         ({"confidence": "gpt=sure"}, "--machine too"),
