@@ -129,6 +129,20 @@ def test_evaluate_reads_machines_as_the_run_did_and_leaves_out_what_they_taught(
     assert found["results"]["given_machines"]["ce"] == pytest.approx(reported, abs=1e-4)
 
 
+def test_evaluate_asks_about_a_new_machine_and_can_be_told_that_it_is_the_known_one(
+    taught, tmp_path
+):
+    test = reviews(500, seed=1)
+    test[["text", "human"]].to_csv(tmp_path / "more.csv", index=False)
+    answers = test[["text", "bot", "sure"]].rename(columns={"bot": "human"})
+    answers.to_csv(tmp_path / "gpt_new.csv", index=False)
+    command = ["evaluate", taught, tmp_path / "more.csv", tmp_path / "gpt_new.csv", "--json"]
+    assert "--machine gpt_new" in refused(*command)
+    assert "--machine bot=gpt_new" in wel(*command, "--machine=gpt_new").err
+    found = json.loads(wel(*command, "--machine=bot=gpt_new").out)["results"]["given_machines"]
+    assert found["ce"] == pytest.approx(scores_of(taught)["given_machines"]["ce"], abs=1e-4)
+
+
 def test_a_run_with_no_machine_refuses_one(saved, table, training, tmp_path):
     assert "trained with no machine" in refused("predict", saved, table, "--machine=label")
     assert "--machine" in refused(

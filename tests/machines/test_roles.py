@@ -122,3 +122,59 @@ def test_a_machines_sets():
 def test_flags_that_cannot_apply_are_refused(flags, message):
     with pytest.raises(WelError, match=message):
         read_annotations(WIDE.assign(gpt=SAID, sure=SURE, mood="high"), **flags)
+
+
+@pytest.mark.parametrize(
+    "machines",
+    [
+        ITEMS.assign(id=[f"request-{number}" for number in range(12)], response=SAID),
+        pd.DataFrame({"text": ITEMS["text"].str.upper().str.replace(" ", "  "), "label": SAID}),
+        ITEMS.assign(prediction=[f"**{label}**" for label in SAID]),
+    ],
+    ids=["ids of its own", "another spelling of the texts", "bold answers"],
+)
+def test_a_machines_file_as_people_save_it(tmp_path, machines):
+    machines.to_csv(tmp_path / "june.csv", index=False)
+    data = read_annotations([tmp_path / "june.csv", BY_PEOPLE], machine="gpt=june")
+    assert (data.machines.names, len(data.machine_only)) == (("gpt",), 3)
+    assert answers_of(data.machines, data.task).ravel().tolist() == ([1, 0, -2, 1] * 3)[:9]
+
+
+def test_a_column_of_models_names_them_unless_they_wrote_the_texts():
+    models = pd.concat(ITEMS.assign(model=name, label=SAID) for name in ("gpt-4o", "llama-3"))
+    with pytest.raises(WelError, match="--machine gpt-4o --machine llama-3"):
+        read_annotations([BY_PEOPLE, models])
+    data = read_annotations([BY_PEOPLE, models], machine=["gpt*", "llama*"])
+    assert data.machines.names == ("gpt-4o", "llama-3")
+    written_by_models = ITEMS.assign(model=["gpt-4o", "llama-3"] * 6, label=["no", "yes"] * 6)
+    assert read_annotations(written_by_models).annotators is None
+
+
+def test_flags_may_name_labels_that_only_a_machine_uses():
+    table = WIDE.assign(gpt=["POS", "no", "pass"] * 4)
+    data = read_annotations(table, machine="gpt", merge={"POS": "yes"}, drop="pass")
+    assert answers_of(data.machines, data.task)[:3].ravel().tolist() == [1, 0, -1]
+    sets = {
+        "text": [*"abc"],
+        "rater": [*"ppp"],
+        "label": ["x|y", "y", "x"],
+        "gpt": ["None", "", "x"],
+    }
+    data = read_annotations(sets, machine="gpt", multi_label=True, drop="none", empty="nothing")
+    assert answers_of(data.machines, data.task)[:, 0].tolist() == [[0, 0], [0, 0], [1, 0]]
+
+
+def test_label_studios_tasks_are_joined_by_the_ids_that_they_were_imported_with(tmp_path):
+    def export(with_ids):
+        tasks = []
+        for number, label in enumerate(PEOPLE.ann):
+            result = [{"from_name": "late", "value": {"choices": [label]}}]
+            data = {"text": ITEMS["text"][number], **({"id": number} if with_ids else {})}
+            annotation = {"id": number, "completed_by": 1, "result": result}
+            tasks.append({"id": number + 2, "data": data, "annotations": [annotation]})
+        (tmp_path / "tasks.json").write_text(json.dumps(tasks))
+        return [tmp_path / "tasks.json", ITEMS[["id"]].assign(gpt=SAID)]
+
+    assert read_annotations(export(True), machine="gpt").machines.said[:, 0].tolist() == SAID[:9]
+    with pytest.raises(WelError, match="own numbers"):
+        read_annotations(export(False), machine="gpt")

@@ -172,6 +172,7 @@ def roster_for(
         encoding=options.get("encoding", ""),
     )
     kept_profiles = _without_people(all_profiles, options.get("exclude", ()))
+    kept_profiles = _without_people(kept_profiles, data.machines.names if data.machines else ())
     roster = Roster.of(data.annotators, kept_profiles)
     annotator_groups = roster.groups[: len(data.annotators)]
     if (annotator_groups < 0).all():

@@ -77,6 +77,7 @@ def assemble(
             f"{machine_rows.account.name} has only machines' labels, which count for nothing until"
             " they are checked against people's. Add a file or a --label column of people's."
         )
+    controls = machine_answers.excusing_machines_labels(controls, machine_rows)
     rows = concatenate([peoples_rows, machine_rows]) if len(machine_rows) else peoples_rows
 
     check_any_left(rows)

@@ -34,6 +34,8 @@ def without_copied_rows(export: Export) -> Export:
 
     Rows that name no annotator and have no id of their own stay: they are different people's votes.
     """
+    if not (export.columns.label or export.columns.counts):  # It has only machines' labels.
+        return export
     table = shapes.without_total(export.table) if export.by_row else export.table
     is_identified = _identifies_its_rows(export, table)
     if is_identified.any():

@@ -102,7 +102,7 @@ def join(exports: Sequence[Export], also: Sequence[str], controls: Controls) -> 
     for export, items in exports_and_items:
         if export.columns.label or export.columns.counts:
             tables.append(_judgements(export, items, controls.empty))
-        for answers in machines.column_judgements(export, items):
+        for answers in machines.column_judgements(export, items, controls.empty):
             lacks_id = (answers["id"] == "") & by_id
             tables.append(answers.without(lacks_id, "machines' labels with no id"))
     question_tags = [str(number) for number in range(1, len(also) + 1)]
@@ -113,6 +113,7 @@ def join(exports: Sequence[Export], also: Sequence[str], controls: Controls) -> 
         tables.append(answers.assign({"question": np.full(len(answers), tag, object)}))
     judged = machines.with_machines_marked(concatenate(tables), controls)
     machines.check_all_are_found(judged, exports, controls)
+    judged = machines.with_names_given(judged, controls)
     judged = _with_item_numbers(judged, by_id, len(exports[0].columns.text))
 
     of_machines = judged.take(np.zeros(0, int))
@@ -152,28 +153,18 @@ def _with_item_numbers(judged: Table, by_id: bool, field_count: int) -> Table:
     Raises:
         WelError: If a split column puts rows with the same id and texts into different splits.
     """
-    texts = [judged[f"text{field}"] for field in range(field_count)]
-    keys = [judged["id"]] if by_id else [*texts, judged["copy"]]
+    text_columns = [f"text{field}" for field in range(field_count)]
+    key_columns = ["id"] if by_id else [*text_columns, "copy"]
+    if machines.MACHINE in judged.cells:
+        judged = machines.on_peoples_items(judged, key_columns, text_columns)
+    texts = [judged[name] for name in text_columns]
+    keys = [judged[name] for name in key_columns]
     if (judged[_ROW_SPLIT] != "").any():
         item = codes_of(*keys, *texts)
         named_split = cell_per_item(judged, item, _ROW_SPLIT, "split")[item]
         lacks_split = (judged["split"] == "") & (named_split != "none")
         judged = judged.assign({"split": np.where(lacks_split, named_split, judged["split"])})
-    if machines.MACHINE in judged.cells:
-        judged = _with_peoples_splits(judged, codes_of(*keys, *texts))
     return judged.assign({"item": codes_of(judged["split"], *keys)})
-
-
-def _with_peoples_splits(judged: Table, item: np.ndarray) -> Table:
-    """Give each machine's answer the split of people's judgements of the same item, if any.
-
-    So one file of a machine serves the files of all splits. `item` numbers the rows' ids and texts.
-    """
-    is_machines = judged[machines.MACHINE] != ""
-    split_of_item = np.full(item.max(initial=0) + 1, None, object)
-    split_of_item[item[~is_machines]] = judged["split"][~is_machines]
-    follows_people = is_machines & (judged["split"] == "") & split_of_item[item].astype(bool)
-    return judged.assign({"split": np.where(follows_people, split_of_item[item], judged["split"])})
 
 
 def _further_judgements(

@@ -7,7 +7,18 @@ import numpy as np
 
 from wel_jax.data import missing
 from wel_jax.data.answers import as_label, as_set
-from wel_jax.data.cells import Inherited, as_structure, codes_of, distinct, number, recode, repeated
+from wel_jax.data.cells import (
+    Inherited,
+    as_cell,
+    as_structure,
+    codes_of,
+    distinct,
+    folded,
+    number,
+    recode,
+    repeated,
+    split_list,
+)
 from wel_jax.data.controls import Controls, parse_merges
 from wel_jax.data.labels import label_key
 from wel_jax.data.machine_classes import NO_CLASS, answers_of
@@ -30,8 +41,29 @@ def answers_that_count(rows: Table, is_textless: np.ndarray, controls: Controls)
     rows = rows.without(is_blank, "blank labels of machines")
     dropped = {label_key(label) for label in controls.drop}
     is_dropped = recode(rows["label"], lambda label: label_key(label) in dropped, bool)
-    rows = rows.without(is_dropped, "dropped labels of machines")
+    if controls.multi_label:  # As with a person's "none of these", the answer stays.
+        rows = rows.assign({"label": np.where(is_dropped, "[]", rows["label"])})
+    else:
+        rows = rows.without(is_dropped, "dropped labels of machines")
     return rows.without(is_textless[rows["item"]], "machines' labels with no text")
+
+
+def excusing_machines_labels(controls: Controls, rows: Table) -> Controls:
+    """Return the flags, of which `--drop` and `--merge` may name labels that only machines use.
+
+    Such a word is marked as inherited, so it is not refused for matching none of people's labels.
+    """
+    cells = distinct(rows["label"])
+    ticks = [as_cell(tick) for cell in cells for tick in split_list(cell)]
+    used = {label_key(label) for label in (*cells, *ticks)}
+
+    def excused(word: str, label: str) -> str:
+        return Inherited(word) if label_key(label) in used else word
+
+    return controls._replace(
+        drop=[excused(word, word) for word in controls.drop],
+        merge=[excused(word, word.partition("=")[0]) for word in controls.merge],
+    )
 
 
 def gather(
@@ -119,17 +151,19 @@ def confidences(rows: Table, column: str) -> np.ndarray:
     def parse(cell: str) -> float:
         if not cell.strip() or cell in markers:
             return np.nan
-        value = number(cell.strip().removesuffix("%").strip().replace(",", "."))
+        value = number(folded(cell).removesuffix("%").strip().replace(",", "."))
         if value is None or not 0 <= value <= 100:
             raise WelError(
                 f'{rows.place(rows[column] == cell)}, has "{cell[:40]}" in'
                 f" {column.removeprefix(CONFIDENCE)}. A confidence is a number from 0 to 1, or a"
                 " percentage."
             )
-        return value / 100 if "%" in cell else value
+        return value
 
     values = recode(rows[column], parse, float)
-    return values / 100 if (values > 1).any() else values
+    has_sign = recode(rows[column], lambda cell: "%" in folded(cell), bool)
+    is_percentage = has_sign | (values[~has_sign] > 1).any()
+    return np.where(is_percentage, values / 100, values)
 
 
 def describe(labels: MachineLabels, task: Task) -> list[str]:

@@ -43,8 +43,9 @@ def answers_of(labels: MachineLabels, task: Task) -> np.ndarray:
 
 
 def _parse_label(cell: str, index_by_key: Mapping[str, int], question_count: int) -> list[int]:
-    """Return the index of the class that a cell names, as the answer to the one question."""
-    return [index_by_key.get(label_key(cell), NO_CLASS)]
+    """Return the index of the class that a cell names, perhaps in quotes or in bold."""
+    without_emphasis = index_by_key.get(label_key(cell.strip("*_`\"' ")), NO_CLASS)
+    return [index_by_key.get(label_key(cell), without_emphasis)]
 
 
 def _parse_set(cell: str, index_by_key: Mapping[str, int], question_count: int) -> list[int]:

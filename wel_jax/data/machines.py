@@ -8,7 +8,16 @@ import numpy as np
 
 from wel_jax.data import hints, names
 from wel_jax.data.answers import as_label, as_set
-from wel_jax.data.cells import Inherited, column_key, distinct, recode, tidy
+from wel_jax.data.cells import (
+    Inherited,
+    codes_of,
+    column_key,
+    distinct,
+    folded,
+    recode,
+    tidy,
+    varies,
+)
 from wel_jax.data.controls import Controls, person_key
 from wel_jax.data.export import Columns, Export
 from wel_jax.data.table import Table, plain_name
@@ -19,11 +28,12 @@ MACHINE = "machine"
 CONFIDENCE = "confidence in "
 """The start of the name under which a file's column of confidences stands beside its judgements."""
 _NO_MACHINES = "none"
+_MODEL_COLUMNS = ("model", "model_name", "llm", "engine")
 
 
 def patterns(controls: Controls) -> list[str]:
-    """Return the names and patterns that `--machine` gives, of which `none` is not one."""
-    return [pattern for pattern in controls.machine if pattern != _NO_MACHINES]
+    """Return what `--machine` says to look for: each `NAME`, or the `SOURCE` of `NAME=SOURCE`."""
+    return [word.rpartition("=")[2] for word in controls.machine if word != _NO_MACHINES]
 
 
 def fits(name: str, pattern: str) -> bool:
@@ -86,41 +96,75 @@ def _may_be_labels(column: str) -> bool:
     return not (key in names.USUAL or describes_labels or names.MEASURE.search(key))
 
 
-def with_file_as_machine(export: Export, given: Columns, controls: Controls) -> Export:
-    """Name a file's column of labels after the file, if `--machine` names that file.
+def with_machines_named(export: Export, given: Columns, controls: Controls) -> Export:
+    """Say who labelled a file that has no column of annotators, if that is a machine.
 
-    That is for a file with no column of annotators, such as `gpt.csv` with `id` and `label`.
+    A column such as `model` names them, if one item has several. Otherwise a file that `--machine`
+    names gives its name to its one column of labels.
     """
     table = export.table
+    if export.columns.annotator or given.annotator or table.matching(names.ANNOTATOR):
+        return export
+    for column in table.matching(_MODEL_COLUMNS):
+        if _names_the_machines(table, column, controls):
+            return export._replace(columns=export.columns._replace(annotator=column))
+    name = _name_of_file(table, controls)
+    if not name or given.machine:
+        return export
+    label_column = _only_label_column(table, given)
+    others = table.only(column for column in table.cells if column != label_column)
+    return export._replace(table=others.assign({name: table[label_column]}))
+
+
+def _names_the_machines(table: Table, column: str, controls: Controls) -> bool:
+    """Tell whether a column such as `model` says who labelled, and not who wrote the text."""
+    values = hints.sample_values(table, column)
+    if any(fits(value, pattern) for value in values for pattern in patterns(controls)):
+        return True
+    item_columns = table.matching(names.TEXT) or table.matching(names.ITEM)
+    are_models = any(names.PLAINLY_A_MODEL.search(column_key(value)) for value in values)
+    return are_models and bool(item_columns) and varies(table[column], table[item_columns[0]])
+
+
+def _name_of_file(table: Table, controls: Controls) -> str:
+    """Return the name by which `--machine` names a table's file, or "" if it does not."""
     file_name = Path(table.account.name).name
-    own_names = (file_name.partition(".")[0], Path(file_name).stem, file_name, table.account.name)
-    fitting = [
-        pattern if "*" not in pattern else name
-        for name in own_names
-        for pattern in patterns(controls)
-        if fits(name, pattern)
-    ]
-    names_its_annotators = export.columns.annotator or table.matching(names.ANNOTATOR)
-    if not fitting or given.machine or names_its_annotators or table.has(given.annotator or "\0"):
-        return export
-    labels = [table.column(name) for name in given.label if table.has(name)]
-    labels = labels or table.matching(names.LABEL)
-    if len(labels) != 1:
-        return export
-    others = table.only(column for column in table.cells if column != labels[0])
-    return export._replace(table=others.assign({fitting[0]: table[labels[0]]}))
+    for name in (file_name.partition(".")[0], Path(file_name).stem, file_name, table.account.name):
+        if any(fits(name, pattern) for pattern in patterns(controls)):
+            return name
+    return ""
 
 
-def column_judgements(export: Export, items: Table) -> list[Table]:
+def _only_label_column(table: Table, given: Columns) -> str:
+    """Return the column of labels in a machine's file: a named, a usual or the only one."""
+    candidates = [table.column(name) for name in given.label if table.has(name)]
+    candidates = candidates or table.matching(names.LABEL)
+    if not candidates:
+        other_roles = {*given.names(), *table.matching(_MODEL_COLUMNS)}
+        unused = [name for name in table.cells if name not in other_roles]
+        candidates = [name for name in unused if _may_be_labels(name)]
+    if len(candidates) != 1:
+        raise WelError(
+            f"{table.account.name} is a machine's, and has the columns {listing(table.cells)}. Name"
+            " the one with its labels in place of the file, as in"
+            f" {hints.flags('--machine', candidates[:1] or ['COLUMN'])}."
+        )
+    return candidates[0]
+
+
+def column_judgements(export: Export, items: Table, empty: str) -> list[Table]:
     """Return, for each of a file's columns of a machine, a row for each answer in it.
 
     Args:
         export: The file.
         items: What each of its rows says of its item.
+        empty: With `nothing`, an empty cell is a set of no classes. Otherwise it is no answer.
     """
     tables = []
     for column in export.columns.machine:
         labels = recode(export.table[column], as_set if export.multi_label else as_label)
+        if export.multi_label and empty == "nothing":
+            labels = np.where(labels == "", "[]", labels)
         cells = {
             MACHINE: np.full(len(items), plain_name(column), object),
             "label": labels,
@@ -153,8 +197,9 @@ def check_all_are_found(judged: Table, exports: Sequence[Export], controls: Cont
     """Refuse a `--machine` that fits no annotator, column or file, since a typo would pass."""
     found = [name for name in distinct(judged[MACHINE]) if name]
     annotators = [name for name in distinct(judged["annotator"]) if name]
-    for pattern in patterns(controls):
-        if isinstance(pattern, Inherited) or any(fits(name, pattern) for name in found):
+    was_typed = not all(isinstance(word, Inherited) for word in controls.machine)
+    for pattern in patterns(controls) if was_typed else ():
+        if any(fits(name, pattern) for name in found):
             continue
         columns = [name for export in exports for name in export.table.cells]
         known = list(dict.fromkeys([*annotators, *columns]))
@@ -162,6 +207,51 @@ def check_all_are_found(judged: Table, exports: Sequence[Export], controls: Cont
             f'--machine names "{pattern}", which is no annotator and no column of labels. There'
             f" are {listing(known, 30)}.{closest(pattern, known, '--machine ')}"
         )
+
+
+def with_names_given(judged: Table, controls: Controls) -> Table:
+    """Call each machine that a flag `NAME=SOURCE` names by that `NAME`."""
+    pairs = [word.rpartition("=")[::2] for word in controls.machine if "=" in word]
+    if not pairs:
+        return judged
+
+    def called(machine: str) -> str:
+        return next((name for name, source in pairs if machine and fits(machine, source)), machine)
+
+    return judged.assign({MACHINE: recode(judged[MACHINE], called)})
+
+
+def on_peoples_items(judged: Table, key_columns: Sequence[str], texts: Sequence[str]) -> Table:
+    """Move machines' answers to the items of people that have the same text, and to their splits.
+
+    A machine's file may have ids of its own, or texts in another case or spacing. It serves the
+    files of all splits.
+
+    Args:
+        judged: The judgements of people and of machines.
+        key_columns: The columns that identify an item.
+        texts: The columns of its texts.
+    """
+    is_machines = judged[MACHINE] != ""
+    peoples_rows = np.flatnonzero(~is_machines)
+
+    def first_persons_row(codes: np.ndarray) -> np.ndarray:
+        """Return, for each row, the first of people's rows with the same code, or else -1."""
+        first = np.full(codes.max(initial=0) + 1, -1)
+        first[codes[peoples_rows[::-1]]] = peoples_rows[::-1]
+        return first[codes]
+
+    same_key = first_persons_row(codes_of(*(judged[name] for name in key_columns)))
+    folded_texts = [recode(judged[name], folded) for name in texts]
+    text_codes = codes_of(*folded_texts)
+    same_text = first_persons_row(text_codes)
+    has_text = np.any([text != "" for text in folded_texts], axis=0)
+    # A row with a known key and another text stays as it is, to be refused.
+    by_key = (same_key >= 0) & (text_codes[same_key] == text_codes)
+    source = np.where(by_key, same_key, np.where(has_text & (same_key < 0), same_text, -1))
+    is_moved = is_machines & (source >= 0) & ((judged["split"] == "") | ~by_key)
+    source = np.where(is_moved, source, np.arange(len(judged)))
+    return judged.assign({name: judged[name][source] for name in {*key_columns, *texts, "split"}})
 
 
 def check_people(
@@ -187,11 +277,13 @@ def check_people(
     ]
     if not models or _NO_MACHINES in controls.machine:
         return
-    if controls.machine:
+    if not all(isinstance(word, Inherited) for word in controls.machine):
         notes.append(f"counted as people, since --machine leaves them out: {listing(models)}")
         return
+    is_theirs = people["annotator"] == models[0]
+    account = people.origins[is_theirs][0] if is_theirs.any() else people.account
     raise WelError(
-        f"{people.account.name} has labels by {listing(models)}, which may be a model's, and only"
+        f"{account.name} has labels by {listing(models)}, which may be a model's, and only"
         f" people's count as the truth. If so, pass {hints.flags('--machine', models)}. If all are"
         " people, pass --machine none."
     )

@@ -230,7 +230,7 @@ def _read_export(source: Any, flags: Options) -> Export:
     if controls.multi_label:
         export = export._replace(table=own_tables.with_sets_as_lists(export.table))
     given = flags.columns_for(export.table, [export.table])
-    export = machines.with_file_as_machine(export, given, controls)
+    export = machines.with_machines_named(export, given, controls)
     judgement_columns = given._replace(split="", group="", also=())
     export = forms.convert(export, judgement_columns.names())
     return export._replace(multi_label=controls.multi_label)

@@ -11,6 +11,7 @@ from wel_jax.data.cells import codes_of, column_key, folded, recode, repeated, v
 from wel_jax.data.export import NO_TEXT, Columns, Export
 from wel_jax.data.join import cell_per_item, ids_of
 from wel_jax.data.table import Table, concatenate
+from wel_jax.data.tools.label_studio import LABEL_STUDIO
 from wel_jax.errors import WelError, listing
 
 _MAX_CLASSES = 30
@@ -132,6 +133,8 @@ def lend_texts(exports: Sequence[Export], given: Sequence[Columns]) -> list[Expo
         return results
     text_rows = concatenate([exports[index].table for index in with_texts])
     of_lender = given[with_texts[0]]
+    if exports[with_texts[0]].tool == LABEL_STUDIO and not of_lender.item:
+        of_lender = of_lender._replace(item=_imported_id(exports[with_texts[0]].table))
     lent_names = [*text_columns[with_texts[0]], "split", of_lender.split, of_lender.group]
     lent_keys = [column_key(name) for name in (*lent_names, *of_lender.also)]
 
@@ -150,6 +153,22 @@ def lend_texts(exports: Sequence[Export], given: Sequence[Columns]) -> list[Expo
             is_of_this_file = text_rows.origins == table.account
             results[index] = table.without(~is_borrowed[is_of_this_file], "unlabelled texts")
     return results
+
+
+def _imported_id(tasks: Table) -> list[str]:
+    """Return the column of the ids that Label Studio's tasks were imported with, as a list of one.
+
+    Raises:
+        WelError: If there is none. Its own numbers for the tasks may mean nothing in another file.
+    """
+    imported = [name for name in _usual_id_columns(tasks) if name != "id"]
+    if not imported:
+        raise WelError(
+            f"{tasks.account.name} has only Label Studio's own numbers for its tasks, and another"
+            " file has no texts. If that has these numbers, pass --item id. If not, add the texts"
+            " to it."
+        )
+    return imported[:1]
 
 
 def _has_judgements(export: Export, given: Columns, borrower: Export, of_borrower: Columns) -> bool:

@@ -45,7 +45,12 @@ def read_machine_labels(
         for name in _known_machines(pattern, known, f"--machine {known[0]}={pattern}"):
             usual_confidence = model.machines.confidence_columns.get(name, "")
             has_usual = usual_confidence and table.has(usual_confidence)
-            label_column = table.column(column or name, f"--machine {name}=COLUMN:")
+            if not table.has(column or name):
+                raise WelError(
+                    f'{table.account.name} has no column "{column or name}". Its columns are'
+                    f" {listing(table.cells, 40)}. Name one, as in --machine {name}=COLUMN."
+                )
+            label_column = table.column(column or name)
             columns[name] = (label_column, table.column(usual_confidence) if has_usual else "")
     for pattern, column in confidence_flags(confidence):
         for name in _known_machines(pattern, list(columns), f"--confidence {known[0]}={column}"):
@@ -78,21 +83,19 @@ def given_in_python(
     Args:
         texts: The texts, which may be a table with the machines' columns.
         model: The model.
-        machine: As `--machine` takes them, or a dict from a machine to its column or its labels.
+        machine: A machine's name, or a dict from machines to their columns or their labels.
         confidence: A dict from a machine to its column or its confidences, or None.
         count: How many texts there are.
     """
     columns: dict[str, Any] = {}
     words_by_flag = []
     for flag, given in (("machine", machine), ("confidence", confidence)):
-        words = [given] if isinstance(given, str) else list(given or ())
-        if isinstance(given, Mapping):
-            words = []
-            for name, value in given.items():
-                column = value if isinstance(value, str) else f"{flag} of {name}"
-                words.append(f"{name}={column}")
-                if not isinstance(value, str):
-                    columns[column] = list(value)
+        words = [given] if isinstance(given, str) else []
+        for name, value in _by_machine(given, flag).items():
+            column = value if isinstance(value, str) else f"{flag} of {name}"
+            words.append(f"{name}={column}")
+            if not isinstance(value, str):
+                columns[column] = list(value)
         words_by_flag.append(words)
     if not any(words_by_flag) or not count:
         return None
@@ -105,6 +108,15 @@ def given_in_python(
         columns = {**by_key(texts), **columns}
     table = formats.read_table({"row": np.arange(count), **columns})
     return read_machine_labels(table, model, *words_by_flag)
+
+
+def _by_machine(given: Any, keyword: str) -> Mapping[str, Any]:
+    """Return a keyword's dict by machine, which is empty for a name or None. Refuse all else."""
+    if given is None or isinstance(given, str):
+        return {}
+    if not isinstance(given, Mapping):
+        raise WelError(f'say whose these are, as in {keyword}={{"gpt": values}}.')
+    return given
 
 
 def with_machine_labels(

@@ -1,5 +1,7 @@
 """The methods that a report adds where machines labelled the scored items too."""
 
+import logging
+
 import numpy as np
 
 from wel_jax.annotations import Annotations
@@ -7,6 +9,8 @@ from wel_jax.data.machine_classes import answers_of
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.evaluation.scores import Prediction, ballots_for
 from wel_jax.machines.teaching import from_machines_alone
+
+log = logging.getLogger(__name__)
 
 WITHOUT_MACHINES = "people_only"
 """The ensemble without the members that machines taught."""
@@ -20,6 +24,11 @@ def given_machines(
 ) -> Prediction | None:
     """Return a model's prediction from the texts and the machines' labels, if it has both."""
     if not (model.machines and items.machines):
+        return None
+    if not set(items.machines.names) & set(model.machines.names):
+        known, given = model.machines.names[0], items.machines.names[0]
+        message = "the run does not know the machine %s. If that is its %s, pass --machine %s=%s."
+        log.warning(message, given, known, known, given)
         return None
     probs = model.machines.combine(text_probs, items.machines, model.task)
     return Prediction(probs, model.readout.weights, ballots_for(model.decide(probs), model))
