@@ -60,9 +60,11 @@ def main() -> None:
     for split in args.splits:
         shuffled = texts.sample(frac=1, random_state=split)
         if args.useless:
-            answers = np.random.default_rng(split).choice(["polite", "impolite"], len(texts))
+            rng = np.random.default_rng(split)
+            answers = rng.choice(["polite", "impolite"], len(texts))
+            confidence = rng.permutation(texts["gpt4o_confidence"])  # It tells the label too.
             for kind, labels in {"random": answers, "constant": "polite"}.items():
-                useless = shuffled.assign(gpt4o=labels)
+                useless = shuffled.assign(gpt4o=labels, gpt4o_confidence=confidence)
                 pool, test = useless[:MACHINE_LABELLED], useless[MACHINE_LABELLED:]
                 scores = with_machine(pool, test, args.sizes[0], f"{kind}-{split}")
                 rows += [(title, kind, scores[method]) for method, title in ROWS.items()]
