@@ -64,7 +64,7 @@ def test_useful_text_helps_and_useless_text_changes_nothing(count):
 
 def test_lone_votes_stand_and_no_one_is_judged():
     votes, _ = crowd(1)
-    found = consensus(votes.drop(columns="text"))
+    found = consensus(votes.drop(columns="text"), item="id")
     assert found.labels["label"].tolist() == votes["label"].tolist()
     assert found.annotators["quality"].isna().all()
 
@@ -133,7 +133,9 @@ def test_each_class_of_a_set_is_settled():
 
 
 def test_the_gain_of_one_more_vote_by_hand():
-    found = Estimate(np.array([[0.5, 0.5], [1, 0]]), np.array([[0.8, 0.2], [0.2, 0.8]]), 0, True)
+    found = Estimate(
+        np.array([[0.5, 0.5], [1, 0]]), np.array([[0.8, 0.2], [0.2, 0.8]]), False, True
+    )
     assert gains(found) == pytest.approx([0.8**2 + 0.2**2 - 0.5, 0])
 
 
@@ -148,5 +150,5 @@ def test_an_encoder_adds_its_vectors(encoder, table):
 @pytest.mark.parametrize(("count", "least"), [(3, 0.86), (2, 0.81), (1, 0.76)])
 def test_the_weather_tweets(shared, count, least):
     votes, answers = (pd.read_csv(shared / f"gold/weather_{x}.csv") for x in ("votes", "answers"))
-    labels = consensus(votes.groupby("id").head(count)).labels.set_index("id")["label"]
+    labels = consensus(votes.groupby("id").head(count), item="id").labels.set_index("id")["label"]
     assert (labels[answers["id"]].to_numpy() == answers["label"]).mean() >= least

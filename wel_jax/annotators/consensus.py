@@ -1,46 +1,56 @@
-"""Infer each item's true answer from its votes, from who gave them, and from its text.
+"""Infer each item's true answer from its votes, who gave them, its text and machines' labels.
 
-This is the model of Dawid and Skene (1979), in which each annotator has a confusion matrix. Here
-that is shrunk toward the crowd's, tilted by how often they are right in all. A vote is judged by
-the matrix that the annotator's other votes give, so it cannot vouch for itself.
+`voting` says how likely an item's votes are under each answer, and `item_prior` how likely each
+answer is beforehand. This module fits both by expectation-maximisation. It fits people's votes
+alone first. The text and the machines then join, if they help to predict those votes.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.sparse import csr_array
-from scipy.special import betaincinv, log_softmax, logsumexp, softmax
+from scipy.special import betaincinv, softmax
 
 from wel_jax.annotations import Annotations
+from wel_jax.annotators.copying import possible_copies
+from wel_jax.annotators.item_prior import (
+    Machines,
+    Prior,
+    TextModel,
+    fit_prior,
+    is_useful,
+    posterior_and_likelihood,
+    text_hints,
+    useful_machine_hints,
+)
+from wel_jax.annotators.voting import Origins, Shrinkage, VoteModel, assumed_confusion
 
-_SHRINKAGES = (3.0, 10.0, 30.0, 100.0)
-"""How many votes the crowd's row of a matrix may count for. The votes' likelihood chooses."""
-_FIRST_SHRINKAGE = 10.0
-_STEPS_THAT_CHOOSE_SHRINKAGE = (4, 14)
-_ASSUMED_ACCURACY = 0.8
-"""How often a vote is taken to be right before any is seen."""
-_ASSUMED_VOTES = 10.0
-"""How many votes that assumption counts for."""
-_NEAR_MISS_DECAY = 0.4
-"""On a scale, how likely a mistake is taken to be, compared with one that is a step nearer."""
-_NEWCOMER_VOTES = 5.0
-"""How many votes of average quality an annotator starts with."""
-_ROUNDS = 2
-"""How often the text model is fitted."""
-_STEPS_PER_ROUND = 20
-_DAMPING = 0.3
+_ALIKE = Shrinkage(attention=4.0, habit=4.0, matrix=None)
+"""For a crowd whose members are much alike."""
+_DIVERSE = Shrinkage(attention=2.0, habit=0.1, matrix=None)
+"""For a crowd in which a few votes should be enough to show who always gives one answer."""
+_MATRIX_SHRINKAGES = (3.0, 10.0, 30.0, 100.0, 1000.0)
+"""The values of `Shrinkage.matrix` that the votes' likelihood chooses from."""
+_STEPS = 25
+"""The most steps in one stage of the fit."""
+_SETTLED = 1e-4
+"""A stage ends early once a step moves an item's posterior by less than this, on average."""
+_DAMPING = 0.2
 """The share of the posterior that a step keeps. All items move at once, so a whole step could
 swing back and forth."""
-_MIN_TEXT_GAIN = 3.0
-"""The nats by which the text must make the votes likelier to be used."""
+_NATS_PER_CHOICE = 5.0
+"""How much likelier the votes must become for each copier, and for a diverse crowd."""
+_NATS_PER_DIVERSE_ANNOTATOR = 0.25
+"""A diverse crowd must gain this too. With light shrinkage, people who agree by chance vouch for
+one another, which flatters the likelihood."""
+_MACHINE_ECHO = 0.85
+"""How much of the machines' weight counts in the posterior that this weight is fitted to. Where a
+lone vote differs from a machine's answer, the data may not tell which of the two errs more. An echo
+below 1 settles that for the person. Where people check one another, it changes little."""
 _RULED_OUT = -1e3
 """The log-likelihood of an answer other than the known one."""
-
-TextModel = Callable[[np.ndarray], np.ndarray]
-"""Maps [items, answers] targets to a score for each item and answer. An item's scores must come
-from a model that did not see its target."""
+_LEAST_EFFECTIVE_SHARE = 0.1
+"""However unsure the consensus is, a vote counts for this much in the interval of a quality."""
 
 
 class Estimate(NamedTuple):
@@ -50,11 +60,51 @@ class Estimate(NamedTuple):
     """[items, answers]: the chance that each is the true one."""
     crowd: np.ndarray
     """[true, said]: the chance of each vote."""
-    text_weight: float
-    """0 where the text was of no use."""
+    text_counted: bool
+    """Whether the text helped to predict people's votes, and so is part of the prior."""
     informed: bool
-    """Whether there was a second vote, a known answer, a control task or a useful text to check the
-    votes against. If not, the posterior follows from the assumed accuracy alone."""
+    """Whether there was a second vote, a known answer, a control task, or a useful text or machine
+    to check the votes against. If not, the posterior follows from the assumed accuracy alone."""
+    machines_counted: tuple[bool, ...] = ()
+    """For each machine, whether it helped to predict people's votes, and so is in the prior."""
+
+
+class _Fit(NamedTuple):
+    """The state of the fit, on the items that have a vote or a known answer."""
+
+    votes: VoteModel
+    origins: Origins
+    known_evidence: np.ndarray
+    """[items, answers]: log-likelihoods that rule out all but an item's known answer."""
+    evidence: np.ndarray
+    """[items, answers]: the log-likelihood of the votes and the known answer, if that is true."""
+    prior: Prior
+    hints: np.ndarray
+    """[items, answers, hints]: what the prior reads."""
+    echoes: np.ndarray
+    """[hints]: the share of each one's weight in the posterior that the prior is fitted to."""
+    shrinkage: Shrinkage = _ALIKE
+
+    def posterior(self) -> np.ndarray:
+        """Return `[items, answers]`: the chance that each is the true one."""
+        return softmax(self.evidence + self.prior.log_chances(self.hints), axis=1)
+
+    def score(self) -> float:
+        """Return the log-likelihood of the votes and known answers, less a charge for copiers."""
+        log_joint = self.evidence + self.prior.log_chances(self.hints)
+        _, log_likelihood = posterior_and_likelihood(log_joint)
+        return log_likelihood - _NATS_PER_CHOICE * self.votes.copier_count
+
+    def with_votes_refitted(self, posterior: np.ndarray) -> "_Fit":
+        """Return the fit after one step that learns from this posterior how people vote."""
+        evidence, origins = self.votes.refit(posterior, self.origins, self.shrinkage)
+        return self._replace(evidence=evidence + self.known_evidence, origins=origins)
+
+    def with_prior_refitted(self) -> "_Fit":
+        """Return the fit after one step that learns the prior."""
+        echoed_prior = self.prior._replace(weights=self.prior.weights * self.echoes)
+        targets = self._replace(prior=echoed_prior).posterior()
+        return self._replace(prior=fit_prior(self.prior, self.hints, targets))
 
 
 def estimate(
@@ -62,284 +112,156 @@ def estimate(
     text_model: TextModel | None = None,
     known: np.ndarray | None = None,
     checks: np.ndarray | None = None,
+    machines: Machines | None = None,
 ) -> Estimate:
-    """Infer the true answers to one question, by expectation-maximisation.
+    """Infer the true answers to one question.
 
-    Each step fits the confusion matrices and the prior to the posterior, and then updates that.
+    An item with neither a vote nor a known answer teaches the fit nothing. Its posterior is its
+    prior: what the text and the machines have come to mean on the items that people judged.
 
     Args:
-        data: The judgements on that question.
+        data: People's judgements on that question. An item may have none.
         text_model: Scores each item's answers from its text, for a prior. None ignores the texts.
         known: `[items]`, the answers that are known, and -1 for the others.
         checks: `[annotators, 2]`: how many control tasks each got right, and how many they met.
+        machines: The machines' answers to that question, if there are any.
     """
     if known is None:
         known = np.full(len(data), -1)
+    is_judged = (data.judges > 0) | (known >= 0)
+    judged = data if is_judged.all() else data.select(np.flatnonzero(is_judged))
     can_check_votes = (data.judges > 1).any() or (known >= 0).any() or checks is not None
-    votes = _Votes(data, checks)
-    assumed_matrix = _assumed_confusion(data)
-    # Evidence is the [items, answers] log-likelihood of what was seen, if that answer is true.
-    known_evidence = _evidence_of_known(known, len(data.classes))
-    first_evidence = votes.sum_by_item @ np.log(assumed_matrix.T[data.label]) + known_evidence
+    if can_check_votes:
+        fit = _fit_votes(judged, known[is_judged], checks)
+    else:
+        fit = _take_votes_on_trust(judged)
 
-    evidence = first_evidence
-    posterior = softmax(evidence, axis=1)
-    prior = _Prior.uniform(len(data.classes))
-    text_scores = np.zeros(evidence.shape)
-    shrinkage = _FIRST_SHRINKAGE
-    for _ in range(_ROUNDS):
-        if text_model:
-            # The targets leave out the text's scores, so that the model does not learn from itself.
-            targets = softmax(evidence + prior.biases, axis=1)
-            text_scores = _standardise_if_useful(text_model(targets), evidence)
-        if not (can_check_votes or text_scores.any()):
-            return Estimate(
-                softmax(first_evidence, axis=1), assumed_matrix, text_weight=0.0, informed=False
-            )
-        for step in range(_STEPS_PER_ROUND):
-            confusion = votes.fit_confusion(posterior, assumed_matrix)
-            if step in _STEPS_THAT_CHOOSE_SHRINKAGE and data.annotators:
-                log_prior = prior.log_chances(text_scores) + known_evidence
-                shrinkage = _best_shrinkage(votes, confusion, log_prior)
-            evidence = votes.evidence(confusion, shrinkage) + known_evidence
-            prior, _ = _fit_prior(prior, text_scores, evidence, max_steps=3)
-            undamped = softmax(evidence + prior.log_chances(text_scores), axis=1)
-            posterior = _DAMPING * posterior + (1 - _DAMPING) * undamped
+    # Each source is learned from, and judged by, people's votes alone.
+    peoples_fit = fit
+    targets = np.full((len(data), len(data.classes)), np.nan)
+    targets[is_judged] = peoples_fit.posterior()
+    hints = np.zeros((*targets.shape, 0))
 
-    text_weight = float(prior.text_weight) if text_scores.any() else 0.0
-    return Estimate(undamped, confusion.crowd, text_weight, informed=True)
+    def predicts_votes(source_hints: np.ndarray) -> bool:
+        """Return whether a source's hints, for all items, help to predict people's votes."""
+        return is_useful(source_hints[is_judged], peoples_fit.evidence, peoples_fit.prior)
+
+    text_counted = False
+    if text_model is not None:
+        hints_of_text = text_hints(text_model, targets)
+        text_counted = predicts_votes(hints_of_text)
+        if text_counted:
+            hints = hints_of_text
+            fit = _refine_with_hints(fit, hints_of_text[is_judged], echo=1.0)
+
+    machines_counted: tuple[bool, ...] = ()
+    if machines is not None:
+        # The text model can learn more from machines only on items that people did not judge.
+        model_to_teach = None if is_judged.all() else text_model
+        hints_of_machines, machines_counted = useful_machine_hints(
+            machines, targets, model_to_teach, predicts_votes
+        )
+        if any(machines_counted):
+            hints = np.concatenate([hints, hints_of_machines], axis=-1)
+            fit = _refine_with_hints(fit, hints_of_machines[is_judged], _MACHINE_ECHO)
+
+    informed = bool(can_check_votes or text_counted or any(machines_counted))
+    posterior = np.exp(fit.prior.log_chances(hints))
+    posterior[is_judged] = fit.posterior()
+    if informed:
+        crowd = fit.votes.crowd(posterior[is_judged])
+    else:
+        crowd = assumed_confusion(data)
+        votes_per_answer = judged.tallies[:, 0].sum(0)
+        posterior[~is_judged] = softmax(Prior.of_counts(votes_per_answer).biases)
+    return Estimate(posterior, crowd, text_counted, informed, machines_counted)
 
 
-def _evidence_of_known(known: np.ndarray, answer_count: int) -> np.ndarray:
-    """Return `[items, answers]` log-likelihoods that rule out all but an item's known answer.
+def _first_fit(votes: VoteModel, known: np.ndarray) -> _Fit:
+    """Return the fit before any step, which trusts everyone alike."""
+    is_another_answer = known[:, None] != np.arange(votes.answer_count)
+    is_ruled_out = (known[:, None] >= 0) & is_another_answer
+    known_evidence = np.where(is_ruled_out, _RULED_OUT, 0)
+    evidence, origins = votes.first_evidence()
+    prior = Prior.of_counts(votes.first_counts())
+    no_hints = np.zeros((*evidence.shape, 0))
+    evidence = evidence + known_evidence
+    return _Fit(votes, origins, known_evidence, evidence, prior, no_hints, echoes=np.zeros(0))
 
-    They are 0 for an item whose entry in `known` is -1.
+
+def _take_votes_on_trust(data: Annotations) -> _Fit:
+    """Return the fit in which each item's only vote has the assumed accuracy."""
+    fit = _first_fit(VoteModel(data, checks=None), known=np.full(len(data), -1))
+    evidence = data.tallies[:, 0] @ np.log(assumed_confusion(data).T)
+    uniform_prior = Prior(np.zeros(0), np.zeros(len(data.classes)))
+    return fit._replace(evidence=evidence, prior=uniform_prior)
+
+
+def _fit_votes(data: Annotations, known: np.ndarray, checks: np.ndarray | None) -> _Fit:
+    """Fit people's votes alone, from each start that is worth trying, and return the likeliest fit.
+
+    A fit keeps to the neighbourhood of its start. One start trusts everyone, and so follows the
+    majority. Another trusts people as far as the known answers bear them out. Each is tried with
+    independent annotators, and with any blocs that may copy.
     """
-    is_known = known[:, None] >= 0
-    is_another_answer = known[:, None] != np.arange(answer_count)
-    return np.where(is_known & is_another_answer, _RULED_OUT, 0)
+    return max(_candidate_fits(data, known, checks), key=_Fit.score)
 
 
-def _assumed_confusion(data: Annotations) -> np.ndarray:
-    """Return the `[true, said]` matrix that is assumed before any vote is seen.
+def _candidate_fits(
+    data: Annotations, known: np.ndarray, checks: np.ndarray | None
+) -> Iterator[_Fit]:
+    """Yield the fit from each start, one at a time to save memory."""
+    for copies in [None, *possible_copies(data)]:
+        votes = VoteModel(data, checks, copies)
+        start = _first_fit(votes, known)
+        yield _fit_from(start)
+        if (known >= 0).any():
+            evidence = votes.evidence_as_on_known_items(known) + start.known_evidence
+            yield _fit_from(start._replace(evidence=evidence))
 
-    On a scale, most mistakes are near misses. Otherwise all are equally likely.
+
+def _fit_from(start: _Fit) -> _Fit:
+    """Fit the annotators' attention and habits, and then their confusion matrices.
+
+    The matrices come second, because they can explain the same votes in many ways. They then keep
+    close to the simpler account wherever the votes do not speak against it.
     """
-    positions = np.arange(len(data.classes))
-    steps_apart = abs(positions[:, None] - positions)
-    is_right = steps_apart == 0
-    closeness = _NEAR_MISS_DECAY**steps_apart if data.values else 1.0
-    # The 1e-6 keeps every mistake possible, however far off it is.
-    mistakes = np.where(is_right, 0, closeness) + 1e-6
-    wrong_chances = (1 - _ASSUMED_ACCURACY) * mistakes / mistakes.sum(1, keepdims=True)
-    return np.where(is_right, _ASSUMED_ACCURACY, 0) + wrong_chances
+    alike = _refine(start._replace(shrinkage=_ALIKE))
+    diverse = _refine(start._replace(shrinkage=_DIVERSE))
+    margin = _NATS_PER_CHOICE + _NATS_PER_DIVERSE_ANNOTATOR * start.votes.annotator_count
+    simple_fit = diverse if diverse.score() > alike.score() + margin else alike
+    return _refine(_with_best_shrinkage(simple_fit))
 
 
-class _Confusion(NamedTuple):
-    """The crowd's confusion matrix, and each judgement's column of its annotator's matrix.
-
-    Attributes:
-        crowd: `[true, said]`, the chance of each vote.
-        expected: `[judgements, true]`, the chance of the judgement's label by the crowd's matrix,
-            tilted by how often its annotator is right.
-        same_label_votes: `[judgements, true]`, how many of its annotator's other votes gave that
-            label to items with each true answer. None if the annotators are not named.
-        all_votes: The same, for all of the annotator's other votes.
-    """
-
-    crowd: np.ndarray
-    expected: np.ndarray
-    same_label_votes: np.ndarray | None = None
-    all_votes: np.ndarray | None = None
+def _refine(fit: _Fit) -> _Fit:
+    """Fit the annotators and the prior to the posterior, and update that, until it settles."""
+    posterior = fit.posterior()
+    for _ in range(_STEPS):
+        fit = fit.with_prior_refitted()
+        fit = fit.with_votes_refitted(posterior)
+        change = fit.posterior() - posterior
+        posterior = posterior + (1 - _DAMPING) * change
+        if abs(change).sum(1).mean() < _SETTLED:
+            break
+    return fit
 
 
-class _Votes:
-    """The judgements, with sparse matrices that add up rows of shape `[judgements, ...]`."""
-
-    def __init__(self, data: Annotations, checks: np.ndarray | None) -> None:
-        """Build the matrices.
-
-        Args:
-            data: The judgements on one question.
-            checks: `[annotators, 2]`: how many control tasks each got right, and how many they met.
-                None if there were none.
-        """
-        self.data = data
-        self.count = data.count.astype(np.float32)
-        self.sum_by_item = self._summing_matrix(data.item)
-        self.sum_by_label = self._summing_matrix(data.label, len(data.classes))
-        if data.annotator is not None:
-            annotator_count = len(data.workloads)
-            # A pair is an annotator with one of the labels that they use.
-            pair_keys = data.annotator.astype(np.int64) * len(data.classes) + data.label
-            _, self.pair = np.unique(pair_keys, return_inverse=True)
-            self.sum_by_pair = self._summing_matrix(self.pair)
-            self.sum_by_annotator = self._summing_matrix(data.annotator, annotator_count)
-            self.checks = np.zeros((annotator_count, 2)) if checks is None else checks
-
-    def _summing_matrix(self, group: np.ndarray, min_groups: int = 0) -> csr_array:
-        """Return a `[groups, judgements]` matrix with each judgement's count in its group's row."""
-        shape = (max(min_groups, group.max() + 1), len(group))
-        return csr_array((self.count, (group, np.arange(len(group)))), shape)
-
-    def fit_confusion(self, posterior: np.ndarray, assumed_matrix: np.ndarray) -> _Confusion:
-        """Count how the crowd and each annotator vote on the items of each true answer.
-
-        Args:
-            posterior: `[items, answers]`, the chance that each is the true one.
-            assumed_matrix: `[true, said]`, which smooths the crowd's counts.
-        """
-        label = self.data.label
-        annotator = self.data.annotator
-        truth = posterior.astype(np.float32)[self.data.item]  # [judgements, true]
-        counts = (self.sum_by_label @ truth).T + _ASSUMED_VOTES * assumed_matrix
-        crowd = counts / counts.sum(1, keepdims=True)
-        expected = crowd.astype(np.float32).T[label]
-        if annotator is None:
-            return _Confusion(crowd, expected)
-
-        # Multiply the chance of a right vote by the annotator's odds, and normalise again.
-        crowd_accuracy = np.trace(counts) / counts.sum()
-        odds = self._odds_of_being_right(truth, annotator, crowd_accuracy)
-        expected[np.arange(len(label)), label] *= odds
-        expected /= 1 + np.outer(odds - 1, crowd.diagonal()).astype(np.float32)
-
-        this_vote = truth * self.count[:, None]
-        same_label_votes = np.maximum((self.sum_by_pair @ truth)[self.pair] - this_vote, 0)
-        all_votes = np.maximum((self.sum_by_annotator @ truth)[annotator] - this_vote, 0)
-        return _Confusion(crowd, expected, same_label_votes, all_votes)
-
-    def _odds_of_being_right(
-        self, truth: np.ndarray, annotator: np.ndarray, crowd_accuracy: float
-    ) -> np.ndarray:
-        """Return, for each judgement, its annotator's odds of being right over the crowd's odds.
-
-        They come from the annotator's other votes and control tasks.
-
-        Args:
-            truth: `[judgements, answers]`, the posterior of each judgement's item.
-            annotator: `[judgements]`, who gave each.
-            crowd_accuracy: The share of all votes that are right.
-        """
-        right_checks, all_checks = self.checks.T
-        hits = truth[np.arange(len(truth)), self.data.label] * self.count
-        right_per_annotator = np.bincount(annotator, hits, len(self.checks)) + right_checks
-        total_per_annotator = self.data.workloads + all_checks
-        right = right_per_annotator[annotator] - hits
-        wrong = total_per_annotator[annotator] - self.count - right
-        relative_right = right / crowd_accuracy + _NEWCOMER_VOTES
-        relative_wrong = wrong / (1 - crowd_accuracy) + _NEWCOMER_VOTES
-        return relative_right / relative_wrong
-
-    def evidence(self, confusion: _Confusion, shrinkage: float) -> np.ndarray:
-        """Return the `[items, answers]` log-likelihood of an item's votes, if that answer is true.
-
-        Args:
-            confusion: How the annotators vote.
-            shrinkage: How many votes the expected chances count for, beside an annotator's own.
-        """
-        if confusion.same_label_votes is None or confusion.all_votes is None:
-            return self.sum_by_item @ np.log(confusion.expected)
-        chances = confusion.same_label_votes + shrinkage * confusion.expected
-        chances /= confusion.all_votes + shrinkage
-        return self.sum_by_item @ np.log(chances)
+def _with_best_shrinkage(fit: _Fit) -> _Fit:
+    """Return the fit with the one of `_MATRIX_SHRINKAGES` that makes the votes likeliest."""
+    posterior = fit.posterior()
+    candidates = [
+        fit._replace(shrinkage=fit.shrinkage._replace(matrix=value)) for value in _MATRIX_SHRINKAGES
+    ]
+    return max(candidates, key=lambda candidate: candidate.with_votes_refitted(posterior).score())
 
 
-def _best_shrinkage(votes: _Votes, confusion: _Confusion, log_prior: np.ndarray) -> float:
-    """Return the one of `_SHRINKAGES` that makes the votes likeliest.
-
-    The shrinkage is how many votes the crowd's confusion matrix counts for, beside an annotator's
-    own. `log_prior` is `[items, answers]`.
-    """
-
-    def log_likelihood(shrinkage: float) -> float:
-        """Return the log-likelihood of all votes, with each item's true answer summed out."""
-        return logsumexp(votes.evidence(confusion, shrinkage) + log_prior, axis=1).sum()
-
-    return max(_SHRINKAGES, key=log_likelihood)
-
-
-class _Prior(NamedTuple):
-    """An item's chances before its votes are seen: `softmax(text_weight * scores + biases)`."""
-
-    text_weight: float
-    biases: np.ndarray
-    """[answers]"""
-
-    @classmethod
-    def uniform(cls, answer_count: int) -> "_Prior":
-        """Return the prior that ignores the text, and favours no answer."""
-        return cls(0.0, np.zeros(answer_count))
-
-    @classmethod
-    def from_vector(cls, parameters: np.ndarray) -> "_Prior":
-        """Unpack the optimiser's vector, which holds the text's weight and then the biases."""
-        return cls(parameters[0], parameters[1:])
-
-    def log_chances(self, text_scores: np.ndarray) -> np.ndarray:
-        """Return the log prior of items with these text scores. Both are `[items, answers]`."""
-        return log_softmax(self.text_weight * text_scores + self.biases, axis=1)
-
-
-def _fit_prior(
-    start: _Prior, text_scores: np.ndarray, evidence: np.ndarray, max_steps: int
-) -> tuple[_Prior, float]:
-    """Fit the prior that makes the votes likeliest, with a small L2 penalty.
-
-    Args:
-        start: The prior to start from.
-        text_scores: `[items, answers]`, what the text model says.
-        evidence: `[items, answers]`, the log-likelihood of the votes under each answer.
-        max_steps: The most steps that L-BFGS takes.
-
-    Returns:
-        The prior, whose text weight is not negative, and its loss in nats over all items.
-    """
-    item_count = len(text_scores)
-
-    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the penalised negative log-likelihood per item, and its gradient."""
-        log_prior = _Prior.from_vector(parameters).log_chances(text_scores)
-        # This is logsumexp and softmax at once, with one exponential for both.
-        log_joint = log_prior + evidence
-        largest = log_joint.max(1, keepdims=True)
-        joint = np.exp(log_joint - largest)
-        total = joint.sum(1, keepdims=True)
-        log_likelihood = (np.log(total) + largest).sum()
-        loss = parameters @ parameters / 4 - log_likelihood  # A normal prior of variance 2.
-
-        prior_minus_posterior = np.exp(log_prior) - joint / total
-        weight_gradient = (prior_minus_posterior * text_scores).sum()
-        gradient = np.append(weight_gradient, prior_minus_posterior.sum(0)) + parameters / 2
-        return loss / item_count, gradient / item_count
-
-    result = minimize(
-        loss_and_gradient,
-        np.append(start.text_weight, start.biases),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(0, None)] + [(None, None)] * len(start.biases),
-        options={"maxiter": max_steps},
-    )
-    return _Prior.from_vector(result.x), result.fun * item_count
-
-
-def _standardise_if_useful(text_scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """Return the text model's scores, centred and scaled, or zeros if they are of no use.
-
-    They are of use if a prior made from them makes the votes likelier by `_MIN_TEXT_GAIN` nats.
-
-    Args:
-        text_scores: `[items, answers]`, what the text model says.
-        evidence: `[items, answers]`, the log-likelihood of the votes under each answer.
-    """
-    centred = text_scores - text_scores.mean(0)
-    standardised = centred / max(centred.std(), 1e-6)
-    no_scores = np.zeros_like(standardised)
-    start = _Prior.uniform(text_scores.shape[1])
-    _, loss_without_text = _fit_prior(start, no_scores, evidence, max_steps=30)
-    _, loss_with_text = _fit_prior(start, standardised, evidence, max_steps=30)
-    return standardised if loss_without_text - loss_with_text > _MIN_TEXT_GAIN else no_scores
+def _refine_with_hints(fit: _Fit, hints: np.ndarray, echo: float) -> _Fit:
+    """Add `[items, answers, hints]` hints with this echo to the prior, and fit everything again."""
+    all_hints = np.concatenate([fit.hints, hints], axis=-1)
+    echoes = np.append(fit.echoes, np.full(hints.shape[-1], echo))
+    fit = fit._replace(prior=fit.prior.extended_to(all_hints), hints=all_hints, echoes=echoes)
+    fit = _refine(_with_best_shrinkage(fit))
+    return _refine(_with_best_shrinkage(fit))
 
 
 def doubts(data: Annotations, posterior: np.ndarray) -> np.ndarray:
@@ -377,7 +299,8 @@ def gains(inferred: Estimate) -> np.ndarray:
 def quality(data: Annotations, right: np.ndarray, checks: np.ndarray | None) -> np.ndarray:
     """Return the share of each annotator's votes that are right, with a 95% interval.
 
-    The interval is Jeffreys's, and takes the consensus as given.
+    The interval is Jeffreys's. Where the consensus is unsure whether votes are right, they count as
+    fewer, which widens it.
 
     Args:
         data: The judgements, with named annotators.
@@ -387,13 +310,30 @@ def quality(data: Annotations, right: np.ndarray, checks: np.ndarray | None) -> 
     Returns:
         An array of shape `[3, annotators]`: the share, and the interval's low and high end.
     """
+    annotator = np.asarray(data.annotator)
     total = data.workloads
-    hits = np.bincount(np.asarray(data.annotator), right * data.count, len(total))
+    hits = np.bincount(annotator, right * data.count, len(total))
     if checks is not None:
         hits = hits + checks[:, 0]
         total = total + checks[:, 1]
-    misses = np.maximum(total - hits, 0)
     share = np.minimum(hits / total, 1)
-    low = betaincinv(hits + 0.5, misses + 0.5, 0.025)
-    high = betaincinv(hits + 0.5, misses + 0.5, 0.975)
+
+    effective_total = total
+    # On a scale `right` is a closeness, which varies far less than the interval allows for already.
+    if data.values is None:
+        # This is the missing information principle: of the variance of being right or wrong, the
+        # part that the consensus leaves open tells nothing about the annotator.
+        open_variance = np.bincount(annotator, right * (1 - right) * data.count, len(total))
+        smoothed_share = (hits + 1) / (total + 2)
+        whole_variance = total * smoothed_share * (1 - smoothed_share)
+        effective_share = np.maximum(1 - open_variance / whole_variance, _LEAST_EFFECTIVE_SHARE)
+        effective_total = total * effective_share
+
+    effective_hits = share * effective_total
+    effective_misses = effective_total - effective_hits
+    low = betaincinv(effective_hits + 0.5, effective_misses + 0.5, 0.025)
+    high = betaincinv(effective_hits + 0.5, effective_misses + 0.5, 0.975)
+    # With no hit, or no miss, Jeffreys's interval is taken to reach that end of the range.
+    low[effective_hits < 0.5] = 0
+    high[effective_misses < 0.5] = 1
     return np.array([share, np.minimum(low, share), np.maximum(high, share)])

@@ -40,20 +40,22 @@ def out_of_fold(features: Any, folds: np.ndarray, targets: np.ndarray) -> np.nda
     Args:
         features: [items, features], dense or sparse.
         folds: [items], each one's fold.
-        targets: [items, answers] distributions.
+        targets: [items, answers] distributions. A row of NaN is predicted, and not learned from.
 
     Returns:
         [items, answers]: the prediction, less the mean target of the other folds.
     """
     model = Ridge(_PENALTY, solver="sparse_cg", tol=1e-2)
     scores = np.zeros(targets.shape)
+    has_target = ~np.isnan(targets).any(1)
     for fold in np.unique(folds):
         is_held_out = folds == fold
-        if is_held_out.all():
+        is_learned = has_target & ~is_held_out
+        if not is_learned.any():
             continue
         # The targets add up to 1, so the last need not be fitted.
-        fitted_targets = targets[~is_held_out, :-1].astype(np.float32)
-        model.fit(features[~is_held_out], fitted_targets)
+        fitted_targets = targets[is_learned, :-1].astype(np.float32)
+        model.fit(features[is_learned], fitted_targets)
         predicted = model.predict(features[is_held_out]).reshape(-1, fitted_targets.shape[1])
         scores[is_held_out, :-1] = predicted - fitted_targets.mean(0)
     scores[:, -1] = -scores.sum(1)

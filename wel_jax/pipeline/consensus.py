@@ -1,7 +1,7 @@
 """From annotations to final labels, doubtful votes and the annotators' quality."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from wel_jax.annotations import Annotations
-from wel_jax.annotators.consensus import TextModel, doubts, estimate, gains, quality
+from wel_jax.annotators.consensus import Estimate, doubts, estimate, gains, quality
+from wel_jax.annotators.item_prior import Machines, TextModel
 from wel_jax.annotators.outcome import Consensus
 from wel_jax.data.controls import person_key
 from wel_jax.data.gold import read_gold
@@ -74,15 +75,9 @@ def infer(
         )
         notes.append(f"Answers to control tasks count toward quality: {checks[:, 1].sum():,}.")
     text_model = _text_model(data, encoder) if reads_texts else None
-    # A control task is right or wrong as a whole, which says little of any one class of a set.
-    question_checks = None if data.multi_label else checks
-    estimates = [
-        estimate(question, text_model, known_answers, question_checks)
-        for question, known_answers in zip(data.questions, data.task.with_question_axis(known).T)
-    ]
-    notes += _notes_on_evidence(
-        data, [fitted.text_weight > 0 for fitted in estimates], bool(text_model)
-    )
+    estimates = _estimate_questions(data, text_model, known, checks, machines=None)
+    notes += _notes_on_evidence(data, estimates, has_texts=bool(text_model))
+    notes += _notes_on_machines(data, estimates, known)
     is_informed = any(fitted.informed for fitted in estimates)
     if not is_informed:
         notes.append(
@@ -105,6 +100,35 @@ def infer(
         data, chance_right if is_informed else chance_right * np.nan, checks
     )
     return Consensus(labels, suspects, annotators, revisit, notes)
+
+
+def _estimate_questions(
+    data: Annotations,
+    text_model: TextModel | None,
+    known: np.ndarray,
+    checks: np.ndarray | None,
+    machines: Sequence[Machines | None] | None,
+) -> list[Estimate]:
+    """Infer the true answers to each question.
+
+    Args:
+        data: People's judgements. An item may have none.
+        text_model: Scores each item's answers from its text, or None.
+        known: The known answers, shaped like `data.hard`, and -1 for the others.
+        checks: [annotators, 2], how many control tasks each got right, of how many.
+        machines: For each question, the machines' answers or None. None if there are no machines.
+    """
+    if machines is None:
+        machines = [None] * len(data.questions)
+    # A control task is right or wrong as a whole, which says little of any one class of a set.
+    question_checks = None if data.multi_label else checks
+    known_by_question = data.task.with_question_axis(known).T
+    return [
+        estimate(question, text_model, known_answers, question_checks, machine_answers)
+        for question, known_answers, machine_answers in zip(
+            data.questions, known_by_question, machines, strict=True
+        )
+    ]
 
 
 def _refuse_unsuitable(data: Annotations, encoder: str, reads_texts: bool) -> None:
@@ -168,12 +192,16 @@ def _text_model(data: Annotations, encoder: str) -> TextModel:
     return functools.partial(out_of_fold, features, folds_of(data.texts))
 
 
-def _notes_on_evidence(data: Annotations, texts_helped: list[bool], has_texts: bool) -> list[str]:
-    """Say whether names and texts counted, given whether the texts helped with each question."""
+def _notes_on_evidence(data: Annotations, estimates: list[Estimate], has_texts: bool) -> list[str]:
+    """Say whether names and texts counted, given the estimate of each question."""
+    texts_helped = [fitted.text_counted for fitted in estimates]
+    machines_helped = any(any(fitted.machines_counted) for fitted in estimates)
     notes = []
     if not data.annotators:
         notes.append("The annotators are not named, so all votes weigh the same.")
-    if not has_texts:
+    if not has_texts and machines_helped:
+        notes.append("No texts were used.")
+    elif not has_texts:
         notes.append("No texts were used, so the votes alone decide.")
     elif not any(texts_helped):
         notes.append("The texts did not predict the votes, so they were left out.")
@@ -183,6 +211,34 @@ def _notes_on_evidence(data: Annotations, texts_helped: list[bool], has_texts: b
         notes.append(
             "The texts predict the votes, and count as each item's prior for"
             f" {sum(texts_helped)} of the {len(texts_helped)} classes."
+        )
+    return notes
+
+
+def _notes_on_machines(
+    data: Annotations, estimates: list[Estimate], known: np.ndarray
+) -> list[str]:
+    """Say how many machines counted, and how the items that no person judged got their labels."""
+    notes = []
+    counted_by_question = [
+        fitted.machines_counted for fitted in estimates if fitted.machines_counted
+    ]
+    is_counted = [any(by_question) for by_question in zip(*counted_by_question)]
+    if any(is_counted):
+        notes.append(
+            "Machines whose labels predict people's votes, and count in each item's prior:"
+            f" {sum(is_counted)} of {len(is_counted)}."
+        )
+    elif is_counted:
+        notes.append("The machines' labels did not predict people's votes, so they were left out.")
+
+    is_known = (data.task.with_question_axis(known) >= 0).any(1)
+    unjudged_count = int(((data.judges == 0) & ~is_known).sum())
+    if unjudged_count:
+        has_prior = any(is_counted) or any(fitted.text_counted for fitted in estimates)
+        source = "their prior alone" if has_prior else "how common each answer is, and say little"
+        notes.append(
+            f"Items that no person judged: {unjudged_count:,}. Their labels follow from {source}."
         )
     return notes
 
