@@ -181,7 +181,7 @@ def _first_fit(votes: VoteModel, known: np.ndarray) -> _Fit:
     """Return the fit before any step, which trusts everyone alike."""
     is_another_answer = known[:, None] != np.arange(votes.answer_count)
     is_ruled_out = (known[:, None] >= 0) & is_another_answer
-    known_evidence = np.where(is_ruled_out, _RULED_OUT, 0)
+    known_evidence = np.where(is_ruled_out, _RULED_OUT, 0).astype(np.float32)
     evidence, origins = votes.first_evidence()
     prior = Prior.of_counts(votes.first_counts())
     no_hints = np.zeros((*evidence.shape, 0))

@@ -11,12 +11,12 @@ A vote is judged by what its annotator's other votes show, so it cannot vouch fo
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.copying import PossibleCopies
 
-ASSUMED_ACCURACY = 0.8
+_ASSUMED_ACCURACY = 0.8
 """How often a vote is taken to be right before any is seen."""
 _ATTENTIVE_ACCURACY = 0.95
 """The same, for a vote that is no guess."""
@@ -32,7 +32,7 @@ _FIRST_COPY_RATE = 0.9
 """How often a member of a bloc is taken to copy at the start of a fit."""
 
 
-def assumed_confusion(data: Annotations, accuracy: float = ASSUMED_ACCURACY) -> np.ndarray:
+def assumed_confusion(data: Annotations, accuracy: float = _ASSUMED_ACCURACY) -> np.ndarray:
     """Return the `[true, said]` matrix that is assumed before any vote is seen.
 
     On a scale, most mistakes are near misses. Otherwise all are equally likely.
@@ -52,10 +52,11 @@ class _Groups:
 
     def __init__(self, group: np.ndarray, group_count: int, count: np.ndarray) -> None:
         """Take each judgement's group, the number of groups, and each judgement's votes."""
-        self.group = group
-        self.one_vote = np.minimum(count, 1).astype(np.float32)
-        shape = (group_count, len(group))
-        self.matrix = csr_array((count.astype(np.float32), (group, np.arange(len(group)))), shape)
+        self.group = group.astype(np.int32, copy=False)
+        self.count = count
+        # There is one entry in each column, so the matrix shares these two arrays.
+        column_starts = np.arange(len(group) + 1, dtype=np.int32)
+        self.matrix = csc_array((count, self.group, column_starts), (group_count, len(group)))
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Add up `[judgements, ...]` values, once for each vote, into `[groups, ...]`."""
@@ -64,7 +65,8 @@ class _Groups:
     def total_of_others(self, values: np.ndarray) -> np.ndarray:
         """Return, for each judgement, the total of its group less its own vote."""
         others = self.total(values).take(self.group, axis=0)
-        others -= (values.T * self.one_vote).T
+        one_vote = np.minimum(self.count, 1)
+        others -= (values.T * one_vote).T
         return np.maximum(others, 0, out=others)  # Rounding could leave it below 0.
 
 
@@ -108,20 +110,17 @@ class VoteModel:
         self.annotator_count = max(len(data.workloads), 1)
         self.checks = np.zeros((self.annotator_count, 2)) if checks is None else checks
         self.copies = copies or PossibleCopies(np.zeros(0, int), np.zeros(0, bool))
-        attentive_matrix = assumed_confusion(data, _ATTENTIVE_ACCURACY).astype(np.float32)
-        self.assumed_attentive_chances = attentive_matrix.T[data.label]  # [judgements, true]
 
         annotator_and_label = self.annotator.astype(np.int64) * self.answer_count + data.label
         used_pairs, pair = np.unique(annotator_and_label, return_inverse=True)
-        self.all_together = _Groups(np.zeros_like(data.item), 1, data.count)
-        self.by_item = _Groups(data.item, len(data), data.count)
-        self.by_label = _Groups(data.label, self.answer_count, data.count)
-        self.by_annotator = _Groups(self.annotator, self.annotator_count, data.count)
-        self.by_annotator_and_label = _Groups(pair, len(used_pairs), data.count)
+        count = data.count.astype(np.float32)
+        self.all_together = _Groups(np.zeros_like(data.item), 1, count)
+        self.by_item = _Groups(data.item, len(data), count)
+        self.by_label = _Groups(data.label, self.answer_count, count)
+        self.by_annotator = _Groups(self.annotator, self.annotator_count, count)
+        self.by_annotator_and_label = _Groups(pair, len(used_pairs), count)
         followers = self.copies.judgement
-        self.by_copier = _Groups(
-            self.annotator[followers], self.annotator_count, data.count[followers]
-        )
+        self.by_copier = _Groups(self.annotator[followers], self.annotator_count, count[followers])
 
     @property
     def copier_count(self) -> int:
@@ -168,7 +167,8 @@ class VoteModel:
 
         attention = _FIRST_ATTENTION * self._variety()
         even_habits = np.full_like(attention, 1 / self.answer_count)
-        _, attended = _attend_or_guess(attention, self.assumed_attentive_chances, even_habits)
+        attentive_chances = self._assumed_chances(_ATTENTIVE_ACCURACY)
+        _, attended = _attend_or_guess(attention, attentive_chances, even_habits)
         copy_rates = np.full(len(self.copies.judgement), _FIRST_COPY_RATE)
         return self._evidence(chances, attended, copy_rates)
 
@@ -179,7 +179,7 @@ class VoteModel:
             known: `[items]`, the answers that are known, and -1 for the others.
         """
         truth = known[self.data.item, None] == np.arange(self.answer_count)
-        assumed_chances = assumed_confusion(self.data).T[self.data.label]
+        assumed_chances = self._assumed_chances(_ASSUMED_ACCURACY)
         chances = self._own_chances(truth.astype(np.float32), assumed_chances, shrinkage=1.0)
         return self.by_item.total(np.log(chances))
 
@@ -203,19 +203,30 @@ class VoteModel:
         truth[self.copies.judgement] -= copied_truth
         copy_rates = self._copy_rates(copied_truth.sum(1))
 
-        attended_truth = truth * origins.attended
-        attentive_chances = self.assumed_attentive_chances
+        chances, attended = self._simpler_account(truth, origins, shrinkage)
         if shrinkage.matrix is not None:
-            attentive_chances = self._attentive_chances(attended_truth)
+            chances = self._own_chances(truth, chances, shrinkage.matrix)
+        return self._evidence(chances, attended, copy_rates)
+
+    def _simpler_account(
+        self, truth: np.ndarray, origins: Origins, shrinkage: Shrinkage
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fit attention and habits to the `truth` of `refit`, and return `_attend_or_guess`."""
+        attended_truth = truth * origins.attended
         attended_votes = _row_sums(attended_truth)
         guesses = np.maximum(_row_sums(truth) - attended_votes, 0)
         attention = self._attention(attended_votes, guesses, shrinkage.attention)
         habits = self._habits(guesses, shrinkage.habit)
+        if shrinkage.matrix is None:
+            attentive_chances = self._assumed_chances(_ATTENTIVE_ACCURACY)
+        else:
+            attentive_chances = self._attentive_chances(attended_truth)
+        return _attend_or_guess(attention, attentive_chances, habits)
 
-        chances, attended = _attend_or_guess(attention, attentive_chances, habits)
-        if shrinkage.matrix is not None:
-            chances = self._own_chances(truth, chances, shrinkage.matrix)
-        return self._evidence(chances, attended, copy_rates)
+    def _assumed_chances(self, accuracy: float) -> np.ndarray:
+        """Return each vote's `[judgements, true]` chance, if votes are right this often."""
+        matrix = assumed_confusion(self.data, accuracy).astype(np.float32)
+        return matrix.T.take(self.data.label, axis=0)
 
     def _attention(
         self, attended_votes: np.ndarray, guesses: np.ndarray, shrinkage: float
@@ -265,7 +276,7 @@ class VoteModel:
             attended_truth: `[judgements, true]`, how much each counts toward each true answer.
         """
         chances = self.by_label.total_of_others(attended_truth)
-        chances += _ASSUMED_VOTES * self.assumed_attentive_chances
+        chances += _ASSUMED_VOTES * self._assumed_chances(_ATTENTIVE_ACCURACY)
         chances /= self.all_together.total_of_others(attended_truth) + _ASSUMED_VOTES
         return chances
 
@@ -302,7 +313,8 @@ class VoteModel:
         by_copying = (copy_rates * self.copies.is_repeat)[:, None]
         chances[followers] = by_copying + (1 - copy_rates)[:, None] * chances[followers]
         copied = (by_copying / chances[followers]).astype(np.float32)
-        return self.by_item.total(np.log(chances)), Origins(attended, copied)
+        log_chances = np.log(chances, out=chances)
+        return self.by_item.total(log_chances), Origins(attended, copied)
 
 
 def _attend_or_guess(
@@ -314,13 +326,14 @@ def _attend_or_guess(
 
     Args:
         attention: `[judgements]`, how often its annotator attends.
-        attentive_chances: `[judgements, true]`, its chance if they do.
+        attentive_chances: `[judgements, true]`, its chance if they do. It is overwritten.
         habits: `[judgements]`, its chance if they guess.
     """
-    by_attending = attention[:, None] * attentive_chances
+    by_attending = attentive_chances
+    by_attending *= attention[:, None]
     by_guessing = (1 - attention) * habits
     chances = by_attending + by_guessing[:, None]
-    return chances, by_attending / chances
+    return chances, np.divide(by_attending, chances, out=by_attending)
 
 
 def _normalised(counts: np.ndarray) -> np.ndarray:
