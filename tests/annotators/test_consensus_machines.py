@@ -67,6 +67,14 @@ def test_like_machines_do_not_outvote_people(rng, votes, skill):
     assert accuracy(crowd, machines) >= accuracy(crowd) - 0.005
 
 
+def test_a_few_second_votes_let_good_machines_overrule_lone_ones(rng):
+    truth = rng.integers(3, size=ITEMS)
+    first, second = (crowds.answers_of(rng, truth, 0.75) for _ in range(2))
+    second[100:] = -1
+    machines = crowds.like_machines(rng, truth, 3, accuracy=0.9, likeness=0)
+    assert accuracy(crowds.crowd_of(truth, [first, second]), machines) > 0.9
+
+
 def test_items_with_no_vote_get_a_calibrated_posterior_that_uses_confidence(rng):
     crowd = people(rng, skill=0.85, judged=150)
     confidence = rng.uniform(0.4, 1, ITEMS)

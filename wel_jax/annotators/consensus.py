@@ -43,10 +43,10 @@ _NATS_PER_CHOICE = 5.0
 _NATS_PER_DIVERSE_ANNOTATOR = 0.25
 """A diverse crowd must gain this too. With light shrinkage, people who agree by chance vouch for
 one another, which flatters the likelihood."""
-_MACHINE_ECHO = 0.85
-"""How much of the machines' weight counts in the posterior that this weight is fitted to. Where a
-lone vote differs from a machine's answer, the data may not tell which of the two errs more. An echo
-below 1 settles that for the person. Where people check one another, it changes little."""
+_UNCHECKED_DISCOUNT = 0.15
+"""How far the machines' echo is below 1 when no item has a second vote or a known answer."""
+_ITEMS_THAT_HALVE_DISCOUNT = 20
+"""How many items with one of those it takes to halve that."""
 _RULED_OUT = -1e3
 """The log-likelihood of an answer other than the known one."""
 _LEAST_EFFECTIVE_SHARE = 0.1
@@ -130,7 +130,8 @@ def estimate(
         known = np.full(len(data), -1)
     is_judged = (data.judges > 0) | (known >= 0)
     judged = data if is_judged.all() else data.select(np.flatnonzero(is_judged))
-    can_check_votes = (data.judges > 1).any() or (known >= 0).any() or checks is not None
+    is_checked = (data.judges > 1) | (known >= 0)
+    can_check_votes = is_checked.any() or checks is not None
     if can_check_votes:
         fit = _fit_votes(judged, known[is_judged], checks)
     else:
@@ -163,7 +164,8 @@ def estimate(
         )
         if any(machines_counted):
             hints = np.concatenate([hints, hints_of_machines], axis=-1)
-            fit = _refine_with_hints(fit, hints_of_machines[is_judged], _MACHINE_ECHO)
+            echo = _machine_echo(checked_items=int(is_checked.sum()))
+            fit = _refine_with_hints(fit, hints_of_machines[is_judged], echo)
 
     informed = bool(can_check_votes or text_counted or any(machines_counted))
     posterior = np.exp(fit.prior.log_chances(hints))
@@ -262,6 +264,17 @@ def _refine_with_hints(fit: _Fit, hints: np.ndarray, echo: float) -> _Fit:
     fit = fit._replace(prior=fit.prior.extended_to(all_hints), hints=all_hints, echoes=echoes)
     fit = _refine(_with_best_shrinkage(fit))
     return _refine(_with_best_shrinkage(fit))
+
+
+def _machine_echo(checked_items: int) -> float:
+    """Return the share of the machines' weight in the posterior that this weight is fitted to.
+
+    Where a lone vote differs from a machine's answer, nothing tells which of the two errs more. An
+    echo below 1 settles that for the person. Items with a second vote or a known answer do tell, so
+    the echo nears 1 as there are more of them.
+    """
+    halvings = checked_items / _ITEMS_THAT_HALVE_DISCOUNT
+    return 1 - _UNCHECKED_DISCOUNT * 0.5**halvings
 
 
 def doubts(data: Annotations, posterior: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ def is_useful(hints: np.ndarray, evidence: np.ndarray, base_rates: Prior) -> boo
     no_hints = hints[..., :0]
     _, loss_without = _minimise(negative_log_likelihood, base_rates, no_hints, max_steps=30)
     _, loss_with = _minimise(negative_log_likelihood, base_rates, hints, max_steps=30)
-    return loss_without - loss_with > _MIN_GAIN
+    return bool(loss_without - loss_with > _MIN_GAIN)
 
 
 def posterior_and_likelihood(log_joint: np.ndarray) -> tuple[np.ndarray, float]:
