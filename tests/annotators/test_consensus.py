@@ -133,7 +133,9 @@ def test_each_class_of_a_set_is_settled():
 
 
 def test_the_gain_of_one_more_vote_by_hand():
-    found = Estimate(np.array([[0.5, 0.5], [1, 0]]), np.array([[0.8, 0.2], [0.2, 0.8]]), 0, True)
+    found = Estimate(
+        np.array([[0.5, 0.5], [1, 0]]), np.array([[0.8, 0.2], [0.2, 0.8]]), False, True
+    )
     assert gains(found) == pytest.approx([0.8**2 + 0.2**2 - 0.5, 0])
 
 

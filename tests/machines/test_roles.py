@@ -178,3 +178,23 @@ def test_label_studios_tasks_are_joined_by_the_ids_that_they_were_imported_with(
     assert read_annotations(export(True), machine="gpt").machines.said[:, 0].tolist() == SAID[:9]
     with pytest.raises(WelError, match="own numbers"):
         read_annotations(export(False), machine="gpt")
+
+
+def test_consensus_labels_the_items_that_only_a_machine_did(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=600)
+
+    def answers(accuracy):
+        return np.where(rng.random(600) < accuracy, truth, 1 - truth)
+
+    people = {f"rater_{number}": pd.Series(answers(0.8)[:200]) for number in range(3)}
+    pd.DataFrame({"id": range(600), "bot": answers(0.9)}).assign(**people).to_csv(
+        tmp_path / "a.csv"
+    )
+    wel("consensus", tmp_path / "a.csv", "--machine=bot", "--workdir", tmp_path / "final")
+    labels = pd.read_csv(tmp_path / "final/labels.csv").set_index("id")["label"]
+    is_right = labels[range(600)] == truth
+    majority = sum(people.values()) >= 2
+    assert is_right[:200].mean() > (majority == truth[:200]).mean()
+    assert is_right[200:].mean() > 0.85
+    assert len(pd.read_csv(tmp_path / "final/annotators.csv")) == 3
