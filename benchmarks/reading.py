@@ -31,9 +31,10 @@ def million() -> None:
         for start in range(0, len(frame), 1000):
             frame[start : start + 1000].to_csv(untidy, index=False, header=not start)
             untidy.write(",,,\n\n")
+    distinct_rows = len(frame.drop_duplicates(["id", "annotator", "label"]))
     for name in ("million.csv", "untidy.csv", "million.parquet", "million.jsonl"):
         cost = wel("inspect", SCRATCH / name, "--json")
-        assert json.loads(cost.out)["judgements"] == len(frame)
+        assert json.loads(cost.out)["judgements"] == distinct_rows
         show(
             f"wel inspect {name} ({(SCRATCH / name).stat().st_size / 1e6:.0f} MB): seconds",
             cost.seconds,

@@ -167,7 +167,9 @@ def check_round_trip(folder, shape, division, seed):
     return False
 
 
-@pytest.mark.parametrize(("shape", "division"), itertools.product(TABLES | DOCUMENTS, DIVISIONS))
+@pytest.mark.parametrize(
+    ("shape", "division"), list(itertools.product(TABLES | DOCUMENTS, DIVISIONS))
+)
 def test_judgements_come_back_or_are_refused(tmp_path, shape, division):
     were_read = []
     for seed in range(len(FORMATS)):

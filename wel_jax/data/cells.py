@@ -10,7 +10,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
@@ -199,6 +199,8 @@ def _distinct_objects(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     """
     # The bytes of an array of objects are the objects' addresses.
     addresses = np.frombuffer(column.tobytes(), np.intp)
+    if (addresses == addresses[:1]).all():  # A blank column is common, and needs no hashing.
+        return np.zeros(len(column), np.intp), column[:1].tolist()
     codes, distinct_addresses = pd.factorize(addresses)
     row_of_object = np.empty(len(distinct_addresses), np.intp)
     row_of_object[codes] = np.arange(len(column))
@@ -224,7 +226,7 @@ def recode(column: np.ndarray, function: Callable[[Any], Any], dtype: type = obj
     return new_values[codes]
 
 
-def numbered(column: np.ndarray, key: Callable[[Any], Any] = lambda cell: cell) -> np.ndarray:
+def numbered(column: np.ndarray, key: Callable[[Any], Any] | None = None) -> np.ndarray:
     """Number a column's cells from 0 by first appearance, with one number for equal cells.
 
     Args:
@@ -234,12 +236,11 @@ def numbered(column: np.ndarray, key: Callable[[Any], Any] = lambda cell: cell) 
     >>> numbered(np.array(["b", "a", "B"], object), str.lower).tolist()
     [0, 1, 0]
     """
-    number_by_key: dict[Any, int] = {}
-
-    def number_of(cell: Any) -> int:
-        return number_by_key.setdefault(key(cell), len(number_by_key))
-
-    return recode(column, number_of, int)
+    codes, objects = _distinct_objects(column)
+    keys = objects if key is None else list(map(key, objects))
+    number_by_key = dict(zip(dict.fromkeys(keys), count()))
+    numbers: np.ndarray = np.fromiter(map(number_by_key.__getitem__, keys), int, len(keys))
+    return numbers[codes]
 
 
 def codes_of(*columns: Any) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Counting a judgement once, however many times it was exported."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -42,9 +44,24 @@ def without_copied_rows(export: Export) -> Export:
         columns = list(export.record or table.cells)
         if export.record:  # Exports that were pasted together may number their records alike.
             columns += [*export.columns.text, *([export.created] if export.created else [])]
-        is_copy = repeated(*(table[column] for column in columns))
-        table = table.without(is_copy & is_identified, EXPORTED_TWICE)
+        table = table.without(_repeats_a_row(table, columns) & is_identified, EXPORTED_TWICE)
     return export._replace(table=table)
+
+
+def _repeats_a_row(table: Table, columns: Sequence[str]) -> np.ndarray:
+    """Return a mask of the rows that equal an earlier one in these columns.
+
+    A row that one column shows to be unique is not compared further, so short columns go first.
+    """
+    rows = np.arange(len(table))
+    codes = np.zeros(len(table), int)
+    for column in sorted(columns, key=lambda name: len(table[name][0])):
+        codes = codes_of(codes, table[column][rows])
+        has_twin = np.bincount(codes)[codes] > 1
+        rows, codes = rows[has_twin], codes[has_twin]
+    is_repeat = np.zeros(len(table), bool)
+    is_repeat[rows] = repeated(codes)
+    return is_repeat
 
 
 def _identifies_its_rows(part: Export, table: Table) -> np.ndarray:
@@ -129,7 +146,8 @@ def without_repeated_columns(judged: Table, export: Export) -> Table:
 
 def _are_repeats_of_labels(judged: Table) -> np.ndarray:
     """Return a mask of a person's further judgements of an item, if many repeat and all agree."""
-    vote = codes_of(judged["item"], judged["annotator"], judged[OCCASION])
+    occasions = [judged[OCCASION]] if OCCASION in judged.cells else []
+    vote = codes_of(judged["item"], judged["annotator"], *occasions)
     if not often_repeat(vote) or varies(judged["label"], vote):
         return np.zeros(len(judged), bool)
     annotators = recode(judged["annotator"], lambda name: (name or "").strip())

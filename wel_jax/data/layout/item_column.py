@@ -31,9 +31,9 @@ def infer_item(table: Table, columns: Columns, by_row: bool) -> list[str]:
             an id may only number the rows.
     """
     item = _id_column(table, columns, by_row)
-    text_codes = row_codes(table, columns.text)
     if NO_TEXT in columns.text or (item and repeated(table[item[0]]).any()):
         return item
+    text_codes = row_codes(table, columns.text)
     if by_row:
         shares_texts = _repeats_labels_with_texts(table, columns, text_codes)
         if shares_texts and not item:
