@@ -123,10 +123,9 @@ def join(exports: Sequence[Export], also: Sequence[str], controls: Controls) -> 
         judged = judged.take(~is_machines)
     files_of_people = set(distinct(judged.origins))
     with_people = [export for export in exports if export.table.account in files_of_people]
-    if len(exports) > 1:
-        if len(with_people) > 1:
-            judged = people.identify_people(judged, with_people, controls.people)
-    elif controls.people and not isinstance(controls.people, Inherited):
+    if len(with_people) > 1:
+        judged = people.identify_people(judged, with_people, controls.people)
+    elif len(exports) == 1 and controls.people and not isinstance(controls.people, Inherited):
         raise WelError("--people is for several files of judgements. Leave it out.")
     if not also:
         return [of_machines, judged]

@@ -36,6 +36,11 @@ def patterns(controls: Controls) -> list[str]:
     return [word.rpartition("=")[2] for word in controls.machine if word != _NO_MACHINES]
 
 
+def _was_typed(controls: Controls) -> bool:
+    """Tell whether the user gave `--machine`, which may also be inherited from a saved run."""
+    return any(not isinstance(word, Inherited) for word in controls.machine)
+
+
 def fits(name: str, pattern: str) -> bool:
     """Tell whether a name is the one given, or fits a pattern with `*`, in any case and spacing.
 
@@ -188,17 +193,19 @@ def with_machines_marked(judged: Table, controls: Controls) -> Table:
             return ""
         return spelling_by_key.setdefault(column_key(name), name)
 
-    machine = np.where(judged[MACHINE] != "", judged[MACHINE], judged["annotator"])
-    marked = np.where(judged[MACHINE] != "", machine, recode(machine, machine_of))
+    is_from_column = judged[MACHINE] != ""
+    names_by_row = np.where(is_from_column, judged[MACHINE], judged["annotator"])
+    marked = np.where(is_from_column, judged[MACHINE], recode(names_by_row, machine_of))
     return judged.assign({MACHINE: marked})
 
 
 def check_all_are_found(judged: Table, exports: Sequence[Export], controls: Controls) -> None:
     """Refuse a `--machine` that fits no annotator, column or file, since a typo would pass."""
+    if not _was_typed(controls):
+        return
     found = [name for name in distinct(judged[MACHINE]) if name]
     annotators = [name for name in distinct(judged["annotator"]) if name]
-    was_typed = not all(isinstance(word, Inherited) for word in controls.machine)
-    for pattern in patterns(controls) if was_typed else ():
+    for pattern in patterns(controls):
         if any(fits(name, pattern) for name in found):
             continue
         columns = [name for export in exports for name in export.table.cells]
@@ -211,12 +218,15 @@ def check_all_are_found(judged: Table, exports: Sequence[Export], controls: Cont
 
 def with_names_given(judged: Table, controls: Controls) -> Table:
     """Call each machine that a flag `NAME=SOURCE` names by that `NAME`."""
-    pairs = [word.rpartition("=")[::2] for word in controls.machine if "=" in word]
-    if not pairs:
+    renamings = [word.rpartition("=") for word in controls.machine if "=" in word]
+    if not renamings:
         return judged
 
     def called(machine: str) -> str:
-        return next((name for name, source in pairs if machine and fits(machine, source)), machine)
+        for name, _, source in renamings:
+            if machine and fits(machine, source):
+                return name
+        return machine
 
     return judged.assign({MACHINE: recode(judged[MACHINE], called)})
 
@@ -241,17 +251,24 @@ def on_peoples_items(judged: Table, key_columns: Sequence[str], texts: Sequence[
         first[codes[peoples_rows[::-1]]] = peoples_rows[::-1]
         return first[codes]
 
-    same_key = first_persons_row(codes_of(*(judged[name] for name in key_columns)))
     folded_texts = [recode(judged[name], folded) for name in texts]
     text_codes = codes_of(*folded_texts)
-    same_text = first_persons_row(text_codes)
     has_text = np.any([text != "" for text in folded_texts], axis=0)
-    # A row with a known key and another text stays as it is, to be refused.
-    by_key = (same_key >= 0) & (text_codes[same_key] == text_codes)
-    source = np.where(by_key, same_key, np.where(has_text & (same_key < 0), same_text, -1))
-    is_moved = is_machines & (source >= 0) & ((judged["split"] == "") | ~by_key)
-    source = np.where(is_moved, source, np.arange(len(judged)))
-    return judged.assign({name: judged[name][source] for name in {*key_columns, *texts, "split"}})
+    row_with_key = first_persons_row(codes_of(*(judged[name] for name in key_columns)))
+    row_with_text = first_persons_row(text_codes)
+
+    # A row with a known key and another text matches in neither way, and is refused later.
+    has_known_key = row_with_key >= 0
+    matches_by_key = has_known_key & (text_codes[row_with_key] == text_codes)
+    matches_by_text = ~has_known_key & has_text & (row_with_text >= 0)
+    moves_by_key = is_machines & matches_by_key & (judged["split"] == "")
+    moves_by_text = is_machines & matches_by_text
+
+    source_row = np.arange(len(judged))
+    source_row[moves_by_key] = row_with_key[moves_by_key]
+    source_row[moves_by_text] = row_with_text[moves_by_text]
+    item_columns = [*key_columns, *texts, "split"]
+    return judged.assign({name: judged[name][source_row] for name in item_columns})
 
 
 def check_people(
@@ -277,7 +294,7 @@ def check_people(
     ]
     if not models or _NO_MACHINES in controls.machine:
         return
-    if not all(isinstance(word, Inherited) for word in controls.machine):
+    if _was_typed(controls):
         notes.append(f"counted as people, since --machine leaves them out: {listing(models)}")
         return
     is_theirs = people["annotator"] == models[0]

@@ -12,6 +12,7 @@ from wel_jax.data.machine_answers import of_new_rows
 from wel_jax.data.machines import confidence_flags, fits
 from wel_jax.data.table import Table
 from wel_jax.ensemble.manifest import Manifest
+from wel_jax.ensemble.new_texts import is_table
 from wel_jax.errors import WelError, listing
 from wel_jax.machine_labels import MachineLabels
 
@@ -101,8 +102,7 @@ def given_in_python(
         return None
     if any(len(cells) != count for cells in columns.values()):
         raise WelError(f"there are {count} texts. Give a machine's label, or None, for each.")
-    is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
-    if is_table:
+    if is_table(texts):
         columns = {**{name: list(texts[name]) for name in texts}, **columns}
     elif isinstance(texts, list) and isinstance(texts[0], Mapping):
         columns = {**by_key(texts), **columns}

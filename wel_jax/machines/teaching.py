@@ -11,7 +11,7 @@ from wel_jax.config.plan import Plan
 from wel_jax.data.clusters import find_clusters
 from wel_jax.data.machine_classes import answers_of
 from wel_jax.machine_labels import MachineLabels
-from wel_jax.machines.evidence import Evidence, fit_evidence
+from wel_jax.machines.evidence import fit_evidence
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def _suits_folds(plan: Plan, data: Annotations) -> bool:
 def _lessons(plan: Plan, data: Annotations) -> Annotations | None:
     """Return the items that only machines labelled, with soft labels, or None if they are too few.
 
-    An item's soft label is what people say, on train, where the machines say what they do of it.
+    An item's soft label is how people voted on the train items that got the same machine labels.
     That undoes a machine's bias, uses its confidence, and weighs several against each other.
     """
     unjudged = data.machine_only
@@ -103,17 +103,17 @@ def from_machines_alone(train: Annotations, labels: MachineLabels) -> np.ndarray
         train: Items with people's labels and the machines', on which those are calibrated.
         labels: What some of those machines said of the items to predict.
     """
-    evidence = _fit_without_text(train, labels.names)
-    prior = np.repeat(_smoothed_prior(train)[None], len(labels.said), axis=0)
-    return evidence.combine(prior, labels, train.task)
-
-
-def _fit_without_text(train: Annotations, names: tuple[str, ...]) -> Evidence:
-    """Fit the evidence of the named machines on some items, starting from their prior."""
     assert train.machines is not None
-    prior = np.repeat(_smoothed_prior(train)[None], len(train), axis=0)
-    labels = train.machines.only([name for name in names if name in train.machines.names])
-    return fit_evidence(prior, labels, train.distributions, train.task, _TRUST_WITHOUT_EVIDENCE)
+    # The prior takes the place of a prediction from the text.
+    prior = _smoothed_prior(train)[None]
+    evidence = fit_evidence(
+        text_probs=prior.repeat(len(train), axis=0),
+        labels=train.machines.only(labels.names),
+        soft=train.distributions,
+        task=train.task,
+        trust=_TRUST_WITHOUT_EVIDENCE,
+    )
+    return evidence.combine(prior.repeat(len(labels.said), axis=0), labels, train.task)
 
 
 def _smoothed_prior(train: Annotations) -> np.ndarray:
