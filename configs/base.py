@@ -145,9 +145,12 @@ def get_config(variant: str = "") -> ConfigDict:
     config.threshold = threshold = ConfigDict()
     # The class to catch, or several, as in 4,5. By default the rarest, or if multi-label, each.
     threshold.label = ""
-    threshold.recall = 0.0  # Set this or the next, and dev picks the threshold that reaches it.
+    threshold.recall = 0.0  # Set this or the next, and dev picks the threshold that keeps it.
     threshold.precision = 0.0
     threshold.at = 0.0  # Or give the threshold itself, from the report's table.
+    threshold.error = 0.0  # The most wrong labels to allow among the items that `predict` accepts.
+    # How sure to be that the recall, the precision and the error hold on new items. Or 0.
+    threshold.confidence = 0.9
 
     config.study = ConfigDict({"seeds": 1})  # `wel study` repeats itself with this many seeds.
 

@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from wel_jax.api import search_weights, train
     from wel_jax.api.estimator import WelClassifier
     from wel_jax.api.run import Run
+    from wel_jax.api.saved import evaluate, predict
     from wel_jax.config import load_config
     from wel_jax.data.read import read_annotations
     from wel_jax.ensemble import Ensemble
     from wel_jax.errors import WelError
     from wel_jax.pipeline.consensus import consensus
+    from wel_jax.pipeline.estimation import draw_sample, estimate
     from wel_jax.stack import Stack
 
 __all__ = [
@@ -23,7 +25,11 @@ __all__ = [
     "WelClassifier",
     "WelError",
     "consensus",
+    "draw_sample",
+    "estimate",
+    "evaluate",
     "load_config",
+    "predict",
     "read_annotations",
     "search_weights",
     "train",
@@ -37,7 +43,11 @@ _MODULE_BY_NAME = {
     "WelClassifier": "wel_jax.api.estimator",
     "WelError": "wel_jax.errors",
     "consensus": "wel_jax.pipeline.consensus",
+    "draw_sample": "wel_jax.pipeline.estimation",
+    "estimate": "wel_jax.pipeline.estimation",
+    "evaluate": "wel_jax.api.saved",
     "load_config": "wel_jax.config",
+    "predict": "wel_jax.api.saved",
     "read_annotations": "wel_jax.data.read",
     "search_weights": "wel_jax.api",
     "train": "wel_jax.api",

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -78,6 +78,8 @@ class Annotations:
     """What machines said of these items. It is no judgement, so no vote or score counts it."""
     machine_only: "Annotations | None" = None
     """Further items, which machines labelled and no person did. They are in no split."""
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    """Per item, its cell in the further columns that were asked for, by their `column_key`."""
 
     def __len__(self) -> int:
         """Return the number of items."""
@@ -271,6 +273,7 @@ class Annotations:
                 extra._replace(distributions=extra.distributions[items]) for extra in self.also
             ),
             machines=self.machines and self.machines.select(items),
+            columns={name: cells[items] for name, cells in self.columns.items()},
             **self._rows_of(_ARRAYS_BY_JUDGEMENT, is_kept),
             **self._rows_of(_ARRAYS_BY_ITEM, items),
         )
@@ -288,6 +291,7 @@ class Annotations:
             ids=[*self.ids, *further.ids],
             texts=[*self.texts, *further.texts],
             also=(),
+            columns={},
             machines=self.machines.followed_by(further.machines),
             machine_only=None,
             **per_item,

@@ -30,6 +30,18 @@ class MachineLabels:
         said, confidence = self.said[:, columns], self.confidence[:, columns]
         return dataclasses.replace(self, names=tuple(names), said=said, confidence=confidence)
 
+    def at_rows(self, rows: np.ndarray, row_count: int) -> "MachineLabels":
+        """Return labels of `row_count` rows, with each item's at its row, and none at the others.
+
+        An item whose row is -1 is left out.
+        """
+        said = np.full((row_count, len(self.names)), "", object)
+        confidence = np.full(said.shape, np.nan)
+        has_row = rows >= 0
+        said[rows[has_row]] = self.said[has_row]
+        confidence[rows[has_row]] = self.confidence[has_row]
+        return dataclasses.replace(self, said=said, confidence=confidence)
+
     def followed_by(self, other: "MachineLabels") -> "MachineLabels":
         """Return these labels, and then the same machines' labels of further items."""
         said = np.concatenate([self.said, other.said])

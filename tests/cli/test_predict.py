@@ -90,7 +90,11 @@ def test_mistakes_lose_nothing(saved, table, tmp_path):
 
 
 def test_a_threshold_is_chosen_on_dev_saved_and_used(folder, training, tmp_path):
-    wel(*training(threshold__recall=1, threshold__label="mango"), "--workdir", folder)
+    wel(
+        *training(threshold__recall=1, threshold__confidence=0, threshold__label="mango"),
+        "--workdir",
+        folder,
+    )
     dev = pd.read_csv(folder / "items.csv").query("split == 'dev'").dropna(subset="majority")
     dev[["text"]].to_csv(tmp_path / "dev.csv", index=False)
     said, true = predicted(folder, tmp_path / "dev.csv"), dev["majority"].to_numpy() == "mango"

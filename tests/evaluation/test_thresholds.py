@@ -6,18 +6,7 @@ import pytest
 from conftest import refused, wel
 from sklearn.metrics import precision_score, recall_score
 
-from wel_jax import Ensemble, WelError
-from wel_jax.evaluation.thresholds import choose_threshold
-
-
-def test_thresholds_by_hand():
-    probs, true = np.array([0.9, 0.8, 0.6, 0.4, 0.3, 0.1]), np.array([0, 1, 1, 0, 1, 0], bool)
-    assert choose_threshold("x", probs, true, 0.6, 0).at == pytest.approx(0.5)
-    assert choose_threshold("x", probs, true, 1.0, 0).at == pytest.approx(0.2)
-    assert choose_threshold("x", probs, true, 0, 0.65).at == pytest.approx(0.5)
-    assert choose_threshold("x", probs, true, 0, 0.5).at == pytest.approx(0.2)
-    with pytest.raises(WelError, match=r"best is 0\.667"):
-        choose_threshold("x", probs, true, 0, 0.9)
+from wel_jax import Ensemble
 
 
 def test_a_threshold_on_the_top_of_a_scale_and_one_picked_from_the_table(tmp_path):
@@ -43,9 +32,12 @@ def test_a_threshold_on_the_top_of_a_scale_and_one_picked_from_the_table(tmp_pat
         return found, report["threshold_choices"]["4,5"]
 
     found, choices = scores("--config.threshold.recall=0.9")
-    assert 0.9 <= found["recall"] < 0.93 and choices[0]["recall"] == 1
+    assert 0.93 < found["recall"] < 0.98 and choices[0]["recall"] == 1
     assert scores(f"--config.threshold.at={choices[4]['at']:g}")[0] == pytest.approx(choices[4])
     assert "Choose from 1, 2" in refused(*flags, "--config.threshold.label=4,6")
     assert "leave out one" in refused(*flags, "--config.threshold.label=1,2,3,4,5")
+    message = refused(*flags, "--config.threshold.recall=0.99")
+    assert "can certify threshold.recall=0.97" in message and "more labelled items" in message
+    assert "leave it out" in refused(*flags, "--config.threshold.confidence=0.8")
     both = ["--config.threshold.at=0.3", "--config.threshold.recall=0.9"]
     assert "Set one to 0" in refused(*flags, *both)

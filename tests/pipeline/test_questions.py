@@ -175,7 +175,7 @@ def test_labels_stay_lists_where_the_format_has_them(run, tmp_path, ending):
 def test_each_class_gets_its_threshold_and_profiles_work(run, command, tmp_path):
     folder = shutil.copytree(run, tmp_path / "run")
     (people := tmp_path / "people.csv").write_text("annotator,side\np0,l\np1,l\np2,r\n")
-    more = ["--config.threshold.recall=1", "--profiles", people]
+    more = ["--config.threshold.recall=1", "--config.threshold.confidence=0", "--profiles", people]
     more += ["--config.loss.brier=1", "--config.readout.method=search"]
     assert "Using the 2 members" in wel(*command, *more, "--workdir", folder).err
     found, model = report(folder), Ensemble.load(folder)

@@ -10,7 +10,11 @@ from wel_jax import Ensemble, read_annotations
 
 def test_the_headline_scores_the_label_that_predict_writes(folder, training, tmp_path):
     rows = [row for row in toy.judgements() if row["split"] == "test"]
-    wel(*training(threshold__recall=1, threshold__label="mango"), "--workdir", folder)
+    wel(
+        *training(threshold__recall=1, threshold__confidence=0, threshold__label="mango"),
+        "--workdir",
+        folder,
+    )
     results = json.loads((folder / "report.json").read_text())["results"]
     test = read_annotations(rows)
     is_right = Ensemble.load(folder).predict(test.texts) == np.array(test.classes)[test.hard]

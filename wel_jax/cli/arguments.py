@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _StoreOnce(argparse.Action):
-    """An action for a flag that takes a list of names, and so must not be repeated."""
+    """An action for a flag that must not be repeated, since only the last would count."""
 
     def __call__(
         self,
@@ -35,7 +35,8 @@ class _StoreOnce(argparse.Action):
     ) -> None:
         """Store the flag's value, or refuse it if the flag already has one."""
         if getattr(args, self.dest) is not None:
-            parser.error(f"{flag} is given twice. Give it once, with commas between its names")
+            remedy = ", with commas between its names" if self.dest == "panel" else ""
+            parser.error(f"{flag} is given twice. Give it once{remedy}")
         setattr(args, self.dest, value)
 
 
@@ -126,8 +127,8 @@ def _parse_seed_count(word: str) -> int:
     return int(word)
 
 
-def _parse_margin(word: str) -> float:
-    """Return the value of `--margin` as a number, or refuse it."""
+def _parse_share(word: str) -> float:
+    """Return a flag's value as a number from 0 to under 1, or refuse it."""
     with contextlib.suppress(ValueError):
         if 0 <= float(word) < 1:
             return float(word)
@@ -176,9 +177,28 @@ def _add_predict_arguments(parser: argparse.ArgumentParser) -> None:
         "--next",
         type=int,
         metavar="N",
-        help="pick N varied texts that the model is unsure of, to label next; with --out NAME.json"
-        " they are written as Label Studio tasks",
+        help="pick N texts to label next, most of them varied ones that the model is unsure of;"
+        " with --out NAME.json they are written as Label Studio tasks",
     )
+    parser.add_argument(
+        "--random",
+        type=_parse_share,
+        metavar="SHARE",
+        help="the share of --next that is a random sample (default: 0.25)",
+    )
+    parser.add_argument(
+        "--keep",
+        metavar="COL",
+        action="append",
+        help="copy this column to the output; repeatable, and `*` stands for any letters",
+    )
+    parser.add_argument(
+        "--explain",
+        action="store_true",
+        help="add the words that moved each prediction; with --out NAME.csv, NAME.html shows them"
+        " in their texts",
+    )
+    _add_json_flag(parser)
     parser.add_argument(
         "--profiles", metavar="FILE", help="a table of the traits of annotators new to the model"
     )
@@ -209,6 +229,55 @@ def _add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     _add_annotation_files(parser)
     add_reading_flags(parser, _READING_FLAGS_WITHOUT_ALSO)
     _add_json_flag(parser)
+    parser.add_argument(
+        "--by",
+        metavar="COL",
+        action="append",
+        help="also score each value of this column, and name those that are clearly worse;"
+        " repeatable",
+    )
+
+
+def _add_estimate_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `wel estimate`."""
+    parser.add_argument(
+        "pool", type=Path, metavar="POOL", help="a table of all the items, with a row for each"
+    )
+    _add_file_list_flag(parser, "--labels", "people's labels of a random sample of the pool")
+    parser.add_argument(
+        "--run", type=Path, metavar="DIR", help="narrow the intervals with this run's predictions"
+    )
+    parser.add_argument(
+        "--by",
+        metavar="COL",
+        action=_StoreOnce,
+        help="also estimate for each value of this column of the pool",
+    )
+    parser.add_argument(
+        "--share",
+        choices=("votes", "majority"),
+        help="estimate each class's share of people's votes (the default), or of the items by"
+        " their majority",
+    )
+    parser.add_argument(
+        "--workdir", type=Path, metavar="DIR", help="write the table and its plot to this folder"
+    )
+    _add_json_flag(parser)
+    parser.add_argument(
+        "--draw",
+        type=int,
+        metavar="N",
+        help="draw N items to label, or N from each group of --by; any in --labels are skipped",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="the file for --draw: a .json of Label Studio tasks, or a table with a blank label",
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="the seed of --draw (default: 0)")
+    unused = ("also", "split", "group")
+    add_reading_flags(parser, [name for name in READING_FLAGS if name not in unused])
 
 
 def _add_compare_arguments(parser: argparse.ArgumentParser) -> None:
@@ -271,7 +340,7 @@ def _add_inspect_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--margin",
-        type=_parse_margin,
+        type=_parse_share,
         metavar="E",
         help="how much more often than a machine a person may win, for the machine to stand in:"
         " 0.1 (the default) suits crowd workers, 0.15 skilled annotators and 0.2 experts",
@@ -358,6 +427,10 @@ _COMMANDS = {
     "run": _Command("train, score and save an ensemble (the default command)", _add_run_arguments),
     "predict": _Command("predict how people would label new texts", _add_predict_arguments),
     "evaluate": _Command("score a saved run on new annotations", _add_evaluate_arguments),
+    "estimate": _Command(
+        "estimate how common each class is in a pool, from a labelled sample",
+        _add_estimate_arguments,
+    ),
     "compare": _Command(
         "score saved runs side by side, and test whether they differ", _add_compare_arguments
     ),
@@ -497,31 +570,3 @@ def reading(args: argparse.Namespace) -> dict[str, Any]:
         if value is not None:
             given[name] = value
     return given
-
-
-def as_flags(values: Mapping[str, Any]) -> list[str]:
-    """Write arguments as the words of a command line.
-
-    Args:
-        values: The arguments by name. A list or a dict gives a word for each entry, True gives
-            the bare flag, and None gives nothing.
-
-    >>> as_flags({"text": ["a", "b"], "merge": {"ok": "fine"}, "multi_label": True, "item": None})
-    ['--text=a', '--text=b', '--merge=ok=fine', '--multi-label']
-    """
-    words = []
-    for name, value in values.items():
-        if isinstance(value, dict):
-            entries: list[object] = [f"{old}={new}" for old, new in value.items()]
-        elif isinstance(value, list):
-            entries = value
-        else:
-            entries = [value]
-
-        flag = _spell_flag(name)
-        for entry in entries:
-            if entry is True:
-                words.append(flag)
-            elif entry is not None:
-                words.append(f"{flag}={entry}")
-    return words

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wel_jax.cli.arguments import as_flags, reading
+from wel_jax.cli.arguments import reading
 from wel_jax.config.load import load_plan, split_spec
 from wel_jax.config.plan import Plan
 from wel_jax.config.validation import validate
 from wel_jax.errors import WelError
+from wel_jax.pipeline.recorded import as_flags
 from wel_jax.pipeline.start import start_devices
 from wel_jax.report import escape
 from wel_jax.report.tables import Table, as_text

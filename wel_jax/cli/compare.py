@@ -8,14 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wel_jax.cli import common
-from wel_jax.cli.arguments import as_flags, reading
-from wel_jax.cli.evaluate import annotations_for
+from wel_jax.cli.arguments import reading
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError, listing
 from wel_jax.evaluation.comparison import Comparison, compare
 from wel_jax.pipeline import shared_items
-from wel_jax.pipeline.new_annotations import LeftOut, describe_left_out, without_learned
-from wel_jax.pipeline.recorded import differing_settings
+from wel_jax.pipeline.new_annotations import (
+    LeftOut,
+    annotations_for,
+    describe_left_out,
+    without_learned,
+)
+from wel_jax.pipeline.recorded import as_flags, differing_settings
 from wel_jax.report.comparison import (
     describe_difference,
     differences_table,
@@ -74,7 +78,7 @@ def _compare_runs(args: argparse.Namespace) -> _Findings:
         models = {folder: Ensemble.load(folder) for folder in folders}
         manifests = {folder: model._manifest for folder, model in models.items()}
         reference = models[shared_items.reference_of(manifests)]
-        data = annotations_for(reference, folders, args.data, args)
+        data = annotations_for(reference, folders, args.data, reading(args))
         data, left_out = without_learned(data, models)
         shared = shared_items.on_data(models, data)
     else:

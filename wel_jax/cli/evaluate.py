@@ -2,31 +2,27 @@
 
 import argparse
 import json
-import logging
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
-from wel_jax.annotations import Annotations
 from wel_jax.cli import common
-from wel_jax.cli.arguments import as_flags, reading
+from wel_jax.cli.arguments import reading
+from wel_jax.data.groupings import shown
 from wel_jax.ensemble.model import Ensemble
+from wel_jax.evaluation.slices import Slice
 from wel_jax.pipeline.evaluation import Evaluation, evaluate
-from wel_jax.pipeline.new_annotations import read_for
-from wel_jax.pipeline.recorded import common_reading
+from wel_jax.pipeline.new_annotations import annotations_for
 from wel_jax.report import tables
 from wel_jax.report.tables import Table
 from wel_jax.runtime import process
-
-log = logging.getLogger(__name__)
 
 
 def main(args: argparse.Namespace) -> None:
     """Print a saved run's scores on new annotations."""
     process.tune_process()
     model = Ensemble.load(args.folder)
-    data = annotations_for(model, [args.folder], args.files, args)
-    evaluation = evaluate(model, args.folder, data)
+    by = args.by or []
+    data = annotations_for(model, [args.folder], args.files, reading(args), by)
+    evaluation = evaluate(model, args.folder, data, by)
     if args.json:
         print(json.dumps(evaluation._asdict(), indent=1))
         return
@@ -36,7 +32,26 @@ def main(args: argparse.Namespace) -> None:
         _annotators_table(evaluation),
         tables.classes_table(evaluation.per_class),
         tables.caught_table(evaluation.caught),
+        _slices_table(evaluation.slices),
     )
+
+
+def _slices_table(slices: Sequence[Slice]) -> Table | None:
+    """Return each slice's scores with their intervals, or None if there are no slices."""
+    if not slices:
+        return None
+    metrics = ("f1", "ce", "md")
+    rows = []
+    for each in slices:
+        cells = {
+            metric: tables.with_interval(score, each["intervals"][metric])
+            for metric, score in each["results"].items()
+        }
+        scores = [cells.get(metric, "") for metric in metrics]
+        worse = ", ".join(map(tables.title_of, each["worse"]))
+        rows.append([each["column"], shown(each["value"]), each["items"], *scores, worse])
+    header = ["column", "value", "items", *map(tables.title_of, metrics), "clearly worse in"]
+    return Table(header, rows, "Each slice, with 95% intervals")
 
 
 def _crowd_table(evaluation: Evaluation) -> Table:
@@ -56,28 +71,3 @@ def _annotators_table(evaluation: Evaluation) -> Table | None:
     intervals = {method: {"new": ends} for method, ends in evaluation.intervals.items()}
     table = tables.people_table(results, "new", intervals)
     return table._replace(title="Each annotator's own label") if table else None
-
-
-def annotations_for(
-    model: Ensemble, folders: Sequence[Path], files: Sequence[str], args: argparse.Namespace
-) -> Annotations:
-    """Read annotation files to score a model on, with the model's classes.
-
-    The command's reading flags apply first. For any that it does not give, those that the runs in
-    `folders` were trained with are used.
-
-    Args:
-        model: The model to be scored on them.
-        folders: The folders of the runs that will be scored.
-        files: The annotation files.
-        args: The parsed command.
-    """
-    given = reading(args)
-    recorded = common_reading(folders)
-    if model.multi_label:
-        recorded["multi_label"] = True
-    filled_in = {name: value for name, value in recorded.items() if name not in (*given, "seed")}
-    flags = as_flags(filled_in)
-    if flags:
-        log.info("Reading as the run did, where the files allow: %s", shlex.join(flags))
-    return read_for(model, files, given, recorded)

@@ -5,11 +5,12 @@ import logging
 
 from wel_jax.annotations import Text
 from wel_jax.cli import common
-from wel_jax.cli.arguments import as_flags, reading
+from wel_jax.cli.arguments import reading
 from wel_jax.data.inputs import read_inputs
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError
 from wel_jax.pipeline.export import check, export
+from wel_jax.pipeline.recorded import as_flags
 from wel_jax.runtime import process
 
 log = logging.getLogger(__name__)

@@ -3,41 +3,31 @@
 import argparse
 import logging
 import sys
-import time
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from wel_jax.cli.arguments import reading
-from wel_jax.data.inputs import read_inputs
-from wel_jax.data.machine_classes import answers_of
-from wel_jax.ensemble.audience import Audience, strangers, warn_of_strangers
-from wel_jax.ensemble.machine_inputs import read_machine_labels
-from wel_jax.ensemble.model import Ensemble, count_cut, log_cut, people_of
-from wel_jax.ensemble.new_texts import count_gaps
+from wel_jax.ensemble.audience import Audience
+from wel_jax.ensemble.model import Ensemble, people_of
 from wel_jax.errors import WelError
-from wel_jax.report.predictions import (
-    TASK_A,
-    TASK_B,
-    Columns,
-    predicted_columns,
-    save_predictions,
-    write_csv,
-)
+from wel_jax.pipeline.prediction import Tally, predict_pieces
+from wel_jax.report import explanations
+from wel_jax.report.predictions import Request
+from wel_jax.report.row_files import SUBMISSIONS, TASK_A, TASK_B, save_rows, write_csv, write_json
 from wel_jax.runtime import process
-from wel_jax.storage.predictions_file import check_out
+from wel_jax.runtime.files import open_for_writing
+from wel_jax.storage.predictions_file import check_out, writing_predictions
 
 log = logging.getLogger(__name__)
-
-_SECONDS_BETWEEN_NOTICES = 30
 
 
 def main(args: argparse.Namespace) -> None:
     """Predict a file's texts a piece at a time, or with `--next` pick some of them to label."""
     process.tune_process()
     source = Path("/dev/stdin") if str(args.file) == "-" else args.file
-    if args.out:
-        check_out(args.out, [source])
+    _check_output_flags(args)
+    page = args.out.with_suffix(".html") if args.out and args.explain else None
+    for path in filter(None, (args.out, page)):
+        check_out(path, [source])
     model = Ensemble.load(args.folder, precision=args.precision)
     for label, at in model._manifest.thresholds:
         verb = "includes" if model.multi_label else "is"
@@ -54,12 +44,36 @@ def main(args: argparse.Namespace) -> None:
     if args.profiles:
         model = model.with_profiles(args.profiles)
     panel = None if args.panel is None else Audience.of_panel(people_of(model), args.panel)
-    pieces = _predict_pieces(model, panel, args)
-    if args.out:
-        save_predictions(args.out, pieces, model, source)
-        log.info("Wrote %s.", args.out)
-    else:
+    request = Request(_choose_readout(model, args), _is_submission(args, TASK_B), args.explain)
+    for_own_annotators = not panel and bool(args.annotator or _is_submission(args, TASK_A, TASK_B))
+    flags = reading(args) | {"keep": args.keep or ()}
+    tally = Tally()
+    pieces = predict_pieces(model, args.file, flags, request, tally, panel, for_own_annotators)
+    if args.json:
+        write_json(sys.stdout, pieces)
+    elif args.out in (None, page):
         write_csv(sys.stdout, pieces)
+    else:
+        save_rows(args.out, pieces, model.task, source)
+        log.info("Wrote %s.", args.out)
+    if page:
+        html = explanations.render(args.file.name, model.fields, tally.explained, tally.rows)
+        with writing_predictions(page, [source]) as scratch, open_for_writing(scratch) as file:
+            file.write(html)
+        log.info("Open %s in a browser, to see the words in their texts.", page)
+    elif args.explain:
+        log.info("With --out FILE, --explain also writes a page that shows the words in the texts.")
+
+
+def _check_output_flags(args: argparse.Namespace) -> None:
+    """Refuse flags that contradict each other on what is written."""
+    if args.random is not None and args.next is None:
+        raise WelError("--random is the share of a batch. Pass --next N too, or leave it out.")
+    if args.json and args.out:
+        raise WelError("--json prints the rows. For a file, leave it out and name it NAME.jsonl.")
+    for flag in ("keep", "explain"):
+        if getattr(args, flag) and _is_submission(args, *SUBMISSIONS):
+            raise WelError(f"{args.out.name} names a submission, which has no room for --{flag}.")
 
 
 def _is_submission(args: argparse.Namespace, *tasks: str) -> bool:
@@ -88,48 +102,3 @@ def _choose_readout(model: Ensemble, args: argparse.Namespace) -> str:
     if _is_submission(args, TASK_A):
         return "wasserstein" if model.values else "md"
     return "ce"
-
-
-def _predict_pieces(
-    model: Ensemble, panel: Audience | None, args: argparse.Namespace
-) -> Iterator[Columns]:
-    """Predict the command's file a piece at a time, and yield each piece's columns.
-
-    At the end it logs the incomplete texts, the unknown annotators and the texts that were cut.
-    """
-    readout = _choose_readout(model, args)
-    is_task_b = _is_submission(args, TASK_B)
-    uses_own_annotators = not panel and (args.annotator or _is_submission(args, TASK_A, TASK_B))
-    rows = 0
-    cut = 0
-    gaps: Counter[str] = Counter()
-    unknown_annotators: Counter[str] = Counter()
-    last_notice = time.monotonic()
-    flags = reading(args)
-    machines, confidence = flags.pop("machine", ()), flags.pop("confidence", ())
-    rows_with_machine = 0
-    for inputs in read_inputs(args.file, model.fields, **flags):
-        assert inputs.table is not None
-        labels = read_machine_labels(inputs.table, model._manifest, machines, confidence)
-        if labels:
-            rows_with_machine += int((answers_of(labels, model.task)[..., 0] >= 0).any(1).sum())
-        audience = panel
-        if uses_own_annotators and inputs.people:
-            audience = Audience.of_rows(people_of(model), inputs.people)
-            unknown_annotators.update(strangers(audience, inputs.people))
-        elif is_task_b:
-            raise WelError(f"{args.out.name} needs each item's annotators. Pass --annotator COL.")
-        yield predicted_columns(model, inputs, audience, readout, is_task_b, labels)
-        rows += len(inputs.texts)
-        cut += count_cut(model, inputs.texts)
-        gaps += count_gaps(inputs.texts, model.fields)
-        if time.monotonic() - last_notice > _SECONDS_BETWEEN_NOTICES:
-            last_notice = time.monotonic()
-            log.info("%s rows so far.", f"{rows:,}")
-    for message, count in gaps.items():
-        log.warning(message, count)
-    if machines:
-        message = "Rows with a machine's label: %s of %s. The texts alone decide any others."
-        log.info(message, f"{rows_with_machine:,}", f"{rows:,}")
-    warn_of_strangers(unknown_annotators)
-    log_cut(model, cut, rows)

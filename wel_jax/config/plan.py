@@ -121,12 +121,16 @@ class SweepPlan:
 
 @dataclass(frozen=True)
 class ThresholdPlan:
-    """The classes to catch, and the recall or the precision to reach, or the threshold itself."""
+    """The classes to catch and how, and the most error among the items that are accepted."""
 
     label: str
     recall: Rate
     precision: Rate
     at: Rate
+    error: Share
+    confidence: Annotated[
+        float, Constraint(lambda x: x == 0 or 0.5 <= x < 1, "from 0.5 to below 1, or 0 for none")
+    ]
 
 
 @dataclass(frozen=True)

@@ -49,12 +49,18 @@ def validate(plan: Plan, command: Command, recorded: Values | None = None) -> No
 
 
 def _check_threshold(plan: Plan) -> None:
-    """Refuse a plan that sets more than one of a threshold's `recall`, `precision` and `at`."""
+    """Refuse a plan that sets a threshold in two ways, or a confidence with nothing to promise."""
     threshold = plan.threshold
     if threshold.recall and threshold.precision:
         raise WelError("one threshold cannot fix both recall and precision. Set one to 0.")
     if threshold.at and (threshold.recall or threshold.precision):
         raise WelError("threshold.at leaves no recall or precision to reach. Set one to 0.")
+    has_promise = threshold.recall or threshold.precision or threshold.error
+    if changed_keys(plan.values, ("threshold.confidence",)) and not has_promise:
+        raise WelError(
+            "threshold.confidence is that of a promise. Set threshold.recall, threshold.precision"
+            " or threshold.error too, or leave it out."
+        )
 
 
 def _check_annotators(plan: Plan) -> None:

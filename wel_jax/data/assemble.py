@@ -13,7 +13,7 @@ from wel_jax.data.cells import as_cell, distinct, recode, repeated
 from wel_jax.data.classes import classify, further_question, with_annotators
 from wel_jax.data.controls import apply_controls
 from wel_jax.data.export import Export
-from wel_jax.data.join import cell_per_item, join
+from wel_jax.data.join import BY, cell_per_item, join
 from wel_jax.data.labels import label_key
 from wel_jax.data.options import Options
 from wel_jax.data.table import Table, concatenate, plain_name
@@ -124,6 +124,7 @@ def assemble(
         split=items.first_rows["split"].astype("U5"),
         group=None if all_groups is None else all_groups[items.numbers],
         picked=_picked(rows, items.numbers),
+        columns=_further_columns(rows, items.numbers),
         tie_seed=controls.seed,
         also=tuple(further_questions),
     )
@@ -256,10 +257,26 @@ def _declared_classes(exports: Sequence[Export], items: Table) -> list[str]:
 
 def _picked(rows: Table, item_numbers: np.ndarray) -> np.ndarray | None:
     """Return a mask of the items that `predict --next` picked, or None if no row is marked so."""
-    is_picked_row = rows[own_tables.PICKED_BY] != ""
+    is_picked_row = rows[own_tables.PICKED_BY] == own_tables.PICKER
     if not is_picked_row.any():
         return None
     return np.isin(item_numbers, rows["item"][is_picked_row])
+
+
+def _further_columns(rows: Table, item_numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the items' cells in each column of `--by`, and any marks of how they were drawn."""
+    columns = {}
+    remedy = ", or name a --by that each item has only one of"
+    for column in rows.cells:
+        if column.startswith(BY):
+            name = column.removeprefix(BY)
+            columns[name] = cell_per_item(rows, rows["item"], column, name, remedy)[item_numbers]
+    if own_tables.PICKED_BY in rows.cells:
+        marked = rows.take(rows[own_tables.PICKED_BY] != "")
+        marks = np.full(rows["item"].max() + 1, "", object)
+        marks[marked["item"]] = marked[own_tables.PICKED_BY]
+        columns[own_tables.PICKED_BY] = marks[item_numbers]
+    return columns
 
 
 def with_stored_labels(annotations: Annotations, items: Table) -> Annotations:

@@ -28,6 +28,7 @@ class Columns(NamedTuple):
         also: The answers to further questions.
         machine: The columns that each hold one machine's labels.
         confidence: The columns that hold machines' confidence.
+        by: The columns whose cell is kept for each item, so that results can be sliced by them.
     """
 
     text: Sequence[str] = ()
@@ -40,9 +41,10 @@ class Columns(NamedTuple):
     also: Sequence[str] = ()
     machine: Sequence[str] = ()
     confidence: Sequence[str] = ()
+    by: Sequence[str] = ()
 
     def names(self) -> list[str]:
-        """List every column that has a role."""
+        """List every column that has a role. One of `by` is left free to have another."""
         single_columns = [name for name in (self.annotator, self.split, self.group) if name]
         answers = [*self.label, *self.counts, *self.also, *self.machine, *self.confidence]
         return [*self.text, *self.item, *answers, *single_columns]

@@ -13,6 +13,7 @@ from wel_jax.data.cells import (
     as_structure,
     as_texts,
     codes_of,
+    column_key,
     distinct,
     folded,
     recode,
@@ -22,10 +23,12 @@ from wel_jax.data.cells import (
 from wel_jax.data.controls import Controls
 from wel_jax.data.export import NO_TEXT, Columns, Export
 from wel_jax.data.hints import flags
-from wel_jax.data.table import Table, concatenate
+from wel_jax.data.table import Table, concatenate, plain_name
 from wel_jax.data.tools.label_studio import with_one_name_each, with_tasks_matched
 from wel_jax.errors import WelError, listing
 
+BY = "by "
+"""The start of the name under which a column of `--by` stands beside the judgements."""
 _NOT_LETTERS = re.compile(r"[^a-z]+")
 # The column with the split that a row itself names, where its file as a whole is no split.
 _ROW_SPLIT = "own split"
@@ -226,6 +229,11 @@ def ids_of(table: Table, columns: Sequence[str]) -> np.ndarray:
     return ids
 
 
+def slice_names(cells: np.ndarray) -> np.ndarray:
+    """Return a column of `--by` with its cells tidied, and blank where one is missing."""
+    return recode(missing.blanked(cells), tidy_id)
+
+
 def cell_per_item(
     table: Table, item: np.ndarray, column: str, what: str, remedy: str = ""
 ) -> np.ndarray:
@@ -295,6 +303,7 @@ def _item_columns(export: Export, by_id: bool) -> Table:
     if columns.group:
         cells["group"] = recode(missing.blanked(table[columns.group]), tidy_id)
     cells |= {machines.CONFIDENCE + name: table[name] for name in columns.confidence}
+    cells |= {BY + column_key(plain_name(name)): slice_names(table[name]) for name in columns.by}
     cells |= own_tables.picking_marks(table)
     cells |= copies.record_columns(export)
     stored_labels = [name for name in (lewidi.SOFT, lewidi.HARD) if name in table.cells]

@@ -4,14 +4,18 @@ import json
 
 import numpy as np
 
-from wel_jax.data.cells import recode
+from wel_jax.data.cells import folded, recode
 from wel_jax.data.export import Export
 from wel_jax.data.formats.own import is_own
 from wel_jax.data.table import Table
 
 PICKED_BY = "picked_by"
 PICKER = "wel --next"
-"""A batch of `predict --next` has this in that column, which labelling tools carry through."""
+"""The texts that `predict --next` picks have this in that column, which labelling tools keep."""
+AT_RANDOM = "random sample"
+"""And those that it or `estimate --draw` draws have this."""
+WITHIN = f"{AT_RANDOM} within "
+"""Or this and the name of a column, if a sample was drawn for each of that column's values."""
 
 _LABEL_COLUMNS = ("label", "consensus", "majority")
 
@@ -36,12 +40,16 @@ def with_sets_as_lists(table: Table) -> Table:
 
 
 def picking_marks(table: Table) -> dict[str, np.ndarray]:
-    """Return a `PICKED_BY` column that is blank but on picked rows, if the table has such marks."""
+    """Return a `PICKED_BY` column that has only our marks, if the table has such a column."""
     columns = table.matching([PICKED_BY])
     if not columns:
         return {}
-    is_picked = table.is_one_of(columns[0], PICKER)
-    return {PICKED_BY: np.where(is_picked, PICKER, "").astype(object)}
+
+    def as_mark(cell: str) -> str:
+        mark = folded(cell)
+        return mark if mark in (PICKER, AT_RANDOM) or mark.startswith(WITHIN) else ""
+
+    return {PICKED_BY: recode(table[columns[0]], as_mark)}
 
 
 def without_mark_as_a_role(export: Export) -> Export:

@@ -31,6 +31,8 @@ class Reading(NamedTuple):
     """How each file was read, and all that was dropped or merged."""
     checks: Mapping[str, tuple[int, int]]
     """For each annotator who met control tasks, how many they got right, of how many."""
+    has_ids: bool = True
+    """Whether the files give the items' ids. If not, the ids only number the items."""
 
 
 class Needs(NamedTuple):
@@ -122,7 +124,8 @@ def read(
         annotations = dataclasses.replace(annotations, fields=())
 
     account = _write_account(exports, text_tables, judgements, notes)
-    return Reading(annotations, account, _control_task_scores(exports, flags.controls))
+    checks = _control_task_scores(exports, flags.controls)
+    return Reading(annotations, account, checks, has_ids="id" in items.cells)
 
 
 def _named_columns(
@@ -220,7 +223,12 @@ def list_sources(source: Any) -> list[Any]:
 def _read_export(source: Any, flags: Options) -> Export:
     """Read one file or table, and undo the layout of the tool or the form that wrote it."""
     controls = flags.controls
-    named_columns = [*flags.given.names(), *flags.inherited.names(), *machines.patterns(controls)]
+    named_columns = [
+        *flags.given.names(),
+        *flags.given.by,
+        *flags.inherited.names(),
+        *machines.patterns(controls),
+    ]
     table = read_table(source, named_columns, controls.encoding)
     export = tools.recognise(table)
     if not export.tool:

@@ -15,7 +15,7 @@ from wel_jax.runtime.files import FORMAT, read_versioned
 from wel_jax.storage import migrate
 from wel_jax.storage.group_entry import GroupEntry
 
-_REMEDY = "Run the training command again, without --overwrite: it rewrites it and trains nothing."
+REMEDY = "Run the training command again, without --overwrite: it rewrites it and trains nothing."
 
 
 class Threshold(NamedTuple):
@@ -27,6 +27,16 @@ class Threshold(NamedTuple):
 
     label: str
     at: float
+
+
+class Acceptance(NamedTuple):
+    """A rule that accepts a prediction if the probability of its label is at least `at`."""
+
+    at: float
+    error: float
+    """At most this share of the accepted labels differ from the majority's,"""
+    confidence: float
+    """and that is so with this probability."""
 
 
 class Coverage(NamedTuple):
@@ -71,6 +81,7 @@ class Manifest:
     """At most one for each question."""
     machines: Evidence | None = None
     """How machines' labels of a new text change its prediction, if it was trained with any."""
+    acceptance: Acceptance | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -103,6 +114,16 @@ class Manifest:
             labels[:, coverage.question] = allowed_probs.argmax(1)
         return labels
 
+    def sureness(self, probs: np.ndarray) -> np.ndarray:
+        """Return [items]: the probability of the label that `decide` gives, over all questions."""
+        of_label = np.take_along_axis(probs, self.decide(probs)[..., None], axis=-1)
+        return of_label.prod(axis=(1, 2))
+
+    def accepts(self, probs: np.ndarray, is_unfamiliar: np.ndarray) -> np.ndarray:
+        """Return [items]: whether the model's `acceptance` lets each prediction pass unreviewed."""
+        assert self.acceptance is not None
+        return (self.sureness(probs) >= self.acceptance.at) & ~is_unfamiliar
+
     def decide_for_people(self, probs: np.ndarray) -> np.ndarray:
         """Return the [items, questions] labels of distributions that are for particular people.
 
@@ -132,6 +153,8 @@ class Manifest:
         }
         if self.machines:
             saved["machines"] = self.machines.as_json()
+        if self.acceptance:
+            saved["acceptance"] = self.acceptance._asdict()
         if self.task.multi_label:
             thresholds = dict(self.thresholds)
             return saved | {"multi_label": True, "threshold": None, "thresholds": thresholds}
@@ -144,7 +167,7 @@ class Manifest:
         Raises:
             WelError: If the file is missing, is of a later format, or makes no sense.
         """
-        saved: Mapping[str, Any] = read_versioned(path, _REMEDY)
+        saved: Mapping[str, Any] = read_versioned(path, REMEDY)
         try:
             saved = migrate.manifest(saved, path.parent)
             are_sets = bool(saved.get("multi_label"))
@@ -154,9 +177,10 @@ class Manifest:
             prior = np.array(saved["prior"], float).reshape(task.shape)
             groups = tuple(GroupEntry.from_json(group) for group in saved["groups"])
             machines = Evidence.from_json(saved["machines"], task) if "machines" in saved else None
-            return cls(task, tuple(saved["fields"]), groups, readout, prior, thresholds, machines)
+            fields, acceptance = tuple(saved["fields"]), _read_acceptance(saved)
+            return cls(task, fields, groups, readout, prior, thresholds, machines, acceptance)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise WelError(f"{path} is damaged ({error!r}). {_REMEDY}") from error
+            raise WelError(f"{path} is damaged ({error!r}). {REMEDY}") from error
 
 
 def _read_readout(saved: Mapping[str, Any], task: Task) -> Readout:
@@ -187,6 +211,16 @@ def _read_thresholds(saved: Mapping[str, Any], task: Task) -> tuple[Threshold, .
         if not (covered(label, task).is_caught.any() and 0 <= at <= 1):
             raise ValueError("its threshold is impossible")
     return tuple(thresholds)
+
+
+def _read_acceptance(saved: Mapping[str, Any]) -> Acceptance | None:
+    """Return any rule of acceptance in an `ensemble.json`, or raise if it is impossible."""
+    if "acceptance" not in saved:
+        return None
+    acceptance = Acceptance(**saved["acceptance"])
+    if not all(0 <= number <= 1 for number in acceptance):
+        raise ValueError("its rule of acceptance is impossible")
+    return acceptance
 
 
 def median_class(probs: np.ndarray) -> np.ndarray:

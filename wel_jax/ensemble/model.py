@@ -14,8 +14,9 @@ from wel_jax.annotators.profiles import read_profiles
 from wel_jax.config.groups import Precision
 from wel_jax.data.formats.frames import as_columns
 from wel_jax.ensemble.audience import Answer, Audience, answer, strangers, warn_of_strangers
+from wel_jax.ensemble.familiarity import Familiarity
 from wel_jax.ensemble.machine_inputs import given_in_python, with_machine_labels
-from wel_jax.ensemble.manifest import Manifest
+from wel_jax.ensemble.manifest import REMEDY, Manifest
 from wel_jax.ensemble.new_texts import Input, count_gaps, fields_of, names_of, with_all_fields
 from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
@@ -26,7 +27,7 @@ from wel_jax.models.text import cut_notice, tokenize
 from wel_jax.questions import Task
 from wel_jax.runtime.files import FORMAT, check_empty, staged, write_json
 from wel_jax.storage import migrate
-from wel_jax.storage.names import ANNOTATOR_MODEL, MANIFEST, MEMBERS
+from wel_jax.storage.names import ANNOTATOR_MODEL, FAMILIARITY, MANIFEST, MEMBERS
 from wel_jax.storage.replacement import current_version
 from wel_jax.storage.run_folder import RunFolder
 
@@ -64,6 +65,8 @@ class Ensemble:
     _groups: Mapping[str, Group] = dataclasses.field(repr=False)
     """By their names, and without the members that were pruned."""
     _people: People | None = dataclasses.field(default=None, repr=False)
+    _familiarity: Familiarity | None = dataclasses.field(default=None, repr=False)
+    """None in a model of format 1 or 2."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the attributes to pickle, with the number of the format that they are in."""
@@ -137,7 +140,10 @@ class Ensemble:
             unpruned = [member for member in entry.members if weights[entry.full_name(member)]]
             if unpruned:
                 groups[entry.name] = load_group(folder, entry.only(unpruned), precision)
-        return cls(manifest, groups, People.load(folder))
+        familiarity = Familiarity.load(folder / FAMILIARITY)
+        if familiarity is None and (manifest.acceptance or (folder / FAMILIARITY).exists()):
+            raise WelError(f"{folder / FAMILIARITY} is missing or damaged. {REMEDY}")
+        return cls(manifest, groups, People.load(folder), familiarity)
 
     def save(self, folder: str | Path, *, annotators: bool = False) -> None:
         """Write a model to ship: no text, no hash of one, no path, and by default no person's name.
@@ -152,6 +158,8 @@ class Ensemble:
             write_json(scratch / MANIFEST, self._manifest.as_json())
             for name, group in self._groups.items():
                 group.save(scratch / MEMBERS / name)
+            if self._familiarity:
+                self._familiarity.save(scratch / FAMILIARITY)
             if annotators:
                 people_of(self).save(scratch / ANNOTATOR_MODEL)
 
@@ -258,6 +266,16 @@ def predict_crowd(ensemble: Ensemble, texts: Sequence[Text]) -> np.ndarray:
         by_chunk.append(distributions)
         cut += count_cut(ensemble, chunk)
     log_cut(ensemble, cut, len(texts))
+    return np.concatenate(by_chunk)
+
+
+def unfamiliar(ensemble: Ensemble, texts: Sequence[Text]) -> np.ndarray | None:
+    """Return [texts]: whether each is unlike those learned from, or None if it cannot say."""
+    if ensemble._familiarity is None:
+        return None
+    by_chunk = [np.zeros(0, bool)]
+    for first in range(0, len(texts), CHUNK):
+        by_chunk.append(ensemble._familiarity.is_unfamiliar(texts[first : first + CHUNK]))
     return np.concatenate(by_chunk)
 
 

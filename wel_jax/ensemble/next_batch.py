@@ -1,4 +1,4 @@
-"""Which texts to label next: a varied few of those that the model is unsure of."""
+"""Which texts to label next: a varied few that the model is unsure of, and a random sample."""
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +14,8 @@ from wel_jax.ensemble.model import Ensemble, mix
 
 MOST = 10_000
 """The largest batch. Making one varied takes time in the square of its size."""
+RANDOM_SHARE = 0.25
+"""The share of a batch that is drawn at random, unless the user gives another."""
 _PARTS = 4
 """A text's words are divided into this many parts, which are hidden in turn."""
 _CANDIDATES_PER_PICK = 3
@@ -38,6 +40,8 @@ class Shortlist(NamedTuple):
 
     candidates: list[Candidate]
     """The most unsure first."""
+    random: list[Candidate]
+    """A random sample of the pool, however sure the model is of it."""
     rows: int
     """How many rows the pool has."""
     new_texts: int
@@ -82,37 +86,59 @@ def shortlist(
     model: Ensemble,
     pieces: Iterable[tuple[Sequence[Text], Sequence[Any]]],
     size: int,
+    random_size: int,
     is_known: Callable[[Sequence[Text]], np.ndarray],
 ) -> Shortlist:
-    """Find the unlabelled texts that the model is most unsure of, as candidates for a batch.
+    """Find the unlabelled texts that the model is most unsure of, and draw others at random.
 
-    Texts that are empty, repeated or already in the run's data are passed over.
+    Texts that are empty or already in the run's data are passed over, and none is listed twice.
 
     Args:
         model: The model whose doubts decide.
         pieces: The unlabelled texts in chunks. Each is some texts, and the ids of their rows.
         size: The size of the batch. There are a few times as many candidates.
+        random_size: How many texts to draw at random.
         is_known: Tells which of some texts the run has met.
     """
+    rng = np.random.default_rng(0)
     best: list[Candidate] = []
-    new_hashes: set[bytes] = set()
+    tickets: list[tuple[float, bytes, Candidate]] = []
+    doubt_by_hash: dict[bytes, float] = {}
     rows = 0
     for texts, ids in pieces:
-        new_rows = []
-        for row, (text, is_old) in enumerate(zip(texts, is_known(texts))):
-            text_hash = stable_hash(text_key(text))
-            if any(text) and not is_old and text_hash not in new_hashes:
-                new_hashes.add(text_hash)
-                new_rows.append(row)
-        if new_rows:
-            scores = unsure(model, [texts[row] for row in new_rows]).tolist()
-            for row, score in zip(new_rows, scores):
-                best.append(Candidate(score, rows + row, texts[row], ids[row]))
+        has_text = np.array([any(text) for text in texts], bool)
+        new_rows = np.flatnonzero(has_text & ~is_known(texts)).tolist()
+        hashes = [stable_hash(text_key(texts[row])) for row in new_rows]
+        first_rows: dict[bytes, int] = {}
+        for row, text_hash in zip(new_rows, hashes):
+            if text_hash not in doubt_by_hash:
+                first_rows.setdefault(text_hash, row)
+        if first_rows:
+            doubts = unsure(model, [texts[row] for row in first_rows.values()]).tolist()
+            doubt_by_hash.update(zip(first_rows, doubts))
+
+        for row, text_hash in zip(new_rows, hashes):
+            candidate = Candidate(doubt_by_hash[text_hash], rows + row, texts[row], ids[row])
+            # Every row gets a ticket, so a text is drawn as readily as it is common.
+            tickets.append((rng.random(), text_hash, candidate))
+            if first_rows.get(text_hash) == row:
+                best.append(candidate)
         best = heapq.nlargest(
             _CANDIDATES_PER_PICK * size, best, key=lambda candidate: candidate.unsure
         )
+        tickets = _lowest_tickets(tickets, random_size)
         rows += len(texts)
-    return Shortlist(best, rows, len(new_hashes))
+    return Shortlist(best, [candidate for _, _, candidate in tickets], rows, len(doubt_by_hash))
+
+
+def _lowest_tickets(
+    tickets: list[tuple[float, bytes, Candidate]], count: int
+) -> list[tuple[float, bytes, Candidate]]:
+    """Return the lowest tickets of `count` different texts. Each has a number and a text's hash."""
+    lowest_by_text: dict[bytes, tuple[float, bytes, Candidate]] = {}
+    for ticket in sorted(tickets):
+        lowest_by_text.setdefault(ticket[1], ticket)
+    return list(lowest_by_text.values())[:count]
 
 
 def varied(candidates: Sequence[Candidate], size: int) -> list[Candidate]:
@@ -120,6 +146,8 @@ def varied(candidates: Sequence[Candidate], size: int) -> list[Candidate]:
 
     Each pick is the most unsure one, after a discount for its likeness to those already picked.
     """
+    if not candidates:
+        return []
     features = ngrams([candidate.text for candidate in candidates])
     features_by_ngram = features.T.tocsr()
     # The 1e-9, and the 1.001 below, keep every score above 0, so that likeness still ranks texts

@@ -7,6 +7,7 @@ from sklearn.metrics import average_precision_score
 
 from wel_jax.annotations import Annotations
 from wel_jax.annotators.agreement import disagreement, krippendorff_alpha
+from wel_jax.evaluation.acceptance import mistakes
 from wel_jax.losses import FLOOR, TaskTargets
 
 _REFERRED_SHARES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
@@ -113,9 +114,7 @@ def referrals(probs: np.ndarray, labels: np.ndarray, targets: TaskTargets) -> li
     """
     expected = disagreement(probs)
     most_contested_first = np.argsort(-expected, kind="stable")
-    has_majority = targets.counted > 0
-    is_wrong = ((labels != targets.hard) & has_majority).any(1)
-    is_counted = has_majority.any(1)
+    is_wrong, is_counted = mistakes(labels, targets)
     distance = abs(probs - targets.soft).sum(-1).mean(1)
     points: list[Referral] = []
     for share in _REFERRED_SHARES:

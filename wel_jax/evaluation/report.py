@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict
 
+from wel_jax.evaluation.acceptance import Accepted
 from wel_jax.evaluation.decisions import ClassScores, Referral
 from wel_jax.evaluation.scores import Intervals, Scores
 from wel_jax.evaluation.thresholds import Caught
@@ -67,6 +68,12 @@ class Report:
     """By label, what some thresholds would catch on dev."""
     caught: dict[str, dict[str, Caught]]
     """By split and label, what the thresholds in use catch."""
+    acceptance: Mapping[str, float] | None
+    """The `at`, the `error` and the `confidence` of any rule that accepts predictions."""
+    accepted: dict[str, Accepted]
+    """By split, what that rule accepts."""
+    unfamiliar: dict[str, float]
+    """By split, the share of the items that are unlike those that it learned from."""
     per_class: dict[str, dict[str, ClassScores]]
     referrals: dict[str, list[Referral]]
     leaks: dict[str, dict[str, int]]

@@ -11,14 +11,22 @@ from wel_jax.config.plan import ThresholdPlan
 from wel_jax.data.labels import label_key
 from wel_jax.ensemble.manifest import Threshold, covered
 from wel_jax.errors import WelError, listing
+from wel_jax.evaluation.guarantees import (
+    Promise,
+    Trials,
+    advice,
+    cut_with_few_errors,
+    cut_with_few_misses,
+    just_under,
+    shortfall,
+)
 from wel_jax.losses import TaskTargets
 from wel_jax.questions import Task
+from wel_jax.stack import Split
 
 log = logging.getLogger(__name__)
 
 _RECALLS = (1.0, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3, 0.1)
-_FEWEST_POSITIVES = 30
-"""With fewer of a label's items on dev, the user is warned that its threshold is rough."""
 _ROUND_DOWN = 1 - 6e-4
 """A number that is multiplied by this and rounded to four figures is lower than it was."""
 
@@ -105,22 +113,19 @@ def _truth(label: str, targets: TaskTargets) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_thresholds(
-    plan: ThresholdPlan,
-    labels: Sequence[str],
-    probs_by_model: Sequence[np.ndarray],
-    dev: TaskTargets,
+    plan: ThresholdPlan, labels: Sequence[str], probs_by_model: Sequence[np.ndarray], dev: Split
 ) -> tuple[Threshold, ...]:
-    """Return the thresholds that meet the plan on dev, or none if it asks for none.
+    """Return the thresholds that keep the plan's promise, or none if it asks for none.
 
-    A label for which no threshold meets the plan is left out with a warning, so that one rare class
-    does not stop the others. If that holds for every label, it is a `WelError`.
+    A label for which dev cannot certify one is left out with a warning, so that one rare class does
+    not stop the others. If that holds for every label, it is a `WelError`.
 
     Args:
         plan: The recall or the precision to reach, or the threshold itself.
         labels: What needs a threshold, from `labels_to_catch`.
         probs_by_model: The [items, questions, answers] distributions on dev of each model that will
-            use the thresholds. All of them must meet the plan.
-        dev: The labels of those items.
+            use the thresholds. All of them must keep the promise.
+        dev: The labels and the clusters of those items.
     """
     if not (plan.recall or plan.precision):
         if plan.label and not plan.at:
@@ -129,21 +134,20 @@ def fit_thresholds(
                 " one, set threshold.at, threshold.recall or threshold.precision too."
             )
         return tuple(Threshold(label, plan.at) for label in labels if plan.at)
-    thresholds = []
+    task = dev.targets.task
+    thresholds, refusals = [], []
     for label in labels:
-        is_majority, counted = _truth(label, dev)
-        coverage = covered(label, dev.task)
-        probs = np.stack(
-            [coverage.probability(model_probs)[counted] for model_probs in probs_by_model]
-        )
+        coverage = covered(label, task)
+        probs = np.stack([coverage.probability(model_probs) for model_probs in probs_by_model])
         try:
-            thresholds.append(
-                choose_threshold(label, probs, is_majority[counted], plan.recall, plan.precision)
-            )
-        except WelError:
-            if label == labels[-1] and not thresholds:
-                raise
-    _warn_of_unmet(labels if plan.label else dev.task.classes, thresholds, dev.task)
+            thresholds.append(_choose_threshold(label, probs, dev, plan))
+        except WelError as refusal:
+            refusals.append(refusal)
+    if refusals and not thresholds:
+        raise refusals[-1]
+    for reason in refusals:
+        log.warning("%s", reason)
+    _warn_of_unmet(labels if plan.label else task.classes, thresholds, task)
     return tuple(thresholds)
 
 
@@ -158,48 +162,35 @@ def _warn_of_unmet(labels: Sequence[str], thresholds: Sequence[Threshold], task:
         log.warning(message, listing(sorted(unmet)))
 
 
-def choose_threshold(
-    name: str, probs: np.ndarray, is_positive: np.ndarray, recall: float, precision: float
-) -> Threshold:
-    """Return the highest threshold that reaches `recall`, or the lowest that reaches `precision`.
-
-    It lies midway between two items' probabilities, so that rounding cannot move either across it.
+def _choose_threshold(label: str, probs: np.ndarray, dev: Split, plan: ThresholdPlan) -> Threshold:
+    """Return the highest threshold that keeps a recall, or the lowest that keeps a precision.
 
     Args:
-        name: The label to catch.
-        probs: [items], its probability on dev, or [models, items] where several must all reach it.
-        is_positive: [items], whether it is the majority's label.
-        recall: The share of the positive items to catch, or 0 to aim at `precision`.
-        precision: The share of the caught items that must be positive, or 0 to aim at `recall`.
+        label: What to catch.
+        probs: [models, items], its probability on dev by each model that must keep the promise.
+        dev: The labels and the clusters of those items.
+        plan: The recall or the precision, and how sure it must be.
     """
-    probs = np.atleast_2d(probs)
-    cuts = np.unique(probs)
-    hits = np.stack([_count_at_least(cuts, model[is_positive]) for model in probs])
-    flagged = np.stack([_count_at_least(cuts, model) for model in probs])
-    recalls = hits.min(0) / max(is_positive.sum(), 1)
-    precisions = (hits / np.maximum(flagged, 1)).min(0)
-    reached = np.flatnonzero((recalls >= recall - 1e-9) & (precisions >= precision - 1e-9))
-    if not len(reached):
+    is_positive, has_majority = _truth(label, dev.targets)
+    if plan.recall:
+        key, aim, choose = "recall", plan.recall, cut_with_few_misses
+        counts = has_majority & is_positive
+    else:
+        key, aim, choose = "precision", plan.precision, cut_with_few_errors
+        counts = has_majority
+    clusters = None if dev.clusters is None else dev.clusters[counts]
+    trials = Trials.of(probs[:, counts], ~is_positive[counts], clusters)
+    promise = Promise(1 - aim, plan.confidence)
+    cut = choose(trials, promise)
+    if cut is None:
+        lack = shortfall(choose, trials, promise)
+        possible = f"threshold.{key}={1 - lack.possible_rate:.2g}" if lack.possible_rate else ""
         raise WelError(
-            f'no threshold reaches a precision of {precision:g} for "{name}" on dev. The best is'
-            f" {precisions.max():.3f}. Lower threshold.precision and run again: the members"
-            " are kept."
+            f'dev has {(has_majority & is_positive).sum():,} items of "{label}", which cannot'
+            f" certify threshold.{key}={aim:g} with {plan.confidence:.0%} confidence."
+            f" {advice(lack, possible, promise, len(counts))}"
         )
-    if not recall:
-        # Of the cuts that are precise enough, keep those with the most recall.
-        reached = reached[recalls[reached] == recalls[reached[0]]]
-    best = reached[-1]
-    if is_positive.sum() < _FEWEST_POSITIVES:
-        log.warning(
-            'dev has only %d items of "%s", so the threshold is rough.', is_positive.sum(), name
-        )
-    next_below = cuts[best - 1] if best else 0
-    return Threshold(name, float((cuts[best] + next_below) / 2))
-
-
-def _count_at_least(cuts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return, for each cut, how many of the values are at least that."""
-    return len(values) - np.searchsorted(np.sort(values), cuts)
+    return Threshold(label, just_under(cut, probs[:, has_majority]))
 
 
 def caught(threshold: Threshold, probs: np.ndarray, targets: TaskTargets) -> Caught:

@@ -29,7 +29,7 @@ smaller and faster one. They take `input_ids`, `attention_mask` and `token_type_
   transformers, pass `truncation=True`.
 - **Out:** {gives}.
 - **The label** {label}.
-
+{acceptance}
 """
 _LIMITS = """## Limits
 
@@ -60,6 +60,7 @@ def model_card(model: Manifest, text: TextPlan, origin: str, scores: Sequence[Ta
         length=text.max_length,
         gives=gives,
         label=label,
+        acceptance=_describe_acceptance(model),
     )
     tables = [as_markdown(table) for table in (_classes_table(model), *scores)]
     return head + "\n".join([*tables, _LIMITS])
@@ -94,6 +95,17 @@ def _describe_output(model: Manifest) -> tuple[str, str]:
         " threshold"
     )
     return gives, label
+
+
+def _describe_acceptance(model: Manifest) -> str:
+    """Return the line of the card on which labels need no review, or "" with no such rule."""
+    if not model.acceptance:
+        return ""
+    at, error, confidence = model.acceptance
+    return (
+        f"- **Accept it** without review if its probability is {at:.4f} or more. With a confidence"
+        f" of {confidence:g}, at most {error:g} of those labels are wrong, on texts like dev's.\n"
+    )
 
 
 def _classes_table(model: Manifest) -> Table:

@@ -1,7 +1,6 @@
 """The student as a Hugging Face folder, with its ONNX models."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 
-from wel_jax.ensemble.manifest import Manifest, Threshold
+from wel_jax.ensemble.manifest import Manifest
 from wel_jax.export import graph
 from wel_jax.members.encoder_group import EncoderGroup
 from wel_jax.models import naming
@@ -93,10 +92,13 @@ def _bert_config(architecture: Architecture, model: Manifest, pad_id: int) -> di
     }
 
 
-def write_thresholds(folder: Path, thresholds: Sequence[Threshold]) -> None:
-    """Add the student's own thresholds to its `config.json`."""
+def write_rules(folder: Path, student: Manifest) -> None:
+    """Add the student's own thresholds, and any rule of acceptance, to its `config.json`."""
     config = read_json(folder / "config.json")
-    write_json(folder / "config.json", {**config, "thresholds": dict(thresholds)})
+    config["thresholds"] = dict(student.thresholds)
+    if student.acceptance:
+        config["acceptance"] = student.acceptance._asdict()
+    write_json(folder / "config.json", config)
 
 
 def _tokenizer_for_serving(student: EncoderGroup, model: Manifest) -> Any:

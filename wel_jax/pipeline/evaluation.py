@@ -1,24 +1,34 @@
 """Scoring a saved model on new annotations, beside the rivals that ignore the text."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from wel_jax.annotations import Annotations
+from wel_jax.data.cells import column_key
+from wel_jax.data.table import plain_name
 from wel_jax.ensemble.audience import Audience, warn_of_strangers
-from wel_jax.ensemble.model import Ensemble, predict_crowd
+from wel_jax.ensemble.model import Ensemble, predict_crowd, unfamiliar
 from wel_jax.evaluation import scores
+from wel_jax.evaluation.acceptance import Accepted, accepted
 from wel_jax.evaluation.decisions import ClassScores, per_class
 from wel_jax.evaluation.machines import GIVEN_MACHINES, given_machines
 from wel_jax.evaluation.people import with_people
 from wel_jax.evaluation.resampling import Resamples, interval
 from wel_jax.evaluation.scores import Intervals, Prediction, Scores
+from wel_jax.evaluation.slices import Slice, score_slices
 from wel_jax.evaluation.thresholds import Caught, caught
 from wel_jax.losses import metrics_for
 from wel_jax.pipeline.new_annotations import LeftOut, describe_left_out, without_learned
-from wel_jax.report.verdict import describe_given_machines, describe_scores
+from wel_jax.report.verdict import (
+    describe_accepted,
+    describe_given_machines,
+    describe_scores,
+    describe_slices,
+)
 from wel_jax.stack import targets_of
 
 
@@ -32,6 +42,11 @@ class Evaluation(NamedTuple):
     per_class: dict[str, ClassScores]
     caught: dict[str, Caught]
     """By the label of each of the model's thresholds."""
+    accepted: Accepted | None
+    """What it accepts without review, if it has a rule for that."""
+    unfamiliar: float | None
+    """The share of the texts that are unlike those that it learned from."""
+    slices: list[Slice]
     leaks: LeftOut | None
     """How many items were left out because the model has learned from them."""
     ties: int
@@ -39,13 +54,16 @@ class Evaluation(NamedTuple):
     """In sentences."""
 
 
-def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
+def evaluate(
+    model: Ensemble, folder: Path, data: Annotations, by: Sequence[str] = ()
+) -> Evaluation:
     """Score a model on those of some annotated items that it did not learn from.
 
     Args:
         model: The model.
         folder: Its folder, which has the texts that it learned from.
         data: Annotations in its classes.
+        by: The columns, among the data's, whose values are each scored too.
     """
     data, left_out = without_learned(data, {folder: model})
     manifest = model._manifest
@@ -54,7 +72,8 @@ def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
     metrics = metrics_for(ordered=model.values is not None)
     resamples = Resamples.of(len(data), data.cluster)
     results, samples = {}, {}
-    for method, prediction in _methods(model, probs, data).items():
+    methods = _methods(model, probs, data)
+    for method, prediction in methods.items():
         results[method] = scores.score(prediction, targets, metrics)
         samples[method] = scores.bootstrap(prediction, targets, metrics, resamples)
 
@@ -68,6 +87,17 @@ def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
         multi_label=data.multi_label,
     )
     verdict += describe_given_machines(results)
+    is_unfamiliar = unfamiliar(model, data.texts)
+    passed = None
+    if manifest.acceptance and is_unfamiliar is not None:
+        passed = accepted(manifest, probs, targets, is_unfamiliar)
+        verdict += describe_accepted(passed, manifest.acceptance)
+    slices = []
+    if by:
+        assert data.cluster is not None
+        columns = {name: data.columns[column_key(plain_name(name))] for name in by}
+        slices = score_slices(methods["wel"], targets, data.cluster, columns)
+        verdict += describe_slices(slices)
     verdict += describe_left_out("the model", left_out[folder])
     if data.picked is not None and data.picked.any():
         verdict.append(f"--next picked {data.picked.sum():,} of them for being hard.")
@@ -79,6 +109,9 @@ def evaluate(model: Ensemble, folder: Path, data: Annotations) -> Evaluation:
         caught={
             threshold.label: caught(threshold, probs, targets) for threshold in manifest.thresholds
         },
+        accepted=passed,
+        unfamiliar=None if is_unfamiliar is None else float(is_unfamiliar.mean()),
+        slices=slices,
         leaks=left_out[folder],
         ties=data.ties,
         verdict=verdict,

@@ -19,6 +19,7 @@ from wel_jax.ensemble.manifest import Manifest, Threshold
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.ensemble.readout import read_out
 from wel_jax.errors import WelError
+from wel_jax.evaluation.acceptance import fit_acceptance
 from wel_jax.evaluation.comparison import compare
 from wel_jax.evaluation.scores import readouts
 from wel_jax.evaluation.thresholds import caught, fit_thresholds
@@ -59,7 +60,7 @@ def export(
 
     model = teacher._manifest
     stack, saved_texts = _saved_data(run, len(model.fields))
-    aim = _threshold_aim(run) if model.thresholds else None
+    aim = _threshold_aim(run) if model.thresholds or model.acceptance else None
     held_out = {split: _texts_of(stack, saved_texts, split) for split in stack.splits}
     train = list(saved_texts.train.values())
     texts = _texts_to_learn(
@@ -69,12 +70,11 @@ def export(
     with staged(out.resolve()) as scratch:
         scratch.mkdir()
         folder.write_model(scratch, distil(teacher, start, texts, held_out["dev"]), model)
-        thresholds: tuple[Threshold, ...] = ()
+        student = dataclasses.replace(model, thresholds=(), acceptance=None)
         if aim:
             dev_probs = _served_probs(scratch, held_out["dev"], start.text, model)
-            thresholds = _refitted_thresholds(aim, model, stack, list(dev_probs.values()))
-        folder.write_thresholds(scratch, thresholds)
-        student = dataclasses.replace(model, thresholds=thresholds)
+            student = _with_rules_refitted(aim, model, stack, list(dev_probs.values()))
+        folder.write_rules(scratch, student)
         split = list(stack.splits)[-1]
         models_and_probs = {
             "The run": (model, read_out(stack.splits[split].distributions, model.readout))
@@ -159,6 +159,28 @@ def _threshold_aim(run: Path) -> ThresholdPlan:
     return build(ThresholdPlan, {**base_values(), **values}, "threshold.")
 
 
+def _with_rules_refitted(
+    aim: ThresholdPlan, model: Manifest, stack: Stack, students: Sequence[np.ndarray]
+) -> Manifest:
+    """Return a run's manifest with the thresholds and the acceptance that suit its student.
+
+    The student may be too weak for a promise that the run keeps. It is then exported without that
+    rule. The arguments are those of `_refitted_thresholds`.
+    """
+    student = dataclasses.replace(model, thresholds=(), acceptance=None)
+    dev = stack.splits["dev"]
+    try:
+        if model.thresholds:
+            thresholds = _refitted_thresholds(aim, model, stack, students)
+            student = dataclasses.replace(student, thresholds=thresholds)
+        no_marks = np.zeros(len(dev.hard), bool)
+        acceptance = fit_acceptance(aim, student, students, dev, is_unfamiliar=no_marks)
+        return dataclasses.replace(student, acceptance=acceptance)
+    except WelError as refusal:
+        log.warning("the student is exported without one of the run's rules. For it, %s", refusal)
+        return student
+
+
 def _refitted_thresholds(
     aim: ThresholdPlan, model: Manifest, stack: Stack, students: Sequence[np.ndarray]
 ) -> tuple[Threshold, ...]:
@@ -172,16 +194,18 @@ def _refitted_thresholds(
         stack: The run's stack, which has the labels of dev.
         students: The distributions on dev of each exported file, float32 and int8.
     """
-    dev = stack.targets("dev")
+    dev = stack.splits["dev"]
     if not aim.at:
         labels = [threshold.label for threshold in model.thresholds]
         return fit_thresholds(aim, labels, students, dev)
-    run_probs = read_out(stack.splits["dev"].distributions, model.readout)
+    run_probs = read_out(dev.distributions, model.readout)
     thresholds: list[Threshold] = []
     for threshold in model.thresholds:
-        recall = caught(threshold, run_probs, dev)["recall"]
+        recall = caught(threshold, run_probs, dev.targets)["recall"]
         if recall:
-            same_recall = ThresholdPlan(threshold.label, recall, precision=0, at=0)
+            same_recall = ThresholdPlan(
+                threshold.label, recall, precision=0, at=0, error=0, confidence=0
+            )
             thresholds += fit_thresholds(same_recall, [threshold.label], students, dev)
         else:
             thresholds.append(threshold)

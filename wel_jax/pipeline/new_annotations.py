@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from wel_jax.data.clusters import find_clusters
 from wel_jax.data.read import TO_SCORE, logged, read
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError
+from wel_jax.pipeline.recorded import as_flags, common_reading
 from wel_jax.storage.known_texts import KnownTexts
 
 log = logging.getLogger(__name__)
@@ -22,20 +24,46 @@ LeftOut = dict[str, int]
 """How many items were left out for a run, by the keys of `KnownTexts.overlap`."""
 
 
-def read_for(
-    model: Ensemble, files: Sequence[str], given: Mapping[str, Any], usual: Mapping[str, Any]
+def annotations_for(
+    model: Ensemble,
+    folders: Sequence[Path],
+    source: Any,
+    given: Mapping[str, Any],
+    by: Sequence[str] = (),
 ) -> Annotations:
-    """Read annotations in a model's classes.
+    """Read annotations to score a model on, in the model's classes.
 
     Args:
         model: The model to be scored on them.
-        files: The annotation files.
-        given: The command's reading flags.
-        usual: The run's reading flags, which fill in as far as the files have what they name.
+        folders: The folders of the runs that will be scored. The flags that they were trained with
+            fill in for any that are not given, as far as the files have what they name.
+        source: The annotation files, or tables.
+        given: The reading flags.
+        by: Further columns whose cells are wanted for each item.
     """
+    usual = usual_reading(model, folders, given)
+    reading = read(source, (), (), {**given, "by": list(by)}, usual, TO_SCORE)
+    return in_models_classes(logged(reading).annotations, model)
+
+
+def usual_reading(
+    model: Ensemble, folders: Sequence[Path], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the flags that these runs were read with, and log those that fill in."""
     if given.get("multi_label") and not model.multi_label:
         raise WelError("the run gives one label per text. Leave out --multi-label.")
-    data = logged(read(files, (), (), given, {"text": model.fields, **usual}, TO_SCORE)).annotations
+    recorded = common_reading(folders)
+    if model.multi_label:
+        recorded["multi_label"] = True
+    filled_in = {name: value for name, value in recorded.items() if name not in (*given, "seed")}
+    flags = as_flags(filled_in)
+    if flags:
+        log.info("Reading as the run did, where the files allow: %s", shlex.join(flags))
+    return {"text": model.fields, **recorded}
+
+
+def in_models_classes(data: Annotations, model: Ensemble) -> Annotations:
+    """Return annotations with the classes of a model, or refuse a label that it does not know."""
     remedy = "Pass --merge OLD=NEW or --drop LABEL, as for training."
     return in_classes(data, model.classes, model.values, "the annotations", "the run knows", remedy)
 

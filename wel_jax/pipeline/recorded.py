@@ -1,7 +1,7 @@
 """What saved runs record of their settings, side by side."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,3 +67,31 @@ def _settings(folder: Path) -> dict[str, Any]:
     except (WelError, KeyError, TypeError, AttributeError):
         log.warning("%s lacks its %s, so its settings are not known.", folder, REPORT)
         return {}
+
+
+def as_flags(values: Mapping[str, Any]) -> list[str]:
+    """Write arguments as the words of a command line.
+
+    Args:
+        values: The arguments by name. A list or a dict gives a word for each entry, True gives
+            the bare flag, and None gives nothing. A config key keeps its underscores.
+
+    >>> as_flags({"text": ["a", "b"], "merge": {"ok": "fine"}, "multi_label": True, "item": None})
+    ['--text=a', '--text=b', '--merge=ok=fine', '--multi-label']
+    """
+    words = []
+    for name, value in values.items():
+        if isinstance(value, dict):
+            entries: list[object] = [f"{old}={new}" for old, new in value.items()]
+        elif isinstance(value, list):
+            entries = value
+        else:
+            entries = [value]
+
+        flag = "--" + (name if "." in name else name.replace("_", "-"))
+        for entry in entries:
+            if entry is True:
+                words.append(flag)
+            elif entry is not None:
+                words.append(f"{flag}={entry}")
+    return words

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from wel_jax.annotations import Annotations
+from wel_jax.ensemble.familiarity import Familiarity
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.people import People
 from wel_jax.evaluation.report import Report
@@ -16,7 +17,14 @@ from wel_jax.storage import migrate, names
 from wel_jax.storage.run_folder import RunFolder
 from wel_jax.storage.texts import RunTexts
 
-OUTPUTS = (names.STACK, names.TEXTS, names.ANNOTATOR_MODEL, names.MANIFEST, *publish.OUTPUTS)
+OUTPUTS = (
+    names.STACK,
+    names.TEXTS,
+    names.FAMILIARITY,
+    names.ANNOTATOR_MODEL,
+    names.MANIFEST,
+    *publish.OUTPUTS,
+)
 """The names that `save_result` writes."""
 
 
@@ -25,6 +33,7 @@ class RunResult(NamedTuple):
 
     manifest: Manifest
     people: People | None
+    familiarity: Familiarity
     stack: Stack
     report: Report
 
@@ -44,6 +53,7 @@ def save_result(
     folder.remove([names.REPORT, *migrate.OBSOLETE_FILES])
     folder.write(names.STACK, result.stack.save)
     folder.write(names.TEXTS, RunTexts.of(data).save)
+    folder.write(names.FAMILIARITY, result.familiarity.save)
     if result.people is None:
         folder.remove([names.ANNOTATOR_MODEL])
     else:

@@ -11,9 +11,12 @@ from wel_jax import method
 from wel_jax.annotations import Annotations
 from wel_jax.config.groups import TRUNK, GroupPlan
 from wel_jax.config.plan import Plan
+from wel_jax.ensemble.familiarity import fit_familiarity
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import Readout, read_out
 from wel_jax.ensemble.weighting import fit_readout
+from wel_jax.evaluation.acceptance import fit_acceptance
+from wel_jax.evaluation.machines import given_machines
 from wel_jax.evaluation.scores import Prediction
 from wel_jax.evaluation.thresholds import fit_thresholds, labels_to_catch
 from wel_jax.machines.evidence import fit_evidence
@@ -49,11 +52,23 @@ def run(experiment: Experiment) -> RunResult:
     learned = method.weak_ensemble_learning(plan, data, training.train)
     folder = training.claim.folder
 
-    # 3. Calibrate the ensemble, and choose any thresholds.
-    manifest = _fit_model(plan, data, learned, labels_for_thresholds)
+    # 3. Calibrate the ensemble, learn which texts it knows, and choose any thresholds.
+    manifest = _fit_model(plan, data, learned)
+    familiarity = fit_familiarity(data)
+    dev = learned.stack.splits["dev"]
+    dev_probs = read_out(dev.distributions, manifest.readout)
+    unfamiliar = {
+        name: familiarity.is_unfamiliar(data.part(name).texts) for name in learned.stack.splits
+    }
+    # A promise must hold both from the text alone and given machines' labels.
+    given = given_machines(dev_probs, data.part("dev"), manifest)
+    ways = [dev_probs, given.probs] if given else [dev_probs]
+    thresholds = fit_thresholds(plan.threshold, labels_for_thresholds, ways, dev)
+    manifest = dataclasses.replace(manifest, thresholds=thresholds)
+    acceptance = fit_acceptance(plan.threshold, manifest, ways, dev, unfamiliar["dev"])
+    manifest = dataclasses.replace(manifest, acceptance=acceptance)
 
     # 4. Learn how each annotator differs from the crowd.
-    dev_probs = read_out(learned.stack.splits["dev"].distributions, manifest.readout)
     people, people_facts = folder.on_its_host(
         fit_people, plan.annotators, data, experiment.roster, dev_probs
     )
@@ -61,12 +76,14 @@ def run(experiment: Experiment) -> RunResult:
     # 5. Score.
     single = single_stack(learned.groups[0], data)
     rivals = _without_machines(plan, data, learned)
-    report = summarise(plan, data, learned.stack, single, manifest, people, people_facts, rivals)
+    report = summarise(
+        plan, data, learned.stack, single, manifest, people, people_facts, rivals, unfamiliar
+    )
     seconds = folder.seconds_so_far() + time.perf_counter() - started
     report = dataclasses.replace(report, seconds=round(seconds, 1))
 
     # 6. Save. A replacement takes the place of the earlier run only once all of it is there.
-    result = RunResult(manifest, people, learned.stack, report)
+    result = RunResult(manifest, people, familiarity, learned.stack, report)
     save_result(folder, result, data, experiment.checks)
     training.claim.finish()
     return result
@@ -139,22 +156,10 @@ def dry_run_search(plan: Plan, data: Annotations) -> None:
     check_terms(terms, SplitArrays.of(stack, "dev"))
 
 
-def _fit_model(
-    plan: Plan, data: Annotations, learned: method.Learned, labels_for_thresholds: Sequence[str]
-) -> Manifest:
-    """Fit the ensemble's weights, calibration and thresholds, and return them in its manifest.
-
-    Args:
-        plan: The run's plan.
-        data: Its annotations, which were split.
-        learned: The trained members with their logits, and any searched weights.
-        labels_for_thresholds: The labels that get a threshold, if the plan asks for one.
-    """
+def _fit_model(plan: Plan, data: Annotations, learned: method.Learned) -> Manifest:
+    """Fit the ensemble's weights, its calibration and machines' evidence, as its manifest."""
     log.info("Weights: %s.", plan.readout.method)
     readout = _fit_readout(plan, learned)
-    dev_probs = read_out(learned.stack.splits["dev"].distributions, readout)
-    dev_labels = learned.stack.targets("dev")
-    thresholds = fit_thresholds(plan.threshold, labels_for_thresholds, [dev_probs], dev_labels)
     entries = tuple(group.entry for group in learned.groups)
     prior = data.part("train").prior
     evidence = None
@@ -162,7 +167,7 @@ def _fit_model(
     if tuning_items.machines:
         probs = read_out(learned.tuning_stack.splits["dev"].distributions, readout)
         evidence = fit_evidence(probs, tuning_items.machines, tuning_items.distributions, data.task)
-    return Manifest(data.task, data.fields, entries, readout, prior, thresholds, evidence)
+    return Manifest(data.task, data.fields, entries, readout, prior, machines=evidence)
 
 
 def _fit_readout(plan: Plan, learned: method.Learned) -> Readout:

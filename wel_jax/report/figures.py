@@ -56,7 +56,7 @@ def calibration(probs: np.ndarray, soft: np.ndarray) -> Figure:
         probs: [items, classes] predicted shares.
         soft: [items, classes] actual shares.
     """
-    figure, (axes,) = _new_figure()
+    figure, (axes,) = new_figure()
     predicted = probs.ravel()
     bins = np.minimum(predicted * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     _plot_bin_means(axes, predicted, soft.ravel(), bins, highest=1)
@@ -71,7 +71,7 @@ def contested(probs: np.ndarray, votes: np.ndarray) -> Figure:
         probs: [items, classes] predicted shares.
         votes: [items, classes] counts of votes.
     """
-    figure, (axes,) = _new_figure()
+    figure, (axes,) = new_figure()
     predicted = disagreement(probs[:, None])
     # Among a few votes, drawing one person twice would understate how often two differ. So n
     # people's disagreement is scaled by n / (n - 1), with a divisor that a lone vote leaves alone.
@@ -120,7 +120,7 @@ def training(curves: Mapping[str, "pd.DataFrame"]) -> Figure:
             `loss` and `dev_ce`. The key is the member's name or "trunk", and begins with
             "GROUP/" for an encoder other than the main one.
     """
-    figure, (loss_axes, dev_axes) = _new_figure(columns=2)
+    figure, (loss_axes, dev_axes) = new_figure(columns=2)
     for name, curve in curves.items():
         colour, alpha, label = _curve_style(name, len(curves))
         progress = curve["step"] / len(curve)
@@ -204,7 +204,7 @@ def trade_off(f1: np.ndarray, ce: np.ndarray, md: np.ndarray, best: int) -> Figu
         md: [settings] Manhattan distances.
         best: The index of the chosen setting, which gets a star.
     """
-    figure, panels = _new_figure(columns=3, panel_width=4.2, height=3.9)
+    figure, panels = new_figure(columns=3, panel_width=4.2, height=3.9)
     costs = np.stack([-f1, ce, md], axis=1)
     on_front = pareto_front(costs.round(5))
     scores = {"F1": f1, "CE": ce, "MD": md}
@@ -238,7 +238,7 @@ def weights_map(weights: np.ndarray, order: Sequence[int] | np.ndarray, metric: 
         order: The settings' indices, from best to worst.
         metric: The name of the dev score that ranks them.
     """
-    figure, (map_axes, bar_axes) = _new_figure(columns=2, panel_width=5.5, height=3.9)
+    figure, (map_axes, bar_axes) = new_figure(columns=2, panel_width=5.5, height=3.9)
     member_count = weights.shape[1]
     members = np.arange(member_count)
 
@@ -268,12 +268,12 @@ def weights_map(weights: np.ndarray, order: Sequence[int] | np.ndarray, metric: 
     return figure
 
 
-def _new_figure(
-    columns: int = 1, panel_width: float = 4.6, height: float = 3.5
+def new_figure(
+    columns: int = 1, panel_width: float = 4.6, height: float = 3.5, rows: int = 1
 ) -> tuple[Figure, list[Axes]]:
-    """Return an empty figure and its row of panels, in the report's style. Sizes are in inches."""
-    figure = Figure(figsize=(panel_width * columns, height), layout="constrained")
-    panels = list(figure.subplots(1, columns, squeeze=False)[0])
+    """Return an empty figure and its panels, row by row. A panel's sizes are in inches."""
+    figure = Figure(figsize=(panel_width * columns, height * rows), layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)

@@ -14,6 +14,7 @@ from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
 from wel_jax.evaluation import scores
+from wel_jax.evaluation.acceptance import accepted
 from wel_jax.evaluation.decisions import ClassScores, per_class, referrals
 from wel_jax.evaluation.leaks import count_leaks
 from wel_jax.evaluation.machines import (
@@ -72,6 +73,7 @@ def summarise(
     people: People | None,
     people_facts: PeopleFacts | None,
     without_machines: Mapping[str, Prediction] | None,
+    unfamiliar: Mapping[str, np.ndarray],
 ) -> Report:
     """Score a model and its rivals on dev and test.
 
@@ -84,6 +86,7 @@ def summarise(
         people: Its annotator model, if it has one.
         people_facts: What is to be said of that.
         without_machines: By split, its predictions without any members that machines taught.
+        unfamiliar: By split, whether each item is unlike those that it learned from.
     """
     used_terms = {name: term for name, term in TERMS.items() if plan.loss.get(name)}
     metrics = metrics_for(ordered=data.values is not None, extra=used_terms | plan.terms)
@@ -127,6 +130,13 @@ def summarise(
             for label in labels_to_catch(plan.threshold, dev.data)
         },
         caught={name: _caught(split, model) for name, split in splits.items()},
+        acceptance=saved_model.get("acceptance"),
+        accepted={
+            name: accepted(model, split.probs, split.targets, unfamiliar[name])
+            for name, split in splits.items()
+            if model.acceptance
+        },
+        unfamiliar={name: float(marks.mean()) for name, marks in unfamiliar.items()},
         per_class={name: _per_class(split, model) for name, split in splits.items()},
         referrals={
             name: referrals(split.probs, model.decide(split.probs), split.targets)

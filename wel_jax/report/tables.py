@@ -309,6 +309,12 @@ def caught_table(caught: Mapping[str, Mapping[str, object]], title: str = "") ->
     return Table(["caught", "from", "precision", "recall", "flagged"], rows, title)
 
 
+def with_interval(score: float, ends: Sequence[float]) -> str:
+    """Return a score and the two ends of its interval as one cell."""
+    low, high = ends
+    return f"{score:.3f} [{low:.3f}, {high:.3f}]"
+
+
 def intervals_table(
     scores: Mapping[str, Mapping[str, float]],
     intervals: Mapping[str, Mapping[str, Sequence[float]]],
@@ -326,7 +332,6 @@ def intervals_table(
     for method in scores:
         row = [method]
         for metric in metrics:
-            low, high = intervals[method][metric]
-            row.append(f"{scores[method][metric]:.3f} [{low:.3f}, {high:.3f}]")
+            row.append(with_interval(scores[method][metric], intervals[method][metric]))
         rows.append(row)
     return Table([first_column, *(title_of(metric) for metric in metrics)], rows)

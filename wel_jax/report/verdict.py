@@ -1,10 +1,16 @@
 """How good a model is, in sentences. The page and the terminal both open with them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from wel_jax.data.groupings import shown
+from wel_jax.ensemble.manifest import Acceptance
+from wel_jax.errors import listing
+from wel_jax.evaluation.acceptance import Accepted
 from wel_jax.evaluation.comparison import BETTER, FEWEST_ITEMS, WORSE, judge
 from wel_jax.evaluation.machines import GIVEN_MACHINES, RIVAL_PREFIX, WITHOUT_MACHINES
 from wel_jax.evaluation.report import Report
+from wel_jax.evaluation.slices import Slice
 
 
 def describe_scores(
@@ -72,11 +78,45 @@ def describe_run(report: Report) -> list[str]:
     for label, caught in report.caught[split].items():
         if caught["recall"] is not None:
             sentences.append(f'A threshold catches {caught["recall"]:.0%} of "{label}".')
+    sentences += _describe_promise(report.config["threshold"], list(report.thresholds))
+    if report.acceptance:
+        sentences += describe_accepted(report.accepted[split], Acceptance(**report.acceptance))
     if split == "dev":
         sentences.append(
             "There is no test split, and these items also tuned the model, which flatters it."
         )
     return sentences + describe_leaks(report.leaks[split], items, split)
+
+
+def _describe_promise(settings: Mapping[str, Any], labels: Sequence[str]) -> list[str]:
+    """Say what the thresholds for these labels promise, given the config's `threshold` section."""
+    for key in ("recall", "precision"):
+        if settings[key] and settings["confidence"]:
+            return [
+                f"With {_percent(settings['confidence'])} confidence, the {key} of"
+                f" {'each of ' if len(labels) > 1 else ''}{listing(labels)} on new items like dev's"
+                f" is at least {_percent(settings[key])}."
+            ]
+    return []
+
+
+def describe_accepted(accepted: Accepted, rule: Acceptance) -> list[str]:
+    """Say how many of the scored items a model accepts without review, and what it promises."""
+    outcome = f"It accepts {accepted['share']:.0%} of these items without review"
+    if accepted["error"] is not None:
+        outcome += f", and {accepted['error']:.1%} of those are wrong"
+    if not rule.confidence:
+        return [f"{outcome}."]
+    return [
+        f"{outcome}.",
+        f"With {_percent(rule.confidence)} confidence, at most {_percent(rule.error)} of what it"
+        " accepts is wrong, on new items like dev's.",
+    ]
+
+
+def _percent(share: float) -> str:
+    """Return a setting as a percentage with all of its figures, such as 99.5%."""
+    return f"{100 * share:g}%"
 
 
 def _describe_machines(report: Report) -> list[str]:
@@ -111,6 +151,15 @@ def describe_given_machines(scores: Mapping[str, Mapping[str, float]]) -> list[s
         f"Also given the machines' labels, as by predict --machine, the model has an F1 of"
         f" {given['f1']:.2f} and a cross-entropy of {given['ce']:.3f}."
     ]
+
+
+def describe_slices(slices: Sequence[Slice]) -> list[str]:
+    """Name the slices on which a model is clearly worse than on the other items, if any."""
+    weak = [f"{each['column']} = {shown(each['value'])}" for each in slices if each["worse"]]
+    allowing = f"Allowing for the {len(slices):,} slices that were looked at,"
+    if not weak:
+        return [f"{allowing} none is clearly worse than the other items."]
+    return [f"{allowing} it is clearly worse on these than on the other items: {listing(weak)}."]
 
 
 def describe_leaks(leaks: Mapping[str, int], items: int, split: str) -> list[str]:

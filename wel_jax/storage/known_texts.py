@@ -48,6 +48,10 @@ class KnownTexts:
             "near_duplicates": is_near & ~self.in_any_split(texts) & ~was_taught,
         }
 
+    def learned_from(self, texts: Sequence[Text]) -> np.ndarray:
+        """Return whether people's labels of each text trained or tuned the run."""
+        return self._in_splits(texts, ["train", "dev"])
+
     def learned_like(self, texts: Sequence[Text]) -> np.ndarray:
         """Return whether each text, or a near-duplicate of it, trained or tuned the run."""
         copies = find_copies(self.texts.learned, self._padded(texts))

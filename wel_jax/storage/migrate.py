@@ -111,6 +111,7 @@ _OURS_BESIDE = {
     "run.json": (
         "ensemble.json",
         "stack.npz",
+        "familiarity.npz",
         "trials.log",
         "cells/*-*-*-*.npz",
         *_FILES_OF_MEMBERS,
@@ -188,7 +189,7 @@ def run_record(saved: Mapping[str, Any], run: Path) -> Mapping[str, Any]:
             values = flatten(read_json(run / "report.json")["config"])
     return {
         "settings": settings,
-        "values": values,
+        "values": {"threshold.confidence": 0.0, **values},  # Its thresholds promised nothing.
         "reading": saved.get("reading") or _reading_flags(values),
         "arguments": saved.get("arguments"),
         "carried": _carried_values(settings, values, has_config=bool(saved.get("config"))),

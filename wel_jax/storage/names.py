@@ -2,6 +2,7 @@
 
 RECORD = "run.json"
 MANIFEST = "ensemble.json"
+FAMILIARITY = "familiarity.npz"
 STACK = "stack.npz"
 TEXTS = "texts.json"
 REPORT = "report.json"

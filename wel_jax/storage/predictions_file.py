@@ -94,6 +94,8 @@ def _are_predictions(table: Table) -> bool:
     columns = list(table.cells)
     shares = [name for name in columns if name.startswith("p_")]
     written = ["label", *shares, "disagreement", "spread"]
+    if columns[-1] == "unfamiliar":
+        written.append("unfamiliar")
     # One column before those is the input's id. More may be someone's notes.
     if not shares or columns[-len(written) :] != written or len(columns) > len(written) + 1:
         return False

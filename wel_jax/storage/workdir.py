@@ -19,12 +19,12 @@ Result = TypeVar("Result")
 
 LEDGER = ".written.json"
 
-Purpose = Literal["a run", "a study", "a comparison", "an audit", "a consensus"]
+Purpose = Literal["a run", "a study", "a comparison", "an audit", "a consensus", "an estimate"]
 """What a file was written for."""
 _REPLACES_TOO = {"a consensus": "an audit"}
 """A consensus includes the audit."""
 
-_EDITABLE = re.compile(r"(tables/|annotators/)?[^/]+\.(csv|html|md|png|tex)")
+_EDITABLE = re.compile(r"(tables/|annotators/)?[^/]+\.(csv|html|md|png|svg|tex)")
 """People open and edit these, so they count as ours only while their checksum is the same."""
 _PARTS_OF_A_CHECKPOINT = {"arrays", "notes.json"}
 _EMPTY_FILE_CHECKSUM = 0

@@ -27,7 +27,7 @@ def is_own(columns: Collection[str]) -> bool:
 def as_written(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """Yield a spreadsheet's rows, and if it is one of ours, without what protects its cells."""
     for numbers, cells in pieces:
-        if is_own(cells):
+        if is_own(cells) or "picked_by" in cells:  # A sample to label has nothing else of ours.
             cells = {
                 spreadsheet.restore(name): [spreadsheet.restore(cell) for cell in column]
                 for name, column in cells.items()

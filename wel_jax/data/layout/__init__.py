@@ -134,6 +134,7 @@ def _look_up_flags(table: Table, given: Columns) -> Columns:
         also=all_columns(further_questions, "--also"),
         machine=given.machine,
         confidence=given.confidence,
+        by=[table.column(name, "--by") for name in given.by],
     )
 
 
