@@ -8,6 +8,7 @@ import optax
 from ml_collections import ConfigDict, FieldReference
 
 GRID = (0.0, 1e-4, 1e-3, 0.01, 0.1, 1.0)
+METRICS = ("js", "kl", "tv", "brier", "ece", "soft_f1", "entropy_correlation", "annotator_f1")
 
 
 def part(name: str) -> FieldReference:
@@ -27,6 +28,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config.require_accelerator = False  # Fail rather than fall back to the CPU.
     config.cpu_minutes = 0.0  # Minutes per member and epoch on two cores, to warn of a long run.
     config.examples = ()  # Texts whose predictions `wel run` prints at the end.
+    # Your own values. A function of yours gets each one that it has an argument for.
+    config.params = ConfigDict()
 
     config.data = data = ConfigDict()
     data.name = ""  # A dataset: the name of one of the other configs.
@@ -55,6 +58,7 @@ def get_config(variant: str = "") -> ConfigDict:
     data.seed = 0  # Seeds the split and the ties, so that `seed` changes neither.
     data.dev_share = 0.15  # The shares of the items to hold out, where the data has no split.
     data.test_share = 0.15
+    data.unseen_share = 0.0  # The share of the annotators whose labels only test keeps.
     data.draw = "stable"  # Items keep their split as data is added. `stratified` balances classes.
     data.join_near_duplicates = True  # Keep retweets, edited copies and templates in one split.
 
@@ -76,14 +80,21 @@ def get_config(variant: str = "") -> ConfigDict:
     members.view = part("random")  # The labels that each member learns from. Or `topann`, `soft`.
     # With 2 or more, each is trained so many times on train and dev, less one fold each time.
     members.folds = 0
-    members.trunk = "shared"  # Members share the lower layers. `independent` is the paper's way.
+    # The last layer. Or `per_annotator`, `annotator_embedding`, or your own Flax module.
+    members.head = part("crowd")
+    # Members share the lower layers. `independent` is the paper's way. With `adapters` they are
+    # independent too, as low-rank changes to one frozen encoder,
+    members.trunk = "shared"
+    members.rank = 8  # of this rank.
     members.layers = 1  # On a shared trunk, each member trains this many top layers,
     members.epochs = 1  # for this many epochs,
     members.learning_rate = automatic()  # at this peak rate,
     members.weight_decay = 0.01  # with this decay.
 
     config.train = train = ConfigDict()  # Fine-tuning a whole encoder: a member, or the trunk.
-    train.epochs = 3
+    train.epochs = 3  # The most. Each member is kept at its best epoch on dev,
+    train.select = "ce"  # by this metric, or `md`, `f1` or `macro_f1`.
+    train.patience = 0  # Above 0, it stops after this many epochs without a better one.
     train.batch_size = 16  # Items per step, on average.
     train.learning_rate = automatic()  # The peak, after the warm-up. It then falls linearly to 0.
     train.weight_decay = 0.01
@@ -94,10 +105,11 @@ def get_config(variant: str = "") -> ConfigDict:
     train.optimiser = part("adamw")  # With its schedule, from the rate, decay and warm-up above.
     train.item_weights = part("equal")  # Or by the item's annotators' `annohard` or `annosoft`.
     train.also_weight = (0.5,)  # Of each --also question's loss: one number, or one for each.
-    train.precision = "auto"  # Use bfloat16 where it is faster. Or `float32`, or `bfloat16`.
+    train.precision = "auto"  # The fastest of `float32`, `bfloat16` and `float16` on the device.
     train.attention = "auto"  # Use the fused kernel where it works. Or `plain`, or `fused`.
     train.accumulate = 1  # Take each batch in this many pieces, to save memory.
     train.remat = False  # Recompute activations, to save memory.
+    train.checkpoint_minutes = 10.0  # Save the progress this often, and after each epoch.
 
     config.linear = True  # Add a member: logistic regression on character n-grams.
     # More groups of members, by name. Each lists its changes to text, encoder, members and train.
@@ -112,6 +124,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config.loss = ConfigDict({"f1": 1.0, "ce": 1.0, "md": 1.0, "l2": 1.0})
     config.loss.update(dict.fromkeys(("macro_f1", "kl", "js", "brier", "ece", "wasserstein"), 0.0))
     config.terms = ConfigDict()  # Your own terms by name: functions of (probs, targets, weights).
+    # Further figures to report, which change no model. Turn one on, or add a function like a term.
+    config.metrics = ConfigDict(dict.fromkeys(METRICS, False))
 
     config.search = search = ConfigDict()
     search.optimiser = part("sep_cma_es")  # docs/parts.md lists the others.

@@ -278,6 +278,26 @@ class Annotations:
             **self._rows_of(_ARRAYS_BY_ITEM, items),
         )
 
+    def with_judgements(self, is_kept: np.ndarray) -> "Annotations":
+        """Return all the items with only the judgements that a [judgements] mask marks.
+
+        An item that loses a judgement loses a benchmark's published labels too.
+        """
+        kept = dataclasses.replace(
+            self,
+            item=self.item[is_kept],
+            stored_soft=None,
+            stored_hard=None,
+            **self._rows_of(_ARRAYS_BY_JUDGEMENT, is_kept),
+        )
+        if self.stored_soft is None or self.stored_hard is None:
+            return kept
+        is_whole = kept.judges == self.judges
+        with np.errstate(invalid="ignore"):  # An item may have no judgement left.
+            soft = np.where(is_whole[:, None], self.stored_soft, kept.soft)
+        hard = np.where(is_whole, self.stored_hard, -1)
+        return dataclasses.replace(kept, stored_soft=soft, stored_hard=hard)
+
     def with_machine_only_items(self) -> "Annotations":
         """Return these items and then those that only machines labelled, which have no votes."""
         further = self.machine_only

@@ -19,6 +19,28 @@ class WelError(ValueError):
     """Bad input. The message gives the place, the cause and the remedy."""
 
 
+class Diverged(WelError):
+    """Training has blown up. In a sweep that ends one cell, and not the others."""
+
+
+class Uncertified(WelError):
+    """Dev cannot support a threshold's promise. In a sweep that ends one cell too."""
+
+
+class Unused(WelError):
+    """A config's key is changed, and would have no effect.
+
+    Args:
+        key: That key.
+        complaint: The rest of the message, which follows the key.
+    """
+
+    def __init__(self, key: str, complaint: str) -> None:
+        """Keep the key, for a sweep in whose other cells it does have an effect."""
+        super().__init__(f"{key} {complaint}")
+        self.key = key
+
+
 def closest(word: str, known: Iterable[str], prefix: str = "") -> str:
     """Suggest the known word that a user may have meant, or return an empty string.
 

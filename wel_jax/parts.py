@@ -3,5 +3,15 @@
 from wel_jax.members.item_weights import annohard, annosoft
 from wel_jax.members.optimisers import adamw
 from wel_jax.members.views import random, soft, topann
+from wel_jax.models.heads import AnnotatorEmbedding, PerAnnotator
 
-__all__ = ["adamw", "annohard", "annosoft", "random", "soft", "topann"]
+__all__ = [
+    "AnnotatorEmbedding",
+    "PerAnnotator",
+    "adamw",
+    "annohard",
+    "annosoft",
+    "random",
+    "soft",
+    "topann",
+]

@@ -4,7 +4,7 @@ from conftest import wel
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from wel_jax import Run
-from wel_jax.members import loop
+from wel_jax.members.progress import Progress
 
 
 def scalars(folder, tag):
@@ -27,7 +27,7 @@ def test_tensorboard_reads_each_members_curve_and_the_scores(independent):
 
 
 def test_curves_are_there_in_training_and_whole_after_a_stop(training, tmp_path, monkeypatch):
-    curves, real = tmp_path / "members/encoder/curves", loop._advance
+    curves, real = tmp_path / "members/encoder/curves", Progress.after_epoch
 
     def advance(old, *rest, **keywords):
         assert scalars(curves / "trunk", "train/loss")[0]
@@ -36,7 +36,7 @@ def test_curves_are_there_in_training_and_whole_after_a_stop(training, tmp_path,
         return real(old, *rest, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "_advance", advance)
+        patch.setattr(Progress, "after_epoch", advance)
         wel(*training(), "--workdir", tmp_path, status=130)
     wel(*training(), "--workdir", tmp_path)
     check(curves, "trunk")

@@ -5,23 +5,29 @@ import numpy as np
 import optax
 import pytest
 import toy
+from sklearn.metrics import f1_score
 
 from wel_jax import WelError, read_annotations
 from wel_jax.config.load import load_plan
 from wel_jax.members import (
     batches,
+    epochs,
     forward,
     inputs,
     loop,
+    loss_scaling,
+    memory,
     optimisers,
     parallel,
-    saving,
     step,
     views,
 )
+from wel_jax.members.member import Member
 from wel_jax.members.objectives import ordinal_cross_entropy
+from wel_jax.members.progress import Progress, score_on_dev
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.layers import Compute
+from wel_jax.questions import OneLabel
 from wel_jax.runtime import sharding
 
 GROUP = load_plan(
@@ -43,18 +49,18 @@ def task(data, encoder):
 def fitted(task, data, members=1, precision="float32", view="random", **changes):
     task = task._replace(encoder=task.encoder.clone(compute=Compute(jax.numpy.dtype(precision))))
     drawn = views.draw(view, data.part("train"), members, 0)
-    together = [loop.Member(one, 0, 0.01, 0.01) for one in drawn]
+    together = [Member(one, 0, 0.01, 0.01, 0.1) for one in drawn]
     return list(loop.fit(task, together, dataclasses.replace(GROUP.train, **changes)))
 
 
 def test_training_equals_adamw_written_out_in_numpy(task, data):
-    member = loop.Member(views.draw("soft", data.part("train"), 1, 0)[0], 0, 0.01, 2.0)
+    member = Member(views.draw("soft", data.part("train"), 1, 0)[0], 0, 0.01, 2.0, 0.1)
     plan = dataclasses.replace(GROUP.train, epochs=1, clip=0.05, warmup=2)
     (ours,) = loop.fit(task, [member], plan)
 
     grid = batches.grid_for(task.train.lengths, plan.batch_size)
     steps = list(
-        loop.epoch_batches(task.train, member, grid, batches.pack(task.train.lengths, *grid[1:]), 1)
+        epochs.epoch_batches(task, member, grid, batches.pack(task.train.lengths, *grid[1:]), 1)
     )
     assert sum(batch.weights.sum() for batch in steps) == pytest.approx(len(steps))
     model = task.encoder.clone(compute=Compute(dropout=0.1))
@@ -97,13 +103,13 @@ def test_training_equals_adamw_written_out_in_numpy(task, data):
 )
 def test_the_schedule_rises_and_falls(warmup, expected):
     plan = dataclasses.replace(GROUP.train, warmup=warmup)
-    hyper = loop.hyperparameters(loop.Member(None, 0, 1.0, 0.0), plan, steps_per_epoch=3)
+    hyper = loop.hyperparameters(Member(None, 0, 1.0, 0.0), plan, steps_per_epoch=3)
     np.testing.assert_allclose(optimisers.schedule(hyper)(np.arange(6)), expected, rtol=1e-6)
 
 
 def test_a_head_starts_at_the_class_prior(task):
     view = views.View("v", (0, 0), np.arange(7), np.eye(3)[[0, 0, 0, 0, 0, 1, 1]])
-    head = loop.first_progress(task, [loop.Member(view, 0, 1, 0)], 1).best["head"]
+    head = loop.first_progress(task, [Member(view, 0, 1, 0)], 1).best["head"]
     np.testing.assert_allclose(np.exp(head["bias"][0]), [0.6, 0.3, 0.1])
 
 
@@ -120,7 +126,7 @@ def test_bfloat16_learns_nearly_the_same(task, data):
 
 def test_a_member_with_a_shorter_epoch_is_the_same_alone_as_with_others(task, data):
     together = fitted(task, data, 4, view="topann")[-1]
-    rarest = loop.Member(views.draw("topann", data.part("train"), 4, 0)[3], 0, 0.01, 0.01)
+    rarest = Member(views.draw("topann", data.part("train"), 4, 0)[3], 0, 0.01, 0.01, 0.1)
     *_, alone = loop.fit(task, [rarest], GROUP.train)
     steps = alone.losses.shape[2]
     assert np.isnan(together.losses[3, :, steps:]).all() and steps < together.losses.shape[2]
@@ -132,7 +138,7 @@ def test_a_member_with_a_shorter_epoch_is_the_same_alone_as_with_others(task, da
 def test_large_members_in_turn_learn_as_they_do_together(task, data, monkeypatch, precision):
     def dev_ce():
         step.make_train_step.cache_clear()
-        step._compile_gradients.cache_clear()
+        step.compile_gradients.cache_clear()
         forward.compile_forward.cache_clear()
         return fitted(task, data, 3, epochs=1, precision=precision)[-1].dev_ce
 
@@ -150,13 +156,51 @@ def test_the_epoch_of_lowest_dev_ce_is_kept(task, data):
     np.testing.assert_array_equal(last.best["head"]["kernel"], first.state.params["head"]["kernel"])
 
 
-def test_an_epoch_that_beats_only_the_one_before_is_not_kept():
-    empty = np.empty((2, 0, 1))
-    progress = loop.Progress(0, None, {"w": np.zeros(2)}, empty[:, :, 0], empty)
-    for epoch, dev_ce in enumerate([[0.3, 0.9], [0.9, 0.5], [0.5, 0.7]], 1):
-        state = step.TrainState({"w": jax.numpy.full(2, epoch)}, ())
-        progress = loop._advance(progress, state, np.array(dev_ce), np.zeros((2, 1)), False)
+def test_the_best_epoch_is_kept_and_patience_counts_from_it():
+    progress = Progress.at_start({"w": np.zeros(2)}, members=2, steps=1)
+    for epoch, scores in enumerate(np.array([[0.3, 0.9], [0.9, 0.5], [0.5, 0.7]]), 1):
+        progress = progress.after_epoch({"w": np.full(2, epoch)}, scores, scores, np.zeros((2, 1)))
     assert progress.best["w"].tolist() == [1, 2]
+    assert progress.is_training(patience=2).tolist() == [False, True]
+
+
+def test_training_stops_when_dev_no_longer_improves(task, data):
+    misleading = task._replace(dev_soft=np.roll(task.dev_soft, 1, -1))
+    last = fitted(misleading, data, epochs=20, patience=2, warmup=0)[-1]
+    assert last.epoch == last.best_epochs[0] + 2 < 20
+
+
+@pytest.mark.parametrize(("metric", "average"), [("f1", "micro"), ("macro_f1", "macro")])
+def test_an_epochs_f1_is_that_of_scikit_learn(metric, average):
+    rng = np.random.default_rng(0)
+    logits, soft = rng.normal(size=(2, 40, 3)), rng.dirichlet([1, 1, 1], (40, 1))
+    _, scores = score_on_dev(logits, soft, OneLabel(("a", "b", "c")), metric)
+    expected = [f1_score(soft[:, 0].argmax(1), x.argmax(1), average=average) for x in logits]
+    np.testing.assert_allclose(-scores, expected, atol=1e-3)
+
+
+def test_float16_learns_nearly_the_same_and_skips_steps_that_overflow(task, data, monkeypatch):
+    half, plain = fitted(task, data, precision="float16")[-1], fitted(task, data)[-1]
+    assert (half.losses != plain.losses).any()
+    np.testing.assert_allclose(half.dev_ce, plain.dev_ce, atol=0.01)
+
+    monkeypatch.setattr(loss_scaling, "_FIRST_FACTOR", 2.0**24)
+    first, _ = fitted(task, data, precision="float16")
+    assert first.state.loss_scale.factor[0] < 2.0**23
+    assert all(np.isfinite(array).all() for array in jax.tree.leaves(first.state.params))
+
+
+def test_members_that_do_not_fit_the_device_are_made_lighter_or_refused(task, data, monkeypatch):
+    members = [Member(views.draw("soft", data.part("train"), 1, 0)[0], 0, 0.01, 0.01)]
+    needed = memory.bytes_needed(task, members, GROUP.train)
+    monkeypatch.setattr(memory, "device_memory", lambda: 2 * needed)
+    assert memory.fitting_wave(task, members, GROUP.train) == (1, GROUP.train)
+    monkeypatch.setattr(memory, "device_memory", lambda: needed)
+    assert memory.fitting_wave(task, members, GROUP.train)[1].accumulate > 1
+    monkeypatch.setattr(memory, "device_memory", lambda: 1000)
+    monkeypatch.setattr(memory, "bytes_needed", lambda *arguments: needed)
+    with pytest.raises(WelError, match=r"even with the least memory.*text\.max_length"):
+        memory.fitting_wave(task, members, GROUP.train)
 
 
 def test_a_top_on_cached_states_gives_the_whole_encoders_logits_and_dev_ce(task, data):
@@ -171,7 +215,7 @@ def test_a_top_on_cached_states_gives_the_whole_encoders_logits_and_dev_ce(task,
 
 
 def test_running_out_of_memory_names_the_remedies():
-    with pytest.raises(WelError, match=r"train\.accumulate.*train\.remat"), saving.memory_advice():
+    with pytest.raises(WelError, match=r"train\.accumulate.*train\.remat"), memory.memory_advice():
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 1 bytes.")
 
 

@@ -30,8 +30,8 @@ def platform(request, monkeypatch):
     backend = {"cuda": "gpu", "tpu": "tpu"}[request.param]
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     device = SimpleNamespace(platform=backend, compute_capability="8.0")
-    has_bfloat16 = precision._has_bfloat16(device)
-    monkeypatch.setattr(precision, "_has_bfloat16", lambda device: has_bfloat16)
+    fastest = precision._fastest_on(device)
+    monkeypatch.setattr(precision, "_fastest_on", lambda device: fastest)
     monkeypatch.setattr(cudnn, "check_cudnn_version", lambda: 91000)
     monkeypatch.setattr(cudnn, "check_compute_capability", lambda wanted: float(wanted) <= 8)
     monkeypatch.setattr(cudnn, "is_cuda_compute_capability_equal", lambda wanted: False)
@@ -48,7 +48,7 @@ def platform(request, monkeypatch):
     caches = (
         attention.fuses_attention,
         step.make_train_step,
-        step._compile_gradients,
+        step.compile_gradients,
         forward.compile_forward,
         evolution._compile,
     )
@@ -161,7 +161,7 @@ def test_the_sweep_lowers_with_exact_products(platform, monkeypatch, tmp_path, o
 @pytest.mark.parametrize("platform", ["cuda"], indirect=True)
 def test_fused_attention_that_cannot_run_is_refused(platform, training, tmp_path, monkeypatch):
     fused = [*training(train__attention="fused"), "--workdir", tmp_path]
-    assert "takes only bfloat16" in refused(*fused, "--config.train.precision=float32")
+    assert "takes only half precision" in refused(*fused, "--config.train.precision=float32")
     monkeypatch.setattr(cudnn, "check_is_flash_attention", lambda *args: 1 / 0)
     assert "train.attention=auto" in refused(*fused)
     assert not (tmp_path / "members").exists()

@@ -15,9 +15,10 @@ from sklearn.linear_model import LogisticRegression
 import wel_jax
 from wel_jax import Ensemble, Run, Stack, WelError, load_config, parts, read_annotations
 from wel_jax.config.load import load_plan
-from wel_jax.members import batches, inputs, loop, optimisers, regression, views
+from wel_jax.members import batches, epochs, inputs, loop, optimisers, regression, views
 from wel_jax.members.item_weights import weigh
 from wel_jax.members.kinds import GroupData, linear
+from wel_jax.members.member import Member
 from wel_jax.models.hub import load_pretrained
 from wel_jax.storage import checkpoint
 from wel_jax.storage.group_folder import GroupFolder
@@ -49,7 +50,7 @@ def test_members_with_other_lengths_follow_their_own_cosine_schedules(task, trai
         ones = optax.stateless_with_tree_map(lambda gradient, _: jnp.ones_like(gradient))
         return optax.chain(ones, optax.scale_by_schedule(rate))
 
-    members = [loop.Member(x, 0, 0.01, 0.0) for x in views.draw("topann", train, 4, 0)]
+    members = [Member(x, 0, 0.01, 0.0) for x in views.draw("topann", train, 4, 0)]
     (last,) = loop.fit(task, members, dataclasses.replace(GROUP.train, optimiser=drift))
     steps = np.isfinite(last.losses[:, 0]).sum(1)
     expected = [(0.005 * (1 + np.cos(np.pi * np.arange(n - 1) / (n - 1)))).sum() for n in steps]
@@ -75,9 +76,9 @@ def test_other_kinds_of_transformation_run(make):
 def test_an_item_weight_of_two_is_the_item_twice(task, train):
     weights = np.arange(len(train)) % 3.0
     view = views.draw("soft", train, 1, 0)[0].weighted(weights)
-    member, grid = loop.Member(view, 0, 0, 0), batches.grid_for(task.train.lengths, 16)
+    member, grid = Member(view, 0, 0, 0), batches.grid_for(task.train.lengths, 16)
     layout = batches.pack(task.train.lengths[view.items], *grid[1:])
-    steps = list(loop.epoch_batches(task.train, member, grid, layout, 1))
+    steps = list(epochs.epoch_batches(task, member, grid, layout, 1))
     mean = sum(np.einsum("rs,rsc->c", x.weights, x.labels) for x in steps) / len(steps)
     np.testing.assert_allclose(mean, train.soft.repeat(weights.astype(int), 0).mean(0), atol=1e-5)
 

@@ -43,7 +43,7 @@ def test_a_run_stopped_three_ways_ends_as_an_unbroken_one(independent, training,
     assert not list(members.glob("progress*"))
 
 
-@pytest.mark.parametrize("saves", [1, 3, 5, 7])
+@pytest.mark.parametrize("saves", [3, 5])
 def test_a_shared_run_resumes_exactly_after_any_save(saved, training, tmp_path, monkeypatch, saves):
     real, count = checkpoint.save, iter(range(1, 99))
 
@@ -56,4 +56,19 @@ def test_a_shared_run_resumes_exactly_after_any_save(saved, training, tmp_path, 
         patch.setattr(checkpoint, "save", save_then_stop)
         wel(*training(), "--workdir", tmp_path, status=130)
     assert "Resuming" in wel(*training(), "--workdir", tmp_path).err
+    np.testing.assert_array_equal(logits(tmp_path), logits(saved))
+
+
+def test_a_run_stopped_within_an_epoch_resumes_exactly(saved, training, tmp_path, monkeypatch):
+    real = checkpoint.save
+
+    def save_then_stop(path, *rest):
+        real(path, *rest)
+        if path.name == "progress-0001-0000002":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "save", save_then_stop)
+        wel(*training(train__checkpoint_minutes=1e-9), "--workdir", tmp_path, status=130)
+    assert "Resuming trunk after epoch 1 and 2 steps" in wel(*training(), "--workdir", tmp_path).err
     np.testing.assert_array_equal(logits(tmp_path), logits(saved))

@@ -77,9 +77,7 @@ def test_windows_are_encoded_apart_and_pooled_together(pooling, tmp_path):
     texts = [(" ".join(words[:24]),), parts[3]]
     batch = batch_of(pretrained, [[0, 1]], texts, max_length=12, windows=3)
     expected = np.average(apart[:3], 0, [12, 12, 6] if pooling == "mean" else None), apart[3]
-    np.testing.assert_allclose(
-        run(encoder.clone(windowed=True), params, batch)[0], expected, atol=1e-4
-    )
+    np.testing.assert_allclose(run(encoder.clone(window=16), params, batch)[0], expected, atol=1e-4)
     cuts = (
         tokenize(pretrained.tokenizer, TextPlan(max_length=12, windows=n), texts).cut
         for n in (2, 3)
@@ -105,7 +103,8 @@ def test_a_pairs_shorter_side_is_in_every_window(tmp_path):
     tokenizer = load_pretrained(str(toy.write_encoder(tmp_path))).tokenizer
     pairs = [("herd", "old " * 9), ("new " * 9, "core core core"), ("a", "the")]
     corpus = tokenize(tokenizer, TextPlan(max_length=9, windows=3), pairs)
-    said = " ".join(toy.WORDS[i] for i in corpus.inputs).replace(" [SEP]", ".").split("[CLS] ")
+    ids = corpus.inputs[corpus.windows.positions >= 0]
+    said = " ".join(toy.WORDS[i] for i in ids).replace(" [SEP]", ".").split("[CLS] ")
     expected = ["herd." + " old" * n + "." for n in (5, 4)]
     expected += ["new " * (n - 1) + "new. core core." for n in (4, 4, 1)] + ["a. the."]
     assert [window.strip() for window in said[1:]] == expected and corpus.cut == 1

@@ -102,7 +102,7 @@ def test_a_revision_in_shards_loads_offline_and_the_run_keeps_to_it(
     def offline(*args, **options):
         raise ConnectionError("offline")
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
+    monkeypatch.setattr(huggingface_hub, "model_info", offline)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     (home := tmp_path / "models--a--b").joinpath("refs").mkdir(parents=True)
     old, new = "1" * 40, "2" * 40

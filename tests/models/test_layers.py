@@ -1,8 +1,9 @@
 import jax
 import numpy as np
 import pytest
+from scipy.special import softmax
 
-from wel_jax.models.layers import dropout
+from wel_jax.models.layers import attend_without_mask, dropout
 from wel_jax.models.precision import half_product
 
 
@@ -36,3 +37,16 @@ def test_half_products_and_their_gradients_match_numpy(shape):
     for both, one, right in zip(together, alone, expected):
         np.testing.assert_array_equal(both, right)
         np.testing.assert_array_equal(one, right[0])
+
+
+@pytest.mark.parametrize("width", [7, 300])
+def test_attention_without_a_mask_keeps_items_apart(width):
+    rng = np.random.default_rng(0)
+    query, key, value = rng.normal(size=(3, 2, width, 2, 16)).astype(np.float32)
+    slots = np.sort(rng.integers(-1, width, (2, width)))
+    scores = np.einsum("rqhd,rkhd->rhqk", query, key) / 4
+    is_same_item = slots[:, None, :, None] == slots[:, None, None, :]
+    weights = softmax(np.where(is_same_item, scores, -np.inf), -1)
+    expected = np.einsum("rhqk,rkhd->rqhd", weights, value)
+    found = np.asarray(attend_without_mask(query, key, value, slots, slots, "xla"))
+    np.testing.assert_allclose(found[slots >= 0], expected[slots >= 0], atol=2e-3)

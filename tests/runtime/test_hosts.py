@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import threading
 import time
 
 import jax
@@ -112,3 +113,36 @@ def test_impossible_hosts_are_refused(training):
 def test_a_slurm_task_uses_all_the_gpus_that_it_was_given(visible, variables, expected):
     environment = {f"SLURM_{k}": v for k, v in ({"LOCALID": "0"} | variables).items()}
     assert hosts.slurm_gpus(environment | {"CUDA_VISIBLE_DEVICES": visible}) == expected
+
+
+@pytest.mark.parametrize(
+    ("host", "resolved", "is_one_machine", "expected"),
+    [
+        ("node0", "127.0.1.1", False, "[::]"),
+        ("node0", "127.0.1.1", True, "node0"),
+        ("node0", "10.0.0.5", False, "node0"),
+        ("127.0.0.1", "127.0.0.1", False, "127.0.0.1"),
+        ("[::1]", "::1", False, "[::1]"),
+    ],
+)
+def test_the_coordinator_is_open_only_where_others_need_it(
+    host, resolved, is_one_machine, expected
+):
+    assert hosts.interface_for(host, resolved, is_one_machine) == expected
+
+
+def test_gpus_of_one_slurm_node_join_on_loopback_and_share_no_cache(monkeypatch):
+    options, settings = {}, {}
+    monkeypatch.setenv("SLURM_JOB_NUM_NODES", "1")
+    monkeypatch.setenv("SLURM_JOB_ID", "4097")
+    monkeypatch.setattr(jax.distributed, "initialize", options.update)
+    monkeypatch.setattr(jax, "process_count", lambda: 2)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
+    monkeypatch.setattr(hosts, "joining", threading.Event())
+    monkeypatch.setattr(hosts, "serving", threading.Event())
+    hosts.join("auto", count=1, index=0, timeout=5)
+    assert (
+        options["coordinator_bind_address"] == options["coordinator_address"] == "127.0.0.1:61441"
+    )
+    assert settings["jax_enable_compilation_cache"] is False

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from wel_jax.config.load import Config
 from wel_jax.data.formats.frames import as_columns
 from wel_jax.ensemble.audience import Audience
 from wel_jax.ensemble.model import Ensemble, people_of
@@ -72,13 +73,16 @@ def predict(
     return pd.concat([pd.DataFrame(piece) for piece in pieces], ignore_index=True)
 
 
-def evaluate(run: str | Path, data: Any, *, by: Names = (), **reading: Any) -> dict[str, Any]:
+def evaluate(
+    run: str | Path, data: Any, *, by: Names = (), config: Config | None = None, **reading: Any
+) -> dict[str, Any]:
     """Do what `wel evaluate` does, and return what it prints with `--json`.
 
     Args:
         run: A run's folder.
         data: New annotations, as `read_annotations` takes them.
         by: The columns for each of whose values there are scores too, under `slices`.
+        config: What `load_config` takes, or what it gave. Its `metrics` are reported too.
         reading: Keywords of `read_annotations`. Those of the run fill in for the others.
 
     >>> scored = evaluate("model", "export.csv", by="split")
@@ -89,7 +93,7 @@ def evaluate(run: str | Path, data: Any, *, by: Names = (), **reading: Any) -> d
     model = Ensemble.load(folder)
     columns = _as_list(by)
     annotations = annotations_for(model, [folder], data, reading, columns)
-    return evaluation.evaluate(model, folder, annotations, columns)._asdict()
+    return evaluation.evaluate(model, folder, annotations, columns, config)._asdict()
 
 
 def _as_list(names: Any) -> list[str]:

@@ -53,6 +53,12 @@ def _add_config_flag(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Override any key in configs/base.py as --config.a.b=VALUE."
 
 
+def _add_metrics_flag(parser: argparse.ArgumentParser) -> None:
+    """Add `--config` to a command that scores saved runs."""
+    parser.add_argument("--config", metavar="CONFIG", help="also report this config's metrics")
+    parser.epilog = "Turn on a built-in metric as --config.metrics.js=True."
+
+
 def _add_experiment_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags of a command that works in a run's folder: its config, data and folder."""
     _add_config_flag(parser)
@@ -124,6 +130,13 @@ def _parse_seed_count(word: str) -> int:
         raise argparse.ArgumentTypeError(
             f'give a whole number from 1 to {_MOST_SEEDS}, not "{word}"'
         )
+    return int(word)
+
+
+def _parse_sample_size(word: str) -> int:
+    """Return the value of `--sample` as a number, or refuse it."""
+    if not (word.isascii() and word.isdigit() and int(word)):
+        raise argparse.ArgumentTypeError(f'give a whole number from 1 up, not "{word}"')
     return int(word)
 
 
@@ -229,6 +242,7 @@ def _add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     _add_annotation_files(parser)
     add_reading_flags(parser, _READING_FLAGS_WITHOUT_ALSO)
     _add_json_flag(parser)
+    _add_metrics_flag(parser)
     parser.add_argument(
         "--by",
         metavar="COL",
@@ -297,6 +311,7 @@ def _add_compare_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write the tables to this folder, as LaTeX, CSV and Markdown",
     )
+    _add_metrics_flag(parser)
     parser.add_argument(
         "--name", action="append", help="a run's name in the tables; give it once for each run"
     )
@@ -397,7 +412,22 @@ def _add_sweep_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="a stack.npz file of the members' logits (default: the one in the run's folder)",
     )
+    parser.add_argument(
+        "--over",
+        metavar="KEY=A,B",
+        action="append",
+        help="train a run for each of these values of any config key; repeat it for a grid. Without"
+        " it, the joint loss's coefficients are swept on members that are trained already",
+    )
+    parser.add_argument(
+        "--sample",
+        type=_parse_sample_size,
+        metavar="N",
+        help="try only N settings, drawn at random",
+    )
+    _add_seeds_flag(parser)
     _add_experiment_flags(parser)
+    _add_profile_flags(parser)
 
 
 def _add_study_arguments(parser: argparse.ArgumentParser) -> None:
@@ -447,7 +477,8 @@ _COMMANDS = {
         "find the weights of trained members for one setting of the loss", _add_search_arguments
     ),
     "sweep": _Command(
-        "find the weights of trained members for a grid of settings", _add_sweep_arguments
+        "train and compare a grid of settings, of any keys or of the joint loss",
+        _add_sweep_arguments,
     ),
     "study": _Command("write the tables of the Weak Ensemble Learning paper", _add_study_arguments),
     "tune": _Command("search for the encoder's best hyperparameters", _add_tune_arguments),

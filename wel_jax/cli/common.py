@@ -5,12 +5,15 @@ import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from ml_collections import ConfigDict
 
 from wel_jax.cli.arguments import reading
-from wel_jax.config.load import load_plan, split_spec
+from wel_jax.config.load import load_config, load_plan, split_spec
 from wel_jax.config.plan import Plan
 from wel_jax.config.validation import validate
+from wel_jax.config.values import SECTIONS_OF_ONE_COMMAND
 from wel_jax.errors import WelError
 from wel_jax.pipeline.recorded import as_flags
 from wel_jax.pipeline.start import start_devices
@@ -28,8 +31,6 @@ _KEY_OF_FLAG = {
     "profiles": "annotators.profiles",
     "trait": "annotators.traits",
 }
-_SECTIONS_OF_ONE_COMMAND = ("hosts.", "sweep.", "tune.")
-"""Their keys say how this command runs, and not what it makes, so they are not shown again."""
 
 
 def start(args: argparse.Namespace, needs_data: bool = True) -> Plan:
@@ -41,11 +42,7 @@ def start(args: argparse.Namespace, needs_data: bool = True) -> Plan:
         args: The parsed command.
         needs_data: Whether to refuse a plan that names no data.
     """
-    overrides = {f"data.{name}": value for name, value in reading(args).items()}
-    for flag, key in _KEY_OF_FLAG.items():
-        if getattr(args, flag, None):
-            overrides[key] = getattr(args, flag)
-    plan = load_plan(args.config or "base", overrides | args.overrides)
+    plan = load_plan(args.config or "base", overrides_of(args))
     if args.command == "study" and args.seeds:
         if plan.study.seeds not in (1, args.seeds):
             raise WelError(
@@ -67,6 +64,15 @@ def start(args: argparse.Namespace, needs_data: bool = True) -> Plan:
     if not hosts.is_leader():
         logging.getLogger("wel_jax").setLevel(logging.ERROR)
     return plan
+
+
+def overrides_of(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the values that a command's flags give to config keys."""
+    overrides = {f"data.{name}": value for name, value in reading(args).items()}
+    for flag, key in {**_KEY_OF_FLAG, "sample": "sweep.sample"}.items():
+        if getattr(args, flag, None):
+            overrides[key] = getattr(args, flag)
+    return overrides | args.overrides
 
 
 def default_folder(args: argparse.Namespace, *last_words: str) -> Path:
@@ -109,7 +115,7 @@ def repeatable(args: argparse.Namespace) -> list[str]:
     given = {flag: getattr(args, flag, None) for flag in ("config", *_KEY_OF_FLAG)}
     given |= reading(args)
     for key, value in args.overrides.items():
-        if not key.startswith(_SECTIONS_OF_ONE_COMMAND):
+        if not key.startswith(SECTIONS_OF_ONE_COMMAND):
             given[f"config.{key}"] = value
     return as_flags(given)
 
@@ -132,3 +138,16 @@ def show(*results: Table | str | None) -> None:
 def paragraph(sentences: Sequence[str]) -> str:
     """Return the sentences for a terminal, with each on a line of its own."""
     return "\n".join(escape.terminal(sentence) for sentence in sentences)
+
+
+def metrics_config(args: argparse.Namespace) -> ConfigDict | None:
+    """Return the config whose `metrics` a command on saved runs reports, if it was given any."""
+    for key in args.overrides:
+        if not key.startswith(("metrics.", "params.")):
+            raise WelError(
+                f"wel {args.command} takes only `metrics` and `params` from a config. Leave out"
+                f" --config.{key}."
+            )
+    if not (args.config or args.overrides):
+        return None
+    return load_config(args.config or "base", args.overrides)

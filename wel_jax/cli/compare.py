@@ -12,6 +12,7 @@ from wel_jax.cli.arguments import reading
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError, listing
 from wel_jax.evaluation.comparison import Comparison, compare
+from wel_jax.metrics import ANNOTATOR_F1, chosen_metrics
 from wel_jax.pipeline import shared_items
 from wel_jax.pipeline.new_annotations import (
     LeftOut,
@@ -20,11 +21,13 @@ from wel_jax.pipeline.new_annotations import (
     without_learned,
 )
 from wel_jax.pipeline.recorded import as_flags, differing_settings
+from wel_jax.pipeline.saved_metrics import metrics_to_report
 from wel_jax.report.comparison import (
     describe_difference,
     differences_table,
     has_seeds,
     scores_table,
+    which_way_is_better,
 )
 from wel_jax.report.tables import Table, files_for, intervals_table
 from wel_jax.runtime import process
@@ -87,7 +90,10 @@ def _compare_runs(args: argparse.Namespace) -> _Findings:
     predictions = {
         run: [shared.predictions[folder] for folder in seeds] for run, seeds in seeds_by_run.items()
     }
-    comparison = compare(predictions, shared.targets, shared.clusters)
+    section = metrics_to_report(folders, common.metrics_config(args), shared.targets)
+    if section.get(ANNOTATOR_F1):
+        log.info("This compares the crowd's shares. Each run's report has %s.", ANNOTATOR_F1)
+    comparison = compare(predictions, shared.targets, shared.clusters, chosen_metrics(section))
     first_seeds = {run: seeds[0] for run, seeds in seeds_by_run.items()}
     return _Findings(
         comparison,
@@ -148,7 +154,7 @@ def _show(findings: _Findings, titles: Mapping[str, str]) -> None:
     results = {title: comparison.results[run] for run, title in titles.items()}
     intervals = {title: comparison.intervals[run] for run, title in titles.items()}
     heading = (
-        f"On {comparison.items:,} items, with 95% intervals. F1 should be high, and the rest low."
+        f"On {comparison.items:,} items, with 95% intervals. {which_way_is_better(comparison)}"
     )
     settings = [[key, *map(_as_cell, values)] for key, values in findings.settings.items()]
     common.show(

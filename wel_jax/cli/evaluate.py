@@ -22,7 +22,7 @@ def main(args: argparse.Namespace) -> None:
     model = Ensemble.load(args.folder)
     by = args.by or []
     data = annotations_for(model, [args.folder], args.files, reading(args), by)
-    evaluation = evaluate(model, args.folder, data, by)
+    evaluation = evaluate(model, args.folder, data, by, common.metrics_config(args))
     if args.json:
         print(json.dumps(evaluation._asdict(), indent=1))
         return

@@ -12,7 +12,8 @@ from wel_jax.errors import WelError
 from wel_jax.pipeline.prediction import Tally, predict_pieces
 from wel_jax.report import explanations
 from wel_jax.report.predictions import Request
-from wel_jax.report.row_files import SUBMISSIONS, TASK_A, TASK_B, save_rows, write_csv, write_json
+from wel_jax.report.row_files import save_rows, write_csv, write_json
+from wel_jax.report.submissions import SUBMISSIONS, TASK_A, TASK_B
 from wel_jax.runtime import process
 from wel_jax.runtime.files import open_for_writing
 from wel_jax.storage.predictions_file import check_out, writing_predictions

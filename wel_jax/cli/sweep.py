@@ -10,10 +10,12 @@ import numpy as np
 
 from wel_jax.cli import common
 from wel_jax.config.plan import Plan, SweepPlan
-from wel_jax.errors import WelError, listing
+from wel_jax.errors import WelError
+from wel_jax.metrics import Criterion, chosen_metrics
 from wel_jax.report.tables import Table, save_csv, scores_table, title_of
 from wel_jax.runtime.files import staged
 from wel_jax.runtime.leader import leader_only
+from wel_jax.search.objective import SplitArrays, check_terms
 from wel_jax.search.sweep import Sweep, settings_from, sweep, sweep_metrics
 from wel_jax.stack import Stack
 from wel_jax.storage import names
@@ -28,20 +30,35 @@ _SETTINGS_SHOWN = 5
 
 
 def main(args: argparse.Namespace) -> None:
+    """Sweep any keys with `--over`, or else the joint loss's coefficients on a stack."""
+    if args.over:
+        from wel_jax.cli import sweep_over  # A sweep of a stack need not load the trainers.
+
+        sweep_over.main(args)
+        return
+    for flag in ("seeds", "profiles", "trait"):
+        if getattr(args, flag):
+            raise WelError(f"--{flag} is for a sweep that trains. Add --over KEY=A,B.")
+    _sweep_coefficients(args)
+
+
+def _sweep_coefficients(args: argparse.Namespace) -> None:
     """Sweep a stack, and print the best settings and the command that applies the first."""
     plan = common.start(args, needs_data=args.stack is None)
     section = plan.sweep
     settings = settings_from(section.grid, plan.loss, section.sample, plan.seed)
     stack_path, results_path = _stack_and_folder(args, plan)
     stack = leader_only(Stack.load)(stack_path)
-    metrics = sweep_metrics(stack, settings.names, plan.terms)
-    if section.select not in metrics:
-        raise WelError(f'sweep.select is "{section.select}". Choose from {listing(metrics)}.')
+    further = chosen_metrics(plan.metrics)
+    check_terms(further, SplitArrays.of(stack, "dev"), "metric")
+    Criterion.of(section.select, sweep_metrics(stack, settings.names, plan.terms) | further)
 
     folder = RunFolder(results_path, (stack_path,))
     with folder.lock():
         folder.check(_TABLE, *(_PLOTS if section.plots else ()))
-        result = sweep(stack, settings, plan.terms, plan.search, section.sizes, section.subsets)
+        result = sweep(
+            stack, settings, plan.terms, plan.search, section.sizes, section.subsets, further
+        )
         best_first = result.ranked(section.select)
         _save(result, best_first, section, folder)
     log.info("Wrote %s%s in %s.", _TABLE, " and two plots" if section.plots else "", results_path)

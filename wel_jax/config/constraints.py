@@ -1,7 +1,6 @@
 """Declaring what a config key may be, and building dataclasses from keys that obey it."""
 
 import dataclasses
-import functools
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -138,12 +137,7 @@ def _check_number(constraint: Constraint, value: Any, key: str) -> float:
 
 
 def _check_function(value: Any, key: str) -> Function:
-    """Check that a value is a function, and wrap a user's own.
-
-    JAX remembers a function with the constants that it had then. A new wrapper makes it trace the
-    function again, so a changed constant takes effect.
-    """
+    """Check that a value is a function."""
     if not callable(value):
         raise WelError(f"{key} must be a function. See docs/parts.md.")
-    module = getattr(value, "__module__", "") or ""
-    return value if module.startswith(("optax.", "wel_jax.")) else functools.partial(value)
+    return value

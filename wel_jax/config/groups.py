@@ -15,6 +15,7 @@ from wel_jax.config.constraints import (
     Share,
     build,
 )
+from wel_jax.config.own_parts import knows_annotators
 from wel_jax.config.values import GROUP_SECTIONS, Values, changed_keys
 from wel_jax.errors import WelError
 
@@ -41,7 +42,8 @@ _KEYS_OF_KIND = {
 """For each kind that fits only a logistic regression, the keys or whole sections that it uses."""
 
 Folds = Annotated[int, Constraint(lambda folds: folds == 0 or folds >= 2, "0, or from 2 up")]
-Precision = Literal["auto", "float32", "bfloat16"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+HeadPart = Literal["crowd", "per_annotator", "annotator_embedding"] | Function
 ViewPart = Literal["random", "topann", "soft"] | Function
 
 
@@ -68,6 +70,8 @@ class TrainPlan:
     """How an encoder, or its top layers, is fine-tuned."""
 
     epochs: Count
+    patience: Index
+    select: Literal["ce", "md", "f1", "macro_f1"]
     batch_size: Count
     learning_rate: Positive | Auto
     weight_decay: NonNegative
@@ -82,6 +86,7 @@ class TrainPlan:
     attention: Literal["auto", "plain", "fused"]
     accumulate: Count
     remat: bool
+    checkpoint_minutes: Positive
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,9 @@ class _MembersSection:
     count: Index
     view: ViewPart
     folds: Folds
-    trunk: Literal["independent", "shared"]
+    head: HeadPart
+    trunk: Literal["independent", "shared", "adapters"]
+    rank: Count
     layers: Count
     epochs: Count
     learning_rate: Positive | Auto
@@ -133,6 +140,9 @@ class GroupPlan:
     """How the members are trained."""
     trunk: TrunkPlan | None
     """Without one, fine-tuned members train all of their parameters."""
+    head: HeadPart
+    adapter_rank: int
+    """Above 0, the encoder stays frozen, and each member trains changes of this rank to it."""
     values: Values = field(compare=False)
     """The keys that it uses, with its own values."""
 
@@ -145,6 +155,17 @@ class GroupPlan:
     def is_taught_by_machines(self) -> bool:
         """Whether it learns from the items that only machines labelled, and not from people."""
         return self.name in (TAUGHT, TAUGHT_LINEAR)
+
+    @property
+    def knows_annotators(self) -> bool:
+        """Whether its members have a head that predicts each annotator's own label."""
+        return self.kind == "encoder" and knows_annotators(self.head)
+
+    def trunk_alone(self) -> "GroupPlan":
+        """Return the group that trains only this one's shared trunk."""
+        assert self.trunk is not None
+        views = (ViewPlan("soft", members=1, name=TRUNK),)
+        return replace(self, views=views, train=self.trunk.train, trunk=None)
 
     @property
     def splits_to_learn(self) -> tuple[str, ...]:
@@ -185,6 +206,8 @@ def taught_groups(values: Values) -> tuple[GroupPlan, ...]:
         **group_values(values, MAIN),
         "members.count": 0,
         "members.folds": 0,
+        "members.head": "crowd",
+        "members.trunk": "shared",
         "train.item_weights": "equal",
     }
     groups = [_make_group(TAUGHT, values["seed"], lone_member, prefix="")]
@@ -231,7 +254,9 @@ def _make_group(name: str, seed: int, values: Values, prefix: str) -> GroupPlan:
     train = build(TrainPlan, named_values, f"{prefix}train.")
     used = {key: value for key, value in values.items() if _is_used(key, members)}
     # With a `members.count` of 0 there is one encoder, on the soft labels, or one for each fold.
-    views: tuple[ViewPlan, ...] = (ViewPlan(members.view, members.count),)
+    # A head that knows the annotators learns from all of their judgements.
+    view = "soft" if knows_annotators(members.head) else members.view
+    views: tuple[ViewPlan, ...] = (ViewPlan(view, members.count),)
     trunk = None
     if members.kind != "encoder":
         views = ()
@@ -252,7 +277,18 @@ def _make_group(name: str, seed: int, values: Values, prefix: str) -> GroupPlan:
     text = build(TextPlan, named_values, f"{prefix}text.")
     encoder = build(EncoderPlan, named_values, f"{prefix}encoder.")
     return GroupPlan(
-        name, seed, members.kind, text, encoder, views, members.folds, train, trunk, used
+        name=name,
+        seed=seed,
+        kind=members.kind,
+        text=text,
+        encoder=encoder,
+        views=views,
+        folds=members.folds,
+        train=train,
+        trunk=trunk,
+        head=members.head,
+        adapter_rank=members.rank if members.trunk == "adapters" else 0,
+        values=used,
     )
 
 
@@ -263,4 +299,8 @@ def _is_used(key: str, members: _MembersSection) -> bool:
         return is_its_one_member or key.startswith(_KEYS_OF_KIND[members.kind])
     if key in TOP_LAYER_KEYS:
         return members.count > 0 and members.trunk == "shared"
-    return key != "members.view" or members.count > 0
+    if key == "members.rank":
+        return members.trunk == "adapters"
+    if key == "members.view":
+        return members.count > 0 and not knows_annotators(members.head)
+    return True

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import functools
 import inspect
 import re
 import runpy
@@ -12,15 +13,21 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
+from wel_jax.config.own_parts import PARAMS, Part, argument_names, as_part
 from wel_jax.config.plan import Plan
 from wel_jax.config.values import GROUP_SECTIONS, SHIPPED, Values, base_values, flatten
-from wel_jax.errors import WelError, closest, first_line, listing
+from wel_jax.errors import WelError, closest, first_line, function_name, listing
 
 Config: TypeAlias = str | Path | ConfigDict
 
-_OPEN_SECTIONS = ("loss.", "terms.", "sweep.grid.", "baselines.vectors.")
+_OPEN_SECTIONS = ("loss.", "terms.", "params.", "metrics.", "sweep.grid.", "baselines.vectors.")
 """Sections to which a user may add keys."""
 _NUMBER_OR_AUTO = ("train.learning_rate", "members.learning_rate", "train.dropout")
+_FILE_MODULE = "<config>"
+_TAKE_FUNCTIONS = (
+    *("train.loss", "train.optimiser", "train.item_weights"),
+    *("members.view", "members.head", "search.optimiser"),
+)
 _TRUTH_WORDS = {"true": True, "1": True, "false": False, "0": False}
 _TYPE_NAMES = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
 
@@ -48,10 +55,7 @@ def load_config(
     >>> config.members.count, config.members.trunk
     (2, 'shared')
     """
-    source, variant = split_spec(str(spec))
-    config = _execute(_find(source), variant)
-    _apply_overrides(config, overrides or {})
-    _make_plan(config, source)  # It refuses an unknown key or an impossible value at once.
+    config, _ = Loader(spec, overrides).load({})
     return config
 
 
@@ -62,16 +66,89 @@ def load_plan(config: Config = "base", overrides: Mapping[str, Any] | None = Non
         config: What `load_config` takes, or what it gave. That is left unchanged.
         overrides: Values by dotted key.
     """
-    if isinstance(config, ConfigDict):
-        config = copy.deepcopy(config)
-        _apply_overrides(config, overrides or {})
-    else:
-        config = load_config(config, overrides)
-    return _make_plan(config, "the config")
+    return Loader(config, overrides).plan({})
 
 
-def _make_plan(config: ConfigDict, source: str) -> Plan:
-    """Return a config's plan, after checking that it has every key and no unknown one."""
+class Loader:
+    """Loads one config with many different changes. The plans share their compiled programs.
+
+    Args:
+        config: What `load_config` takes, or what it gave. That is left unchanged.
+        overrides: Values by dotted key, for all plans.
+    """
+
+    def __init__(self, config: Config, overrides: Mapping[str, Any] | None = None) -> None:
+        """Run the config's file, if it has one."""
+        self._overrides = dict(overrides or {})
+        self._loading = object()
+        self._is_file = not isinstance(config, ConfigDict)
+        self._source, self._variant = (
+            split_spec(str(config)) if self._is_file else ("the config", "")
+        )
+        self._config, self._functions = self._execute() if self._is_file else (config, {})
+
+    def plan(self, changes: Mapping[str, Any]) -> Plan:
+        """Return the plan with further values by dotted key, which may be flags' texts."""
+        _, plan = self.load(changes)
+        return plan
+
+    def load(self, changes: Mapping[str, Any]) -> tuple[ConfigDict, Plan]:
+        """Return the changed config, and its plan. An unknown key or a wrong value is refused."""
+        overrides = self._overrides | dict(changes)
+        # A function that reads the config itself must see this plan's, and so needs a new one.
+        is_read = self._is_file and any(map(_reads_a_config, flatten(self._config).values()))
+        if is_read:
+            config, functions = self._execute()
+        else:
+            config, functions = copy.deepcopy(self._config), self._functions
+        _apply_overrides(config, overrides, functions)
+
+        values = _checked_values(config, self._source)
+        for key, value in values.items():
+            seen_changes = repr(changes) if _reads_a_config(value) else ""
+            chosen_name = overrides.get(key) if isinstance(overrides.get(key), str) else ""
+            values[key] = as_part(value, origin=(self._loading, key, chosen_name, seen_changes))
+        plan = Plan.of(values)
+        if not is_read:
+            _refuse_unread_params(overrides, plan, functions)
+        return config, plan
+
+    def _execute(self) -> tuple[ConfigDict, dict[str, Any]]:
+        """Run the config's file, and return the config and the file's functions and classes."""
+        return _execute(_find(self._source), self._variant)
+
+
+def _reads_a_config(value: Any) -> bool:
+    """Tell whether a value is a function that refers to a config, as in `config.params.gamma`."""
+    if isinstance(value, functools.partial):
+        return _reads_a_config(value.func)
+    if not inspect.isfunction(value):
+        return False
+    scopes = inspect.getclosurevars(value)
+    referred = [*scopes.nonlocals.values(), *scopes.globals.values()]
+    return any(isinstance(each, ConfigDict) for each in referred)
+
+
+def _refuse_unread_params(
+    overrides: Mapping[str, Any], plan: Plan, functions: Mapping[str, Any]
+) -> None:
+    """Refuse to override a param that no function takes, in the plan or elsewhere in its file."""
+    names = [key.partition(".")[2] for key in overrides if key.startswith(f"{PARAMS}.")]
+    if not names:
+        return
+    candidates = [value for value in plan.values.values() if isinstance(value, Part)]
+    own = [value for value in functions.values() if value.__module__ == _FILE_MODULE]
+    arguments = {name for function in (*candidates, *own) for name in argument_names(function)}
+    for name in names:
+        if not arguments & {name, PARAMS}:
+            raise WelError(
+                f"{PARAMS}.{name} is changed, and none of your functions takes it. Give one an"
+                f" argument named {name}. See docs/parts.md."
+            )
+
+
+def _checked_values(config: ConfigDict, source: str) -> dict[str, Any]:
+    """Return a config's values, after checking that it has every key and no unknown one."""
     values = flatten(config)
     known = _with_group_keys(base_values(), config.groups)
     for key in base_values():
@@ -83,7 +160,7 @@ def _make_plan(config: ConfigDict, source: str) -> Plan:
     for name, changes in config.groups.items():
         if not flatten(changes):  # A group with no changes must still show among the keys.
             values[f"groups.{name}.members.kind"] = values["members.kind"]
-    return Plan.of(values)
+    return values
 
 
 def _with_group_keys(values: Values, groups: Iterable[str]) -> dict[str, Any]:
@@ -115,14 +192,15 @@ def _find(source: str) -> Path:
     return Path(source)
 
 
-def _execute(path: Path, variant: str) -> ConfigDict:
-    """Run a config file's `get_config`, and return the config.
+def _execute(path: Path, variant: str) -> tuple[ConfigDict, dict[str, Any]]:
+    """Run a config file's `get_config`. Return the config, and the file's functions by name.
 
     `variant` is the word after the colon in `--config`, or an empty string. One that the config
     does not list is refused, except in a user's file that takes a variant, which may accept any.
     """
     try:
-        get_config = runpy.run_path(str(path)).get("get_config")
+        names = runpy.run_path(str(path), run_name=_FILE_MODULE)
+        get_config = names.get("get_config")
         if get_config is None:
             raise WelError(f"{path} defines no get_config(). See configs/hsbrexit.py for one.")
         takes_variant = bool(inspect.signature(get_config).parameters)
@@ -139,7 +217,7 @@ def _execute(path: Path, variant: str) -> ConfigDict:
         raise WelError(
             f'{path.name} has no variant "{variant}". It has {listing(declared) or "none"}.'
         )
-    return config
+    return config, {name: value for name, value in names.items() if callable(value)}
 
 
 def _failure_in(path: Path, error: Exception) -> WelError:
@@ -151,8 +229,10 @@ def _failure_in(path: Path, error: Exception) -> WelError:
     return WelError(f"{place}: {type(error).__name__}: {first_line(error)}. Correct the config.")
 
 
-def _apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
-    """Set these dotted keys in a config, in place.
+def _apply_overrides(
+    config: ConfigDict, overrides: Mapping[str, Any], functions: Mapping[str, Any]
+) -> None:
+    """Set these dotted keys in a config, in place. A value may name one of its file's `functions`.
 
     First each of the user's own loss terms gets a coefficient `loss.NAME`, which is 0 by default,
     so that it can be overridden too.
@@ -163,18 +243,35 @@ def _apply_overrides(config: ConfigDict, overrides: Mapping[str, Any]) -> None:
             # As a float, any number can override it.
             config.loss[name] = float(coefficient) if isinstance(coefficient, int) else coefficient
     for key, value in overrides.items():
+        if isinstance(value, str) and (key.endswith(_TAKE_FUNCTIONS) or key.startswith("terms.")):
+            value = _function_named(value, key, functions)
         _override(config, key, value)
+
+
+def _function_named(name: str, key: str, functions: Mapping[str, Any]) -> Any:
+    """Return the function that a flag names for a key, or the name itself if there is none.
+
+    That is one in the config's file, or the key's default.
+    """
+    default = base_values().get(key.split(".", 2)[-1] if key.startswith("groups.") else key)
+    if callable(default) and name == function_name(default):
+        return default
+    return functions.get(name, name)
 
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:
     """Set one dotted key, with a flag's text converted to the key's type."""
     known = _with_group_keys(flatten(config), config.groups)
     known |= {f"sweep.grid.{term}": () for term in config.loss}
+    known = {name: False for name in base_values() if name.startswith("metrics.")} | known
     if key not in known and not key.startswith("baselines.vectors."):
         raise WelError(_unknown_key(key, known))
     takes_function = key.endswith("train.loss") or key.startswith("terms.")
     if takes_function and not callable(value):
-        raise WelError(f"{key} is a function, so set it in a config file. See docs/parts.md.")
+        raise WelError(
+            f"{key} is a function, so set it in a config file, or name one that is defined there."
+            " See docs/parts.md."
+        )
 
     *section_names, name = key.split(".")
     section = config
@@ -189,12 +286,16 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
         if key.endswith(_NUMBER_OR_AUTO):
             with section.ignore_type():
                 section[name] = value if value == "auto" else float(value)
+        elif key.startswith(f"{PARAMS}.") and type(example) in (int, float):
+            with section.ignore_type():  # A param that starts as 2 may become 0.5.
+                section[name] = _number(value)
         elif may_be_function:  # It may change from a name to a function, or back.
             with section.ignore_type():
                 section[name] = value
         else:
             section[name] = _converted(value, example)
     except (TypeError, ValueError, KeyError) as error:
+        example = 0.0 if key.startswith(f"{PARAMS}.") and type(example) is int else example
         wanted = _TYPE_NAMES.get(type(example), "a list with commas")
         raise WelError(f'{key} must be {wanted}, not "{value}".') from error
 
@@ -211,6 +312,12 @@ def _converted(value: Any, example: Any) -> Any:
     if isinstance(example, bool):
         return _TRUTH_WORDS[value.lower()]
     return type(example)(value)
+
+
+def _number(value: Any) -> int | float:
+    """Return a number or its text as an int if it is written as one, and otherwise as a float."""
+    is_whole = isinstance(value, int) or (isinstance(value, str) and value.lstrip("-").isdigit())
+    return int(value) if is_whole else float(value)
 
 
 def _number_or_word(word: str) -> Any:

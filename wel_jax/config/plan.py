@@ -1,6 +1,6 @@
 """The plan: a config as typed, checked values. `configs/base.py` says what each key means."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from wel_jax.config.constraints import (
@@ -16,6 +16,7 @@ from wel_jax.config.constraints import (
     build,
 )
 from wel_jax.config.groups import Folds, GroupPlan, make_groups
+from wel_jax.config.own_parts import Part, checked_params
 from wel_jax.config.values import Values
 
 Searcher = Literal["sep_cma_es", "cma_es", "snes", "pso", "de", "scipy", "optuna", "greedy"]
@@ -62,6 +63,7 @@ class DataPlan:
     seed: Seed
     dev_share: Positive
     test_share: Share
+    unseen_share: Share
     draw: Literal["stable", "stratified"]
     join_near_duplicates: bool
 
@@ -196,6 +198,8 @@ class Plan:
     machines: MachinesPlan
     loss: dict[str, NonNegative]
     terms: dict[str, Function]
+    metrics: dict[str, object]
+    """By name, a user's function, or whether to report the built-in metric."""
     search: SearchPlan
     readout: ReadoutPlan
     annotators: AnnotatorsPlan
@@ -215,6 +219,10 @@ class Plan:
         values = dict(sorted(values.items()))
         if values["data.files"]:  # A dataset's config also serves for other data of its kind.
             values["data.name"] = ""
+        params = checked_params(values)
+        for key, value in values.items():
+            if isinstance(value, Part):
+                values[key] = value.taking(params)
         search = build(SearchPlan, values, "search.", seed=values["seed"])
         return build(cls, values, "", values=values, groups=make_groups(values), search=search)
 
@@ -223,8 +231,5 @@ class Plan:
         return Plan.of({**self.values, **changes})
 
     def seeded(self, seed: int) -> "Plan":
-        """Return the plan with another seed. It keeps its functions, so nothing compiles again."""
-        values = self.changed({"seed": seed}).values
-        groups = tuple(replace(group, seed=seed) for group in self.groups)
-        search = replace(self.search, seed=seed)
-        return replace(self, values=values, seed=seed, groups=groups, search=search)
+        """Return the plan with another seed."""
+        return self.changed({"seed": seed})

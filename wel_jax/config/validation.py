@@ -16,7 +16,7 @@ from wel_jax.config.values import (
     changed_keys,
     same_value,
 )
-from wel_jax.errors import WelError
+from wel_jax.errors import Unused, WelError
 
 Command = Literal["run", "search", "sweep", "study", "tune", "baselines"]
 
@@ -35,6 +35,7 @@ def validate(plan: Plan, command: Command, recorded: Values | None = None) -> No
         raise WelError(f"wel {command} runs on one host. Leave out hosts.coordinator.")
     if command != "baselines" and not any(plan.loss.values()):
         raise WelError("every coefficient is 0. Set one above 0, such as --config.loss.ce=1.")
+    check_metrics(plan)
     if command == "run":
         _check_threshold(plan)
         _check_annotators(plan)
@@ -48,6 +49,22 @@ def validate(plan: Plan, command: Command, recorded: Values | None = None) -> No
         _check_tuning(plan)
 
 
+def check_metrics(plan: Plan) -> None:
+    """Refuse a metric that is neither a built-in one's switch nor a function with a new name."""
+    for name, value in plan.metrics.items():
+        is_built_in = f"metrics.{name}" in base_values()
+        is_taken = is_built_in or f"loss.{name}" in base_values() or name in plan.terms
+        if callable(value) and (is_taken or name.startswith("annotator_")):
+            raise WelError(f"metrics.{name} has the name of another metric. Give it its own.")
+        if value is True and name in plan.terms:
+            raise WelError(f"metrics.{name} is built in, and terms.{name} is yours. Rename yours.")
+        if not callable(value) and not (is_built_in and isinstance(value, bool)):
+            raise WelError(
+                f"metrics.{name} must be a function of (probs, targets, weights), or True for one"
+                " of those in configs/base.py. See docs/parts.md."
+            )
+
+
 def _check_threshold(plan: Plan) -> None:
     """Refuse a plan that sets a threshold in two ways, or a confidence with nothing to promise."""
     threshold = plan.threshold
@@ -57,9 +74,10 @@ def _check_threshold(plan: Plan) -> None:
         raise WelError("threshold.at leaves no recall or precision to reach. Set one to 0.")
     has_promise = threshold.recall or threshold.precision or threshold.error
     if changed_keys(plan.values, ("threshold.confidence",)) and not has_promise:
-        raise WelError(
-            "threshold.confidence is that of a promise. Set threshold.recall, threshold.precision"
-            " or threshold.error too, or leave it out."
+        raise Unused(
+            "threshold.confidence",
+            "is that of a promise. Set threshold.recall, threshold.precision or threshold.error"
+            " too, or leave it out.",
         )
 
 
@@ -81,9 +99,10 @@ def _check_readout(plan: Plan, recorded: Values) -> None:
     readout = plan.readout
     search_keys = changed_keys(plan.values, ("loss.", "search."))
     if search_keys and readout.method != "search":
-        raise WelError(
-            f"{search_keys[0]} is for the search of the members' weights, and readout.method is"
-            f" {readout.method}. Add --config.readout.method=search, or leave the key out."
+        raise Unused(
+            search_keys[0],
+            f"is for the search of the members' weights, and readout.method is {readout.method}."
+            " Add --config.readout.method=search, or leave the key out.",
         )
     if readout.method == "calibrated" and not readout.calibrate:
         raise WelError(
@@ -94,9 +113,10 @@ def _check_readout(plan: Plan, recorded: Values) -> None:
     calibrates = readout.calibrate and readout.method != "average"
     is_new_shrink = readout.shrink != recorded.get("readout.shrink")
     if not calibrates and is_new_shrink and changed_keys(plan.values, ("readout.shrink",)):
-        raise WelError(
-            "readout.shrink is for calibration, and this run has none. Add"
-            " --config.readout.method=calibrated --config.readout.calibrate=True, or leave it out."
+        raise Unused(
+            "readout.shrink",
+            "is for calibration, and this run has none. Add --config.readout.method=calibrated"
+            " --config.readout.calibrate=True, or leave it out.",
         )
 
 
@@ -105,10 +125,15 @@ def _check_group(plan: Plan, group: GroupPlan) -> None:
     flag = f"--config.{group.prefix}members"
     values = group_values(plan.values, group.name)
     has_no_members = group.kind == "encoder" and not values["members.count"]
-    if has_no_members and values["members.trunk"] == "independent":
+    if has_no_members and values["members.trunk"] != "shared":
         raise WelError(
-            f"{group.prefix}members.trunk is independent, and with a members.count of 0 there is"
-            f" one encoder alone. Add {flag}.count={PAPERS_COUNT}."
+            f"{group.prefix}members.trunk is {values['members.trunk']}, and with a members.count of"
+            f" 0 there is one encoder alone. Add {flag}.count={PAPERS_COUNT}."
+        )
+    if group.folds and group.knows_annotators:
+        raise WelError(
+            f"{group.prefix}members.head predicts each annotator, and is scored on dev, which"
+            f" members with folds learn from. Add {flag}.folds=0."
         )
     if group.folds and group.trunk:
         raise WelError(
@@ -151,6 +176,12 @@ def _unused(plan: Plan, group: GroupPlan, key: str, default: object) -> WelError
     if group.kind != "encoder":
         cause = f"is for fine-tuning, and members.kind is {group.kind}"
         remedy = f"{flag}members.kind=encoder"
+    elif key == "members.rank":
+        cause = "is that of adapters"
+        remedy = f"{flag}members.trunk=adapters"
+    elif key == "members.view" and group.knows_annotators:
+        cause = "gives one label per item, and this members.head learns every judgement"
+        remedy = f"{flag}members.head=crowd"
     elif not values["members.count"]:
         cause = "is for members, and with a members.count of 0 there is one encoder alone"
         remedy = f"{flag}members.count={PAPERS_COUNT}"
@@ -159,7 +190,7 @@ def _unused(plan: Plan, group: GroupPlan, key: str, default: object) -> WelError
         cause = "is for members on a shared trunk, and these follow the train keys"
         remedy = f"{flag}members.trunk=shared"
     reset = shlex.quote(f"{flag}{key}={default}")
-    return WelError(f"{group.prefix}{key} {cause}. Add {remedy}, or for its default, {reset}.")
+    return Unused(group.prefix + key, f"{cause}. Add {remedy}, or for its default, {reset}.")
 
 
 def _check_main_group_alone(main: GroupPlan, command: Command) -> None:
@@ -169,6 +200,8 @@ def _check_main_group_alone(main: GroupPlan, command: Command) -> None:
     """
     if main.kind != "encoder":
         raise WelError(f"wel {command} is for encoders. Add --config.members.kind=encoder.")
+    if command == "study" and main.knows_annotators:
+        raise WelError("wel study compares views of the labels. Add --config.members.head=crowd.")
     if main.folds:
         raise WelError(f"wel {command} does not train on dev. Add --config.members.folds=0.")
 

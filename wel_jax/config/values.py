@@ -14,6 +14,8 @@ Values: TypeAlias = Mapping[str, Any]
 
 GROUP_SECTIONS = ("text.", "encoder.", "members.", "train.")
 """The sections of which each group of members has its own copy."""
+SECTIONS_OF_ONE_COMMAND = ("hosts.", "sweep.", "tune.")
+"""Their keys say how a command runs, and not what a run is."""
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the configs inside the package. A checkout has them beside it.
@@ -37,7 +39,7 @@ def flatten(section: Any, prefix: str = "") -> dict[str, Any]:
 
 def nest(values: Values) -> dict[str, Any]:
     """Return values by dotted key as JSON in nested sections, as `report.json` shows a config."""
-    tree: dict[str, Any] = {"groups": {}, "terms": {}}
+    tree: dict[str, Any] = {"groups": {}, "terms": {}, "params": {}}
     for key, value in values.items():
         *section_names, last = key.split(".")
         section = tree
@@ -66,7 +68,7 @@ def base_values() -> Values:
 def same_value(first: Any, second: Any) -> bool:
     """Return whether two values of a key mean the same. Functions must be the very same one."""
     if callable(first) or callable(second):
-        return first is second
+        return first == second
     return as_json(first) == as_json(second)
 
 

@@ -9,6 +9,7 @@ from wel_jax.annotations import Annotations
 from wel_jax.config.plan import DataPlan
 from wel_jax.data.read import Reading, list_sources, read
 from wel_jax.data.splits import with_splits
+from wel_jax.data.unseen import with_unseen_annotators
 from wel_jax.errors import WelError
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,14 @@ log = logging.getLogger(__name__)
 DEMO = Path(__file__).with_name("demo.csv")
 
 _KEYS_OF_SOURCES = ("name", "files", "dev", "test")
-_KEYS_OF_SPLITTING = ("seed", "dev_share", "test_share", "draw", "join_near_duplicates")
+_KEYS_OF_SPLITTING = (
+    "seed",
+    "dev_share",
+    "test_share",
+    "unseen_share",
+    "draw",
+    "join_near_duplicates",
+)
 """The other keys of the `data` section are reading flags."""
 
 
@@ -39,6 +47,8 @@ def load(section: DataPlan, source: Any = None, **keywords: Any) -> Reading:
         section.draw,
         section.join_near_duplicates,
     )
+    if section.unseen_share:
+        data = with_unseen_annotators(data, section.unseen_share, section.seed)
     return reading._replace(annotations=data)
 
 

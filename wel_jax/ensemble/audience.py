@@ -13,6 +13,7 @@ from wel_jax.data.cells import as_cell, column_key
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import as_readout
+from wel_jax.ensemble.viewpoints import Viewpoints
 from wel_jax.errors import WelError, closest, listing
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ class Audience(NamedTuple):
     """
     rows: np.ndarray | None = None
     """[annotators]: the row that each judges. None for a panel, in which each judges every row."""
+    viewpoints: Viewpoints | None = None
+    """What any members that know the annotators make of the rows."""
 
     @classmethod
     def of_rows(cls, people: People, names: Sequence[Sequence[str]]) -> "Audience":
@@ -47,10 +50,12 @@ class Audience(NamedTuple):
         return cls(people, _find_known(people, all_names), rows)
 
     @classmethod
-    def of_judgements(cls, people: People, data: Annotations) -> "Audience":
+    def of_judgements(
+        cls, people: People, data: Annotations, viewpoints: Viewpoints | None = None
+    ) -> "Audience":
         """Return the audience with an entry for each judgement: its annotator, on its item."""
         person_of_annotator = _find_known(people, data.annotators or ())
-        return cls(people, person_of_annotator[data.annotator], data.item)
+        return cls(people, person_of_annotator[data.annotator], data.item, viewpoints)
 
     @classmethod
     def of_panel(cls, people: People, panel: str | Iterable[Any] | Mapping[str, Any]) -> "Audience":
@@ -75,7 +80,8 @@ class Audience(NamedTuple):
         Args:
             probs: The crowd's [rows, questions, answers] distributions.
         """
-        return self._personal(probs[self.rows], self._corrections())
+        assert self.rows is not None
+        return self._personal(probs, self.rows, self._corrections())
 
     def shares(self, probs: np.ndarray) -> np.ndarray:
         """Return each row's distribution among its annotators: the mean of their personal ones.
@@ -91,8 +97,8 @@ class Audience(NamedTuple):
         rows_at_once = max(1, _NUMBERS_AT_ONCE // personal_corrections.size)
         pieces = [probs[:0]]  # With no rows, this gives the result its shape.
         for first in range(0, len(probs), rows_at_once):
-            crowd = probs[first : first + rows_at_once, None]
-            pieces.append(self._personal(crowd, personal_corrections).mean(axis=1))
+            rows = np.arange(first, min(first + rows_at_once, len(probs)))
+            pieces.append(self._personal(probs, rows[:, None], personal_corrections).mean(axis=1))
         return np.concatenate(pieces)
 
     def sizes(self, row_count: int, known_only: bool = False) -> np.ndarray:
@@ -115,19 +121,28 @@ class Audience(NamedTuple):
         memberships = self.people.roster.memberships[self.annotators]
         return np.asarray(corrections(model_of_audience, memberships))
 
-    def _personal(self, probs: np.ndarray, personal_corrections: np.ndarray) -> np.ndarray:
+    def _personal(
+        self, probs: np.ndarray, rows: np.ndarray, personal_corrections: np.ndarray
+    ) -> np.ndarray:
         """Turn the crowd's distributions into each annotator's. An unknown one keeps the crowd's.
 
         Args:
-            probs: The crowd's, which broadcast to [..., annotators, questions, answers].
+            probs: The crowd's [rows, questions, answers] distributions.
+            rows: The rows to predict, as indices that broadcast to [..., annotators].
             personal_corrections: [annotators, questions, answers + 1], from `_corrections`.
         """
-        corrected = np.asarray(
-            personal(self.people.model.centre, probs, personal_corrections), float
-        )
+        crowd = probs[rows]
+        centre = self.people.model.centre
+        corrected = np.asarray(personal(centre, crowd, personal_corrections), float)
         corrected = corrected / corrected.sum(-1, keepdims=True)
         is_known = self.annotators >= 0
-        return np.where(is_known[:, None, None], corrected, probs)
+        has_head = is_known & self.people.judged[self.annotators]
+        if self.viewpoints and has_head.any():
+            rows, annotators, has_head = np.broadcast_arrays(rows, self.annotators, has_head)
+            corrected[has_head] = self.viewpoints.personal(
+                probs[rows[has_head]], corrected[has_head], rows[has_head], annotators[has_head]
+            )
+        return np.where(is_known[:, None, None], corrected, crowd)
 
 
 def _find_known(people: People, names: Sequence[str]) -> np.ndarray:

@@ -20,6 +20,7 @@ from wel_jax.ensemble.manifest import REMEDY, Manifest
 from wel_jax.ensemble.new_texts import Input, count_gaps, fields_of, names_of, with_all_fields
 from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
+from wel_jax.ensemble.viewpoints import Viewpoints
 from wel_jax.errors import WelError, listing
 from wel_jax.members.encoder_group import EncoderGroup
 from wel_jax.members.kinds import Group, load_group
@@ -248,6 +249,7 @@ class Ensemble:
             audience = Audience.of_panel(people_of(self), panel)
         labels = given_in_python(texts, self._manifest, machine, confidence, len(items))
         crowd = with_machine_labels(predict_crowd(self, items), self._manifest, labels)
+        audience = audience and having_read(audience, self, items)
         return answer(self._manifest, crowd, audience, readout)
 
 
@@ -267,6 +269,13 @@ def predict_crowd(ensemble: Ensemble, texts: Sequence[Text]) -> np.ndarray:
         cut += count_cut(ensemble, chunk)
     log_cut(ensemble, cut, len(texts))
     return np.concatenate(by_chunk)
+
+
+def having_read(audience: Audience, ensemble: Ensemble, texts: Sequence[Text]) -> Audience:
+    """Return an audience with what any members that know its annotators make of its rows."""
+    texts = with_all_fields(texts, ensemble.fields)
+    viewpoints = Viewpoints.of(ensemble._manifest, ensemble._groups, texts)
+    return audience._replace(viewpoints=viewpoints)
 
 
 def unfamiliar(ensemble: Ensemble, texts: Sequence[Text]) -> np.ndarray | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wel_jax.config.plan import ThresholdPlan
 from wel_jax.ensemble.manifest import Acceptance, Manifest
-from wel_jax.errors import WelError
+from wel_jax.errors import Uncertified
 from wel_jax.evaluation.guarantees import (
     Promise,
     Trials,
@@ -74,7 +74,7 @@ def fit_acceptance(
     if cut is None:
         lack = shortfall(cut_with_few_errors, trials, promise)
         possible = f"threshold.error={lack.possible_rate:g}" if lack.possible_rate else ""
-        raise WelError(
+        raise Uncertified(
             f"dev's {len(counts):,} items cannot certify threshold.error={plan.error:g} with"
             f" {plan.confidence:.0%} confidence. {advice(lack, possible, promise, len(counts))}"
         )

@@ -9,7 +9,8 @@ from scipy import stats
 
 from wel_jax.evaluation.resampling import Resamples, interval
 from wel_jax.evaluation.scores import Intervals, Prediction, Scores, bootstrap, score
-from wel_jax.losses import Loss, TaskTargets, metrics_for, sign
+from wel_jax.losses import Loss, TaskTargets, metrics_for
+from wel_jax.metrics import direction
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "no clear difference"
 FEWEST_ITEMS = 30
@@ -47,7 +48,8 @@ class Difference(TypedDict):
     interval: list[float]
     p: float
     verdict: str
-    """`BETTER` or `WORSE` where the interval leaves out 0, and otherwise `UNCLEAR`."""
+    """`BETTER` or `WORSE` where the interval leaves out 0, and otherwise `UNCLEAR`. A user's own
+    metric is only `lower` or `higher`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -156,6 +158,7 @@ def compare(
     predictions: Mapping[str, Sequence[Prediction]],
     targets: TaskTargets,
     clusters: np.ndarray | None = None,
+    further_metrics: Mapping[str, Loss] | None = None,
 ) -> Comparison:
     """Score some methods on the same items, and each against the first.
 
@@ -163,8 +166,9 @@ def compare(
         predictions: Each method's prediction with each of its seeds, by the method's name.
         targets: The items' labels.
         clusters: [items]. Those with one number are resampled together.
+        further_metrics: What to score beside the usual metrics, by name.
     """
-    metrics = metrics_for(ordered=targets.values is not None)
+    metrics = metrics_for(targets.values is not None, further_metrics)
     resamples = Resamples.of(len(targets.hard), clusters)
     by_method = {
         name: scored(seeds, targets, metrics, resamples) for name, seeds in predictions.items()
@@ -176,7 +180,8 @@ def compare(
         intervals[name] = {metric: estimate(by_metric[metric]).interval for metric in metrics}
     first, *others = predictions
     paired = {
-        name: _differences(by_method[name], by_method[first], resamples.items) for name in others
+        name: _differences(by_method[name], by_method[first], metrics, resamples.items)
+        for name in others
     }
     seeds = {name: len(of_method) for name, of_method in predictions.items()}
     return Comparison(
@@ -185,16 +190,21 @@ def compare(
 
 
 def _differences(
-    ours: Mapping[str, Scored], theirs: Mapping[str, Scored], items: int
+    ours: Mapping[str, Scored],
+    theirs: Mapping[str, Scored],
+    metrics: Mapping[str, Loss],
+    items: int,
 ) -> dict[str, Difference]:
     """Return our score less theirs in each metric, with its interval, p-value and verdict.
 
     `items` is how many items were scored. With too few, every verdict is `UNCLEAR`.
     """
     differences = {}
-    for metric in ours:
-        difference, ends, p = estimate(ours[metric], theirs[metric])
-        ends_as_loss = [sign(metric) * end for end in ends]
-        verdict = judge(ends_as_loss) if items >= FEWEST_ITEMS else UNCLEAR
-        differences[metric] = Difference(difference=difference, interval=ends, p=p, verdict=verdict)
+    for name, metric in metrics.items():
+        difference, ends, p = estimate(ours[name], theirs[name])
+        sign = direction(metric)
+        verdict = judge([(sign or 1) * end for end in ends]) if items >= FEWEST_ITEMS else UNCLEAR
+        if sign is None:
+            verdict = {BETTER: "lower", WORSE: "higher"}.get(verdict, verdict)
+        differences[name] = Difference(difference=difference, interval=ends, p=p, verdict=verdict)
     return differences

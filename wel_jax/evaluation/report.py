@@ -30,6 +30,8 @@ class PeopleFacts(TypedDict):
     """How many are only in dev or test, and get the crowd's prediction."""
     shrink: float | dict[str, float | None] | None
     """How firmly each is held to the crowd. None where knowing them did not help on dev."""
+    heads: bool
+    """Whether members with heads of their own predict each annotator too."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Report:
 
     config: Mapping[str, Any]
     """Every value, in nested sections."""
+    parts: Mapping[str, str]
+    """By key, the name of each of the user's functions, and a hash of its code."""
     versions: dict[str, str]
     encoder: str
     pretrained: dict[str, str]

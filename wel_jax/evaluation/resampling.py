@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
 _BATCHES, _RESAMPLES_PER_BATCH = 10, 100
@@ -58,9 +59,9 @@ class Resamples:
             else:
                 yield np.stack([self._draw_clusters(rng) for _ in range(_RESAMPLES_PER_BATCH)])
 
-    def totals(self, values: np.ndarray) -> np.ndarray:
+    def totals(self, values: np.ndarray | sparse.csr_array) -> np.ndarray:
         """Return [resamples, ...]: the sum of [items, ...] values over each resample."""
-        values = np.asarray(values, float)
+        values = values.astype(float)
         return np.concatenate([counts @ values for counts in self._counts])
 
     def means(self, values: np.ndarray) -> np.ndarray:

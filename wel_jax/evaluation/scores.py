@@ -8,8 +8,10 @@ import numpy as np
 
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import METHODS, as_readout
+from wel_jax.evaluation.judgements import OwnLabels
 from wel_jax.evaluation.resampling import Resamples, interval
-from wel_jax.losses import OF_LABELS, TERMS, Loss, TaskTargets, macro_f1, micro_f1, over_questions
+from wel_jax.losses import TERMS, Loss, TaskTargets, macro_f1, micro_f1, over_questions
+from wel_jax.metrics import direction, total_variation
 from wel_jax.questions import F1Counts
 
 Scores = dict[str, float]
@@ -17,8 +19,10 @@ Scores = dict[str, float]
 Intervals = dict[str, list[float]]
 """The two ends of each metric's 95% interval."""
 
-ANNOTATOR_ERROR = "annotator_error"
-_MEANS = [TERMS[name] for name in ("ce", "md", "kl", "js", "brier", "wasserstein")]
+_MEANS = (
+    *(TERMS[name] for name in ("ce", "md", "kl", "js", "brier", "wasserstein")),
+    total_variation,
+)
 """The metrics that are a mean over the items."""
 _compiled_score = jax.jit(over_questions, static_argnums=0)
 
@@ -33,8 +37,8 @@ class Prediction(NamedTuple):
     ballots: np.ndarray | None = None
     """[items, questions, answers] scores whose highest answer is the label. They are for a method
     whose label is not always its likeliest answer, as with voting or a threshold."""
-    errors: np.ndarray | None = None
-    """[items]: the mean error on their annotators' own labels, where those are named."""
+    own_labels: OwnLabels | None = None
+    """What it predicts for each judgement, where the annotators are named."""
 
 
 def mixture(probs: np.ndarray, weights: np.ndarray) -> Prediction:
@@ -111,7 +115,7 @@ def ballots_for(labels: np.ndarray, model: Manifest) -> np.ndarray:
     return np.eye(answer_count)[labels]
 
 
-def _inputs(metric_name: str, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+def _inputs(metric: Loss, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
     """Return the `probs` and the `weights` to call a metric with.
 
     F1 gets the prediction's ballots if it has any, since their highest answer is the label. A
@@ -119,36 +123,34 @@ def _inputs(metric_name: str, prediction: Prediction) -> tuple[np.ndarray, np.nd
     each number of members.
     """
     probs = prediction.probs
-    if metric_name in OF_LABELS and prediction.ballots is not None:
+    if metric in (micro_f1, macro_f1) and prediction.ballots is not None:
         probs = prediction.ballots
-    ignores_weights = metric_name in TERMS and metric_name != "l2"
+    ignores_weights = direction(metric) is not None and metric is not TERMS["l2"]
     weights = np.ones(1) if ignores_weights else prediction.weights
     return np.asarray(probs, np.float32), weights.astype(np.float32)
 
 
 def score(prediction: Prediction, targets: TaskTargets, metrics: Mapping[str, Loss]) -> Scores:
-    """Return each metric of a prediction, and its error on annotators' labels if it has one."""
+    """Return each metric of a prediction, and any scores on annotators' own labels."""
     scores = {}
     with jax.default_matmul_precision("highest"):
         for name, metric in metrics.items():
-            probs, weights = _inputs(name, prediction)
+            probs, weights = _inputs(metric, prediction)
             scores[name] = float(_compiled_score(metric, probs, targets, weights))
-    if prediction.errors is not None:
-        scores[ANNOTATOR_ERROR] = float(prediction.errors.mean())
+    if prediction.own_labels:
+        scores |= prediction.own_labels.scores()
     return scores
 
 
 def per_item(prediction: Prediction, targets: TaskTargets) -> dict[str, np.ndarray]:
     """Return the [items] F1, CE and MD of each item alone. A tied item has an F1 of 0."""
     names = ("f1", "ce", "md")
-    return {name: _score_each_item(name, TERMS[name], prediction, targets) for name in names}
+    return {name: _score_each_item(TERMS[name], prediction, targets) for name in names}
 
 
-def _score_each_item(
-    name: str, metric: Loss, prediction: Prediction, targets: TaskTargets
-) -> np.ndarray:
+def _score_each_item(metric: Loss, prediction: Prediction, targets: TaskTargets) -> np.ndarray:
     """Return [items]: a metric of each item alone."""
-    probs, weights = _inputs(name, prediction)
+    probs, weights = _inputs(metric, prediction)
     one_item_each = np.arange(len(probs), dtype=np.int32)[:, None]
     return np.asarray(_score_subsets(metric, probs, weights, targets, one_item_each), float)
 
@@ -173,21 +175,21 @@ def bootstrap(
     """Return each metric of a prediction on each of the resamples, by the metric's name."""
     samples = {}
     for name, metric in metrics.items():
-        probs, weights = _inputs(name, prediction)
+        probs, weights = _inputs(metric, prediction)
         if metric in (micro_f1, macro_f1):
             samples[name] = _resampled_f1(
                 probs.argmax(-1), targets, is_micro=metric is micro_f1, resamples=resamples
             )
         elif metric in _MEANS:
-            samples[name] = resamples.means(_score_each_item(name, metric, prediction, targets))
+            samples[name] = resamples.means(_score_each_item(metric, prediction, targets))
         else:
             by_batch = [
                 _score_subsets(metric, probs, weights, targets, batch)
                 for batch in resamples.batches()
             ]
             samples[name] = np.concatenate(by_batch)
-    if prediction.errors is not None:
-        samples[ANNOTATOR_ERROR] = resamples.means(prediction.errors)
+    if prediction.own_labels:
+        samples |= prediction.own_labels.resampled(resamples)
     return samples
 
 

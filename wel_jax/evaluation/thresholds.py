@@ -10,7 +10,7 @@ from wel_jax.annotations import Annotations
 from wel_jax.config.plan import ThresholdPlan
 from wel_jax.data.labels import label_key
 from wel_jax.ensemble.manifest import Threshold, covered
-from wel_jax.errors import WelError, listing
+from wel_jax.errors import Uncertified, WelError, listing
 from wel_jax.evaluation.guarantees import (
     Promise,
     Trials,
@@ -185,7 +185,7 @@ def _choose_threshold(label: str, probs: np.ndarray, dev: Split, plan: Threshold
     if cut is None:
         lack = shortfall(choose, trials, promise)
         possible = f"threshold.{key}={1 - lack.possible_rate:.2g}" if lack.possible_rate else ""
-        raise WelError(
+        raise Uncertified(
             f'dev has {(has_majority & is_positive).sum():,} items of "{label}", which cannot'
             f" certify threshold.{key}={aim:g} with {plan.confidence:.0%} confidence."
             f" {advice(lack, possible, promise, len(counts))}"

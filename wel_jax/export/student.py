@@ -20,9 +20,10 @@ from wel_jax.errors import WelError
 from wel_jax.members import loop
 from wel_jax.members.encoder_group import EncoderGroup
 from wel_jax.members.inputs import for_whole_encoder
+from wel_jax.members.member import Member
+from wel_jax.members.memory import memory_advice
 from wel_jax.members.parallel import unstacked
 from wel_jax.members.recipes import is_small
-from wel_jax.members.saving import memory_advice
 from wel_jax.members.views import draw
 from wel_jax.models.hub import Pretrained, load_pretrained
 from wel_jax.models.language import resolve_encoder
@@ -95,7 +96,7 @@ def _own_small_encoder(teacher: Ensemble) -> tuple[Pretrained, str] | None:
         architecture, pinned = entry.encoder.model
         if architecture.family in FAMILIES and is_small(architecture):
             group = groups[entry.name]
-            whole = group.trunk or next(iter(group.members.values()))
+            whole = group.whole_encoder
             params = {name: part for name, part in whole.items() if name not in ("head", "also")}
             tokenizer = Tokenizer.from_str(group.tokenizer.to_str())
             origin = f"the run's own {pinned or 'small encoder'}"
@@ -205,9 +206,7 @@ def _train_student(start: Start, train: Annotations, dev: Annotations) -> Encode
     )
     (view,) = draw("soft", train, count=1, seed=0)
     learning_rate = _RATE_TIMES_HIDDEN_SIZE / hidden  # A narrower encoder takes larger steps.
-    member = loop.Member(
-        view, seed=0, learning_rate=learning_rate, weight_decay=group.train.weight_decay
-    )
+    member = Member(view, 0, learning_rate, group.train.weight_decay, float(group.train.dropout))
     with progress_bar("Distilling", group.train.epochs) as bar, memory_advice():
         for progress in loop.fit(inputs, [member], group.train, on_step=bar.update):
             best = progress.best

@@ -40,11 +40,11 @@ def with_taught_members(plan: Plan, data: Annotations) -> tuple[Plan, Annotation
 
 
 def _suits_folds(plan: Plan, data: Annotations) -> bool:
-    """Tell whether people's items are few, and the plan has neither folds nor a shared trunk."""
+    """Tell whether people's items are few, and the plan has no folds and can take them."""
     items = data.part("train", "dev")
     clusters = len(items) if items.cluster is None else len(np.unique(items.cluster))
     has_enough_for_each = clusters >= 2 * plan.machines.folds > 0
-    is_free = not any(group.folds or group.trunk for group in plan.groups)
+    is_free = not any(group.folds or group.trunk or group.knows_annotators for group in plan.groups)
     return is_free and has_enough_for_each and len(items) <= plan.machines.few
 
 

@@ -41,7 +41,7 @@ def fuses_attention(choice: str, dtype: DTypeLike, shape: tuple[int, ...]) -> bo
         return choice == "fused"
 
     if jax.default_backend() == "gpu" and dtype == jnp.float32:
-        fault = "on a GPU it takes only bfloat16, and this run computes in float32"
+        fault = "on a GPU it takes only half precision, and this run computes in float32"
     else:
         fault = _try_fused_kernel(dtype, shape)
     if not fault:
@@ -61,20 +61,20 @@ def attention_gradient(fused: bool) -> Callable[[ArrayLike, ArrayLike], jax.Arra
         fused: Whether it uses the fused kernel.
 
     Returns:
-        A function of states, [members, rows, width, heads, head size], and a mask, [members, rows,
-        width, width]. The states serve as queries, keys and values. It gives the gradient of the
+        A function of states, [members, rows, width, heads, head size], and their slots, [members,
+        rows, width]. The states serve as queries, keys and values. It gives the gradient of the
         sum of attention's squared outputs, shaped like the states.
     """
 
-    def squared_output(states: jax.Array, mask: jax.Array) -> jax.Array:
+    def squared_output(states: jax.Array, slots: jax.Array) -> jax.Array:
         """Return the sum of the squares of self-attention's outputs."""
-        output = attend(states, states, states, mask, fused)
+        output = attend(states, states, states, slots, slots, fused)
         return jnp.square(output).sum()
 
-    def member_gradient(states: jax.Array, mask: jax.Array) -> jax.Array:
+    def member_gradient(states: jax.Array, slots: jax.Array) -> jax.Array:
         """Return the gradient of `squared_output` by one member's states."""
         with exact_if_float32(states.dtype):
-            return jax.grad(squared_output)(states, mask)
+            return jax.grad(squared_output)(states, slots)
 
     return jax.jit(over_members(member_gradient))
 
@@ -89,10 +89,9 @@ def _try_fused_kernel(dtype: DTypeLike, shape: tuple[int, ...]) -> str:
     states = rng.normal(scale=0.5, size=shape).astype(dtype)
     # As in a packed batch, a row holds a few items, and a token attends only to its own item.
     slots = np.sort(rng.integers(_TRIAL_ITEMS_PER_ROW, size=shape[:3]))
-    mask = slots[..., None] == slots[..., None, :]
     try:
-        fused_gradient = np.asarray(attention_gradient(fused=True)(states, mask), float)
-        plain_gradient = np.asarray(attention_gradient(fused=False)(states, mask), float)
+        fused_gradient = np.asarray(attention_gradient(fused=True)(states, slots), float)
+        plain_gradient = np.asarray(attention_gradient(fused=False)(states, slots), float)
     except Exception as error:  # Each unsupported case raises a type of its own.
         return first_line(error)
     difference = np.linalg.norm(fused_gradient - plain_gradient)

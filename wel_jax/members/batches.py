@@ -5,6 +5,7 @@ slot. A layout is an array of item indices whose last axis is a row's slots, wit
 slot. A cell is the place of one token in a row.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -155,7 +156,7 @@ def in_steps(layout: np.ndarray, rows: int) -> np.ndarray:
     return padded.reshape(-1, rows, layout.shape[1])
 
 
-def grid_for(lengths: np.ndarray, batch_size: int) -> Grid:
+def grid_for(lengths: np.ndarray, batch_size: int, width_step: int = 1) -> Grid:
     """Choose a grid that holds `batch_size` items on average, and is wide enough for any item.
 
     Narrow rows make attention cheap and spread over more devices, but pack badly. So we start
@@ -164,12 +165,13 @@ def grid_for(lengths: np.ndarray, batch_size: int) -> Grid:
     Args:
         lengths: [items] token counts.
         batch_size: The mean number of items wanted in a batch.
+        width_step: The width is a multiple of this.
     """
     tokens_per_batch = batch_size * float(lengths.mean())
-    longest = int(lengths.max())
+    longest = math.ceil(lengths.max() / width_step) * width_step
     most_rows = max(1, int(tokens_per_batch // longest))
     for rows in range(most_rows, 0, -1):
-        width = max(longest, round(tokens_per_batch / rows))
+        width = max(longest, round(tokens_per_batch / rows / width_step) * width_step)
         layout = pack(lengths, width, slots=max(1, width // CELLS_PER_SLOT))
         rows_but_last = len(layout) - 1  # The last row only gets what is left over.
         if lengths.sum() >= _FULL_ENOUGH * rows_but_last * width:
@@ -209,6 +211,27 @@ def locate(lengths: np.ndarray, layout: np.ndarray, width: int) -> Cells:
     )
 
 
+def place_tokens(corpus: Corpus, layout: np.ndarray, width: int) -> tuple[np.ndarray, Cells]:
+    """Return the corpus's index of the token in each cell of a layout's rows, and those cells.
+
+    An item's tokens stand together, unless it has windows. Those are sorted by their padded size,
+    and the cells' positions count from the start of each.
+    """
+    cells = locate(corpus.lengths, layout, width)
+    tokens = corpus.offsets[cells.items] + cells.positions
+    if corpus.windows is None:
+        return tokens, cells
+    sizes = np.where(cells.slots >= 0, corpus.windows.sizes[tokens], 0)
+    largest_first = np.argsort(-sizes, axis=-1, kind="stable")
+    tokens = np.take_along_axis(tokens, largest_first, axis=-1)
+    slots = np.take_along_axis(cells.slots, largest_first, axis=-1)
+    positions = corpus.windows.positions[tokens]
+    is_token = (slots >= 0) & (positions >= 0)
+    return tokens, cells._replace(
+        positions=np.where(is_token, positions, 0), slots=np.where(is_token, slots, -1)
+    )
+
+
 def gather(corpus: Corpus, layout: np.ndarray, width: int) -> Batch:
     """Copy the tokens of a layout's items into one batch.
 
@@ -217,18 +240,13 @@ def gather(corpus: Corpus, layout: np.ndarray, width: int) -> Batch:
         layout: [rows, slots] indices of the corpus's items.
         width: How many tokens a row holds.
     """
-    cells = locate(corpus.lengths, layout, width)
-    token_indices = corpus.offsets[cells.items] + cells.positions
-    if corpus.positions is None:
-        positions = cells.positions
-    else:  # An item may have several windows, and positions count from the start of each.
-        positions = np.where(cells.slots >= 0, corpus.positions[token_indices], 0)
+    tokens, cells = place_tokens(corpus, layout, width)
     # An empty slot of a full row would start past the row's end.
     starts = np.minimum(cells.starts, width - 1)
     return Batch(
-        inputs=corpus.inputs[token_indices],
-        types=corpus.types[token_indices],
-        positions=positions.astype(np.int32),
+        inputs=corpus.inputs[tokens],
+        types=corpus.types[tokens],
+        positions=cells.positions.astype(np.int32),
         slots=cells.slots.astype(np.int32),
         starts=starts.astype(np.int32),
     )

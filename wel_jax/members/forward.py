@@ -109,11 +109,10 @@ def trunk_states(trunk: Encoder, params: Params, corpus: Corpus) -> Corpus:
     """
     mesh = sharding.mesh_for(members=1)
     forward = bind(trunk, stacked([params]), mesh)
-    states = np.empty((len(corpus.inputs), trunk.architecture.hidden), np.float16)
+    states = np.zeros((len(corpus.inputs), trunk.architecture.hidden), np.float16)
     for layout, output in _run_batches(forward, corpus, mesh):
         batch_states = output[0]  # [rows, width, hidden] of the only member.
-        cells = batches.locate(corpus.lengths, layout, width=batch_states.shape[1])
-        token_indices = corpus.offsets[cells.items] + cells.positions
+        token_indices, cells = batches.place_tokens(corpus, layout, width=batch_states.shape[1])
         is_token = cells.slots >= 0
         states[token_indices[is_token]] = batch_states[is_token]
     return corpus._replace(inputs=states)
@@ -128,7 +127,7 @@ def _run_batches(
         A lazy iterator of pairs: a batch's [rows, slots] item indices, with -1 for an empty slot,
         and the members' [members, rows, ...] output for it.
     """
-    grid = _prediction_grid(corpus.lengths, mesh)
+    grid = _prediction_grid(corpus, mesh)
     all_rows = batches.pack(corpus.lengths, grid.width, grid.slots)
     layouts = batches.in_steps(all_rows, grid.rows)
 
@@ -146,11 +145,12 @@ def _run_batches(
     return zip(layouts, outputs)
 
 
-def _prediction_grid(lengths: np.ndarray, mesh: Mesh) -> batches.Grid:
-    """Choose the shape of the batches in which items of these token counts are predicted.
+def _prediction_grid(corpus: Corpus, mesh: Mesh) -> batches.Grid:
+    """Choose the shape of the batches in which a corpus's items are predicted.
 
     A tiny corpus, such as one text, gets one short row per device, as wide as a power of two.
     """
+    lengths = corpus.lengths
     total_tokens = int(lengths.sum())
     if total_tokens <= _TINY_CORPUS:
         next_power_of_two = 2 ** (total_tokens - 1).bit_length()
@@ -162,5 +162,6 @@ def _prediction_grid(lengths: np.ndarray, mesh: Mesh) -> batches.Grid:
         on_cpu = jax.default_backend() == "cpu"
         tokens_per_device = _TOKENS_PER_CPU_BATCH if on_cpu else _TOKENS_PER_ACCELERATOR_BATCH
         rows_per_device = max(1, tokens_per_device // width)
+    width = math.ceil(width / corpus.width_step) * corpus.width_step
     rows = rows_per_device * mesh.shape["rows"]
     return batches.Grid(rows, width, slots=width // batches.CELLS_PER_SLOT)

@@ -1,5 +1,6 @@
 """Training groups of members of any kind, and getting their logits on held-out items."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 from wel_jax.annotations import Annotations, Text, stable_hash
 from wel_jax.config.groups import TRUNK, GroupPlan
 from wel_jax.config.values import as_json
-from wel_jax.members import folds
+from wel_jax.members import encoder_group, folds
 from wel_jax.members.kinds import Fitted, GroupData, find_kind, load_group
 from wel_jax.members.trained import TrainedGroup
 from wel_jax.members.views import View, items_to_learn
@@ -18,8 +19,15 @@ from wel_jax.storage.group_folder import GroupFolder
 from wel_jax.storage.record import Settings
 from wel_jax.storage.run_folder import Claim
 
-_KEYS_WITHOUT_EFFECT = ("members.count", "train.accumulate", "train.remat", "train.attention")
+_KEYS_WITHOUT_EFFECT = (
+    "members.count",
+    "train.accumulate",
+    "train.remat",
+    "train.attention",
+    "train.checkpoint_minutes",
+)
 """These change how many members there are, or the memory and the speed, but no member's result."""
+_TOPS_AT_ONCE = 48
 
 
 def group_data(group: GroupPlan, views: Sequence[View], data: Annotations) -> GroupData:
@@ -30,12 +38,15 @@ def group_data(group: GroupPlan, views: Sequence[View], data: Annotations) -> Gr
     of which it learns from.
     """
     train = items_to_learn(group, data)
+    held_out = None
     if group.is_taught_by_machines:
-        return GroupData(train, dev=data.part("train", "dev"), views=views, held_out=None)
-    if group.folds:
+        dev = data.part("train", "dev")
+    elif group.folds:
+        dev = train
         held_out = folds.assign_folds(train, group.folds, group.seed)
-        return GroupData(train, dev=train, views=views, held_out=held_out)
-    return GroupData(train, dev=data.part("dev"), views=views, held_out=None)
+    else:
+        dev = data.part("dev")
+    return GroupData(train, dev, views, held_out, digest=train.digest() + dev.digest())
 
 
 def group_settings(group: GroupPlan, data: GroupData) -> Settings:
@@ -112,6 +123,39 @@ def _with_held_out_logits(fitted: Fitted, folder: GroupFolder, data: Annotations
         return TrainedGroup(entry, logits[:-1], single_logits=logits[-1], out_of_fold=None)
     logits = _cached_logits(entry, folder, texts)
     return TrainedGroup(entry, logits, single_logits=logits[0], out_of_fold=None)
+
+
+def stack_tops_together(
+    groups: Sequence[tuple[GroupEntry, GroupFolder]], data: Annotations
+) -> None:
+    """Cache the held-out logits of several runs' groups, which all are tops of the same trunk.
+
+    The trunk is then loaded once, and runs once for many of them.
+    """
+    texts = [*data.part("dev").texts, *data.part("test").texts]
+    lacking = [
+        (entry, folder)
+        for entry, folder in groups
+        if len(folder.saved_logits(entry, texts)) < len(entry.members)
+    ]
+    if not lacking:
+        return
+    first_entry, first_folder = lacking[0]
+    trunk = encoder_group.load(first_folder.path, first_entry.only([TRUNK]), "float32")
+    groups_at_once = max(1, _TOPS_AT_ONCE // len(first_entry.members))
+    for first in range(0, len(lacking), groups_at_once):
+        some = lacking[first : first + groups_at_once]
+        tops = {
+            str(folder.path / member): folder.load_member(member)
+            for entry, folder in some
+            for member in entry.members
+        }
+        together = dataclasses.replace(trunk, members={**tops, **trunk.members})
+        logits = dict(zip(together.members, together.logits(texts)))
+        for entry, folder in some:
+            by_member = {member: logits[str(folder.path / member)] for member in entry.members}
+            by_member[TRUNK] = logits[TRUNK]
+            folder.save_logits(entry.only(list(by_member)), texts, by_member)
 
 
 def _cached_logits(entry: GroupEntry, folder: GroupFolder, texts: Sequence[Text]) -> np.ndarray:

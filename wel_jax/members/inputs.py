@@ -12,11 +12,13 @@ from wel_jax.annotations import Annotations, Extra
 from wel_jax.config.groups import GroupPlan, TextPlan
 from wel_jax.errors import WelError
 from wel_jax.members.forward import trunk_states
+from wel_jax.members.head_choice import head_for
 from wel_jax.models.encoder import Encoder, params_of_part, trunk_and_top
+from wel_jax.models.heads import Head
 from wel_jax.models.hub import Pretrained
 from wel_jax.models.layers import Architecture, Compute, Params
 from wel_jax.models.precision import compute_type
-from wel_jax.models.text import Corpus, cut_notice, tokenize
+from wel_jax.models.text import Corpus, cut_notice, tokenize, window_width
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,28 @@ def _with_words(params: Params, words: np.ndarray) -> Params:
     return {**params, "embeddings": {**params["embeddings"], "words": words}}
 
 
+class Judgements(NamedTuple):
+    """The train items' judgements, with those of each item side by side."""
+
+    starts: np.ndarray
+    """[items + 1]: where each item's begin."""
+    annotator: np.ndarray
+    labels: np.ndarray
+    """[judgements, classes] of 0 and 1."""
+    weights: np.ndarray
+    """[judgements]: each one's share of its item."""
+
+    @classmethod
+    def of(cls, train: Annotations) -> "Judgements":
+        """Return the judgements of annotations that name their annotators."""
+        assert train.annotator is not None
+        order = np.lexsort((train.annotator, train.item))
+        starts = np.searchsorted(train.item[order], np.arange(len(train) + 1))
+        labels = train.task.marks(train.answers[order]).astype(np.float32)
+        weights = (train.count / train.judges[train.item])[order].astype(np.float32)
+        return cls(starts, train.annotator[order].astype(np.int32), labels, weights)
+
+
 class TrainInputs(NamedTuple):
     """What members who train together have in common."""
 
@@ -66,6 +90,13 @@ class TrainInputs(NamedTuple):
     """None for the top of a trunk."""
     also: np.ndarray | None = None
     """[train items, answers]: the further questions' distributions, times their weights."""
+    head: Head | None = None
+    """None for the crowd's linear head, which is part of the encoder."""
+    judgements: Judgements | None = None
+    """Those of the train items, if the head learns each annotator's own label."""
+    frozen: Params | None = None
+    """The encoder whose adapters members train, in place of any `params`."""
+    adapter_rank: int = 0
 
 
 def check_lengths(sizes: Architecture, text: TextPlan) -> None:
@@ -77,6 +108,15 @@ def check_lengths(sizes: Architecture, text: TextPlan) -> None:
         )
     if text.windows > 1 and text.windows * text.max_length > _LONGEST:
         raise WelError(f"text.windows times text.max_length is over {_LONGEST:,}. Lower one.")
+
+
+def check_layers(sizes: Architecture, plan: GroupPlan) -> None:
+    """Refuse a group whose members would retrain more layers than an encoder has."""
+    if plan.trunk and plan.trunk.top_layers > sizes.layers:
+        raise WelError(
+            f"members.layers is {plan.trunk.top_layers}, and the encoder has only {sizes.layers}."
+            f" Pass --config.members.layers={sizes.layers} or less."
+        )
 
 
 def for_whole_encoder(
@@ -91,15 +131,10 @@ def for_whole_encoder(
         dev: What chooses the best epoch.
 
     Raises:
-        WelError: If the plan asks for more positions or layers than the encoder has.
+        WelError: If the plan asks for more positions than the encoder has.
     """
     sizes = pretrained.architecture
     check_lengths(sizes, plan.text)
-    if plan.trunk and plan.trunk.top_layers > sizes.layers:
-        raise WelError(
-            f"members.layers is {plan.trunk.top_layers}, and the encoder has only {sizes.layers}."
-            f" Pass --config.members.layers={sizes.layers} or less."
-        )
     train_corpus = tokenize(pretrained.tokenizer, plan.text, train.texts)
     dev_corpus = tokenize(pretrained.tokenizer, plan.text, dev.texts)
     cut = train_corpus.cut + dev_corpus.cut
@@ -108,6 +143,8 @@ def for_whole_encoder(
     used = np.unique(np.concatenate([train_corpus.inputs, dev_corpus.inputs]))
     vocabulary = Vocabulary(pretrained.params["embeddings"]["words"], used)
     further = _further_questions(train.also, plan.train.also_weight)
+    head = head_for(plan, train)
+    params = vocabulary.shrink(pretrained.params)
     encoder = Encoder(
         dataclasses.replace(sizes, words=len(used)),
         classes=len(train.classes),
@@ -115,16 +152,21 @@ def for_whole_encoder(
         compute=Compute(compute_type(plan.train.precision)),
         task=train.task,
         also=tuple(answers.shape[1] for answers in further),
-        windowed=plan.text.windows > 1,
+        window=window_width(plan.text),
+        gives_vectors=head is not None,
     )
     return TrainInputs(
         encoder,
-        params=vocabulary.shrink(pretrained.params),
+        params={} if plan.adapter_rank else params,
         train=_renumbered(train_corpus, used),
         dev=_renumbered(dev_corpus, used),
         dev_soft=dev.distributions,
         vocabulary=vocabulary,
         also=np.hstack(further) if further else None,
+        head=head,
+        judgements=Judgements.of(train) if plan.knows_annotators else None,
+        frozen=params if plan.adapter_rank else None,
+        adapter_rank=plan.adapter_rank,
     )
 
 

@@ -1,11 +1,15 @@
 """Trying a training loss before it is used, and recording what it computes."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from wel_jax.config.own_parts import Part
 from wel_jax.errors import Fault, blaming
 from wel_jax.runtime import fingerprints
 
@@ -45,3 +49,34 @@ def loss_fingerprint(loss: Callable[..., jax.Array], classes: int) -> dict[str, 
         if not np.isfinite(jax.jit(with_gradient)(logits, unanimous_shares)).all():
             raise Fault("gives NaN or infinity as a loss or a gradient, where a label's share is 0")
     return fingerprint
+
+
+def with_params(loss: Callable[..., jax.Array], params: Mapping[str, Any]) -> Callable[..., Any]:
+    """Return a training loss with these values, which may be traced, for some of its params."""
+    if not (isinstance(loss, Part) and params):
+        return loss
+    return loss.taking({**dict(loss.params), **params})
+
+
+@functools.lru_cache(maxsize=64)
+def split_numbers(loss: Callable[..., jax.Array]) -> tuple[Callable[..., Any], dict[str, float]]:
+    """Take out of a training loss those of its params that can be inputs of a compiled program.
+
+    Members whose losses differ only in those can then train together. A number cannot be an input
+    if the loss branches on it, or uses it as a size or an index.
+
+    Returns:
+        The loss without them, and their values by name.
+    """
+    if not isinstance(loss, Part):
+        return loss, {}
+    sample = np.full((_ITEMS, 2), 0.5, np.float32)
+    numbers = {}
+    for name, value in loss.params:
+        if type(value) in (int, float):
+            with contextlib.suppress(Exception):  # The loss is the user's, and may raise anything.
+                jax.eval_shape(
+                    lambda traced: with_params(loss, traced)(sample, sample), {name: 1.0}
+                )
+                numbers[name] = float(value)
+    return loss.taking({name: value for name, value in loss.params if name not in numbers}), numbers

@@ -46,6 +46,15 @@ class Hyperparameters(NamedTuple):
     """How many steps the whole training takes."""
 
 
+class Optimiser(NamedTuple):
+    """What of a plan decides how gradients are applied."""
+
+    optimiser: Any
+    """The config's `train.optimiser`."""
+    clip: Any
+    """The norm to clip gradients to. It may be traced."""
+
+
 def schedule(hyper: Hyperparameters) -> optax.Schedule:
     """Return the learning rate's schedule: a linear rise to the peak, and a linear fall toward 0.
 
@@ -83,7 +92,7 @@ def adamw(hyper: Hyperparameters) -> optax.GradientTransformation:
 
 
 def _build_optimiser(
-    plan: TrainPlan, hyper: Hyperparameters
+    plan: TrainPlan | Optimiser, hyper: Hyperparameters
 ) -> optax.GradientTransformationExtraArgs:
     """Return the user's optimiser or AdamW, with gradient clipping before it."""
     optimiser = plan.optimiser(hyper) if callable(plan.optimiser) else adamw(hyper)
@@ -126,7 +135,12 @@ def init(plan: TrainPlan, hyper: Hyperparameters, params: Params) -> State:
 
 
 def apply_gradients(
-    plan: TrainPlan, hyper: Hyperparameters, params: Params, state: State, grads: Params, loss: Any
+    plan: TrainPlan | Optimiser,
+    hyper: Hyperparameters,
+    params: Params,
+    state: State,
+    grads: Params,
+    loss: Any,
 ) -> tuple[Any, State]:
     """Take one optimiser step for one member.
 

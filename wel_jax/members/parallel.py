@@ -17,6 +17,9 @@ BY_MEMBER = PartitionSpec("members")
 BY_MEMBER_AND_ROW = PartitionSpec("members", "rows")
 """Splits [members, rows, ...] arrays, such as training batches, over the devices."""
 
+ON_EVERY_DEVICE = PartitionSpec()
+"""Copies arrays that all members share, such as a frozen encoder, to every device."""
+
 LARGE_MEMBER_SIZE = 500_000
 """On a CPU, members with more parameters than this run one after another."""
 

@@ -7,6 +7,7 @@ from wel_jax.config.groups import GroupPlan
 from wel_jax.models.hub import Pretrained, load_pretrained, local_files
 from wel_jax.models.language import resolve_encoder
 from wel_jax.runtime import fingerprints
+from wel_jax.runtime.reuse import reused
 from wel_jax.storage.group_entry import SavedEncoder
 from wel_jax.storage.record import Settings
 
@@ -37,7 +38,7 @@ def load_start(group: GroupPlan, train: Annotations, saved: SavedEncoder | None)
         saved: The encoder that the group's saved members started from, or None. If it came from the
             hub, that same commit is loaded.
     """
-    if saved and saved.pinned:
-        return load_pretrained(saved.pinned)
-    name, _ = resolve_encoder(group.encoder.name, train.texts, group.kind)
-    return load_pretrained(name)
+    name = saved.pinned if saved else ""
+    if not name:
+        name, _ = resolve_encoder(group.encoder.name, train.texts, group.kind)
+    return reused("pretrained", name, lambda: load_pretrained(name))

@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 
 _SMALL, _BASE = 25_000_000, 150_000_000
 """The most parameters in the layers of a small encoder, such as a MiniLM, and of a base one."""
+_ADAPTER_RATE_FACTOR = 10
+"""Adapters start from nothing and are few, so they take larger steps than a whole encoder."""
 
 
 class Recipe(NamedTuple):
@@ -45,6 +47,8 @@ def layer_parameters(architecture: Architecture) -> int:
 def with_recipe(group: GroupPlan, architecture: Architecture) -> GroupPlan:
     """Return the group with each `auto` learning rate and dropout set to suit this encoder."""
     recipe = recipe_for(architecture)
+    if group.adapter_rank:
+        recipe = recipe._replace(learning_rate=_ADAPTER_RATE_FACTOR * recipe.learning_rate)
     filled = dataclasses.replace(group, train=_filled(group.train, recipe))
     if group.trunk:
         trunk = group.trunk._replace(train=_filled(group.trunk.train, recipe))

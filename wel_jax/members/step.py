@@ -11,40 +11,104 @@ import optax
 from jax import Array
 from jax.sharding import Mesh
 
-from wel_jax.config.groups import TrainPlan
 from wel_jax.members import optimisers
-from wel_jax.members.optimisers import Hyperparameters
-from wel_jax.members.parallel import BY_MEMBER, BY_MEMBER_AND_ROW, over_members
+from wel_jax.members.loss_check import with_params
+from wel_jax.members.loss_scaling import LossScale
+from wel_jax.members.optimisers import Hyperparameters, Optimiser
+from wel_jax.members.parallel import BY_MEMBER, BY_MEMBER_AND_ROW, ON_EVERY_DEVICE, over_members
+from wel_jax.models.adapters import adapted
 from wel_jax.models.encoder import Encoder
+from wel_jax.models.heads import Head
 from wel_jax.models.layers import Batch, Params
+from wel_jax.models.precision import exact_if_float32
 
 
 class TrainState(NamedTuple):
-    """A member's parameters, and its optimiser's state."""
+    """A member's trained parameters, and its optimiser's state."""
 
     params: Params
     opt_state: optimisers.State
+    loss_scale: LossScale | None = None
+    """None unless it trains in float16."""
+
+
+class Judges(NamedTuple):
+    """The judgements in a batch, for a head that knows the annotators."""
+
+    slots: Any
+    """[rows, judgements]: the slot of the item that each is about."""
+    annotator: Any
+    """[rows, judgements]"""
 
 
 class TrainBatch(NamedTuple):
-    """What one step learns from. Every array starts with the batch's rows."""
+    """What one step learns from. Every array starts with the batch's rows.
+
+    A case is an item, or with `judges` one judgement.
+    """
 
     tokens: Batch
     labels: Any
-    """[rows, slots, classes], and after those the weighted answers to any further questions."""
+    """[rows, cases, classes], and after those the weighted answers to any further questions."""
     weights: Any
-    """[rows, slots]: each item's share of the loss, 0 for an empty slot."""
+    """[rows, cases]: each case's share of the loss, 0 for an empty place."""
     seeds: Any
     """[rows], for dropout."""
+    judges: Judges | None = None
 
 
-def batch_loss(encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBatch) -> Array:
-    """Return one member's loss on a batch: the weighted sum of its items' losses."""
-    logits: Any = encoder.apply({"params": params}, batch.tokens, batch.seeds)
-    logits_by_slot = logits.reshape(-1, logits.shape[-1])
-    labels_by_slot = batch.labels.reshape(-1, batch.labels.shape[-1])
+class Numbers(NamedTuple):
+    """One member's settings that are inputs of the compiled step, so that any values share it."""
+
+    hyper: Any
+    """Its `Hyperparameters`, or for a user's optimiser its index in `distinct_settings`."""
+    clip: Any
+    dropout: Any
+    loss_params: dict[str, Any]
+
+
+class Objective(NamedTuple):
+    """What the program that computes the gradients is compiled for."""
+
+    encoder: Encoder
+    head: Head | None
+    loss: Callable[..., Array]
+    """Without those of its params that are among the `Numbers`."""
+    accumulate: int
+
+
+def batch_loss(
+    objective: Objective, params: Params, batch: TrainBatch, numbers: Numbers, frozen: Params | None
+) -> Array:
+    """Return one member's loss on a batch: the weighted sum of its cases' losses.
+
+    Args:
+        objective: The model and the loss.
+        params: What the member trains.
+        batch: The batch.
+        numbers: Its dropout, and the params of its loss.
+        frozen: The encoder that `params` has adapters for, or None.
+    """
+    encoder = objective.encoder
+    encoder = encoder.clone(compute=encoder.compute._replace(dropout=numbers.dropout))
+    with exact_if_float32(jnp.float32):
+        whole_params = adapted(frozen, params)
+    outputs: Any = encoder.apply({"params": whole_params}, batch.tokens, batch.seeds)
+    annotator = None
+    if batch.judges:
+        outputs = jnp.take_along_axis(outputs, batch.judges.slots[..., None], axis=1)
+        annotator = batch.judges.annotator.ravel()
+    logits = outputs.reshape(-1, outputs.shape[-1])
+    penalties: Any = 0
+    if objective.head:
+        vectors, further_logits = jnp.split(logits, [encoder.architecture.hidden], axis=1)
+        logits, penalties = objective.head.apply(params["head"], vectors, annotator)
+        logits = jnp.concatenate([logits, further_logits], axis=1)
+
+    labels = batch.labels.reshape(-1, batch.labels.shape[-1])
+    loss = with_params(objective.loss, numbers.loss_params)
     with jax.default_matmul_precision("highest"):
-        losses = item_losses(encoder, plan.loss, logits_by_slot, labels_by_slot)
+        losses = item_losses(encoder, loss, logits, labels) + penalties
         return losses @ batch.weights.ravel()
 
 
@@ -79,18 +143,28 @@ def item_losses(
 
 
 def gradients(
-    encoder: Encoder, plan: TrainPlan, params: Params, batch: TrainBatch
+    objective: Objective,
+    frozen: Params | None,
+    params: Params,
+    batch: TrainBatch,
+    numbers: Numbers,
+    loss_scale: LossScale | None,
 ) -> tuple[Array, Params, Array]:
     """Return one member's loss, its gradients and the batch's total weight.
 
-    All three are summed over the pieces of `plan.accumulate`, and over the devices that share the
-    batch's rows.
+    All three are summed over the pieces of `objective.accumulate`, and over the devices that share
+    the batch's rows.
     """
-    loss_and_gradients = jax.value_and_grad(partial(batch_loss, encoder, plan))
 
     def of_piece(piece: TrainBatch) -> tuple[Array, Params, Array]:
         """Return the loss, the gradients and the total weight of some of the batch's rows."""
-        loss, grads = loss_and_gradients(params, piece)
+        loss_of = partial(batch_loss, objective, batch=piece, numbers=numbers, frozen=frozen)
+        loss, pull_back = jax.vjp(loss_of, params)
+        if loss_scale is None:
+            (grads,) = pull_back(jnp.ones_like(loss))
+        else:
+            (scaled_grads,) = pull_back(loss_scale.factor)
+            grads = optax.tree.scale(1 / loss_scale.factor, scaled_grads)
         return loss, grads, piece.weights.sum()
 
     def add_piece(sums: Any, piece: TrainBatch) -> tuple[Any, None]:
@@ -99,9 +173,9 @@ def gradients(
 
     def in_pieces(array: Array) -> Array:
         """Cut a [rows, ...] array into [pieces, rows per piece, ...]."""
-        return array.reshape(plan.accumulate, -1, *array.shape[1:])
+        return array.reshape(objective.accumulate, -1, *array.shape[1:])
 
-    if plan.accumulate == 1:
+    if objective.accumulate == 1:
         sums = of_piece(batch)
     else:
         zeros = jnp.zeros(()), optax.tree.zeros_like(params), jnp.zeros(())
@@ -111,40 +185,42 @@ def gradients(
 
 @lru_cache(maxsize=8)
 def make_train_step(
-    encoder: Encoder,
-    plan: TrainPlan,
+    objective: Objective,
+    optimiser: Any,
     mesh: Mesh,
     some_wait: bool,
     distinct_settings: tuple[Hyperparameters, ...],
-) -> Callable[[TrainState, TrainBatch, Any], tuple[TrainState, Array]]:
+) -> Callable[[TrainState, TrainBatch, Numbers, Params | None], tuple[TrainState, Array]]:
     """Compile the step of members who train together.
 
     Args:
-        encoder: The model.
-        plan: The loss and the optimiser.
+        objective: The model and the loss.
+        optimiser: The config's `train.optimiser`.
         mesh: The devices, by member and by row.
         some_wait: Whether some members have fewer steps in an epoch, and must wait for the others.
         distinct_settings: The members' distinct settings as Python numbers, if the optimiser is a
             user's, since optax's schedules take no others. It is empty for the built-in one.
 
     Returns:
-        A function of the members' stacked state, which it overwrites, of their batches, and of
-        each one's `Hyperparameters` or its index in `distinct_settings`. It gives their new state
-        and losses.
+        A function of the members' stacked state, which it overwrites, of their batches and their
+        `Numbers`, and of any frozen encoder. It gives their new state and losses.
     """
-    differentiate = _compile_gradients(encoder, plan, mesh)
+    differentiate = compile_gradients(objective, mesh)
 
-    def update(state: TrainState, grads: Params, loss: Array, weight: Any, hyper: Any) -> Any:
+    def update(state: TrainState, grads: Params, loss: Array, weight: Any, numbers: Numbers) -> Any:
         """Apply one member's gradients, and return its new state."""
+        apply = partial(optimisers.apply_gradients, Optimiser(optimiser, numbers.clip))
+        arguments = state.params, state.opt_state, grads, loss
         if distinct_settings:
-            branches = [
-                partial(optimisers.apply_gradients, plan, settings)
-                for settings in distinct_settings
-            ]
-            params, opt_state = jax.lax.switch(hyper, branches, *state, grads, loss)
+            branches = [partial(apply, settings) for settings in distinct_settings]
+            params, opt_state = jax.lax.switch(numbers.hyper, branches, *arguments)
         else:
-            params, opt_state = optimisers.apply_gradients(plan, hyper, *state, grads, loss)
-        updated = TrainState(params, opt_state)
+            params, opt_state = apply(numbers.hyper, *arguments)
+        updated = state._replace(params=params, opt_state=opt_state)
+        if state.loss_scale is not None:
+            is_finite = jnp.isfinite(optax.tree.norm(grads))
+            updated = optax.tree.where(is_finite, updated, state)
+            updated = updated._replace(loss_scale=state.loss_scale.after_step(is_finite))
         # A member whose batch weighs 0 is waiting, while others end a longer epoch.
         return optax.tree.where(weight > 0, updated, state) if some_wait else updated
 
@@ -152,22 +228,28 @@ def make_train_step(
     # leaving out the choice between the old and the new state when no member waits.
     update_members = jax.jit(jax.vmap(update), donate_argnums=0)
 
-    def train_step(state: TrainState, batch: TrainBatch, hyper: Any) -> tuple[TrainState, Array]:
+    def train_step(
+        state: TrainState, batch: TrainBatch, numbers: Numbers, frozen: Params | None
+    ) -> tuple[TrainState, Array]:
         """Take one step for all members, and return their new state and [members] losses."""
-        loss, grads, weight = differentiate(state.params, batch)
-        return update_members(state, grads, loss, weight, hyper), loss
+        loss, grads, weight = differentiate(frozen, state.params, batch, numbers, state.loss_scale)
+        return update_members(state, grads, loss, weight, numbers), loss
 
     return train_step
 
 
 @lru_cache(maxsize=8)
-def _compile_gradients(encoder: Encoder, plan: TrainPlan, mesh: Mesh) -> Any:
-    """Compile `gradients` for stacked parameters and batches that are spread over a mesh."""
-    for_all_members = over_members(partial(gradients, encoder, plan))
+def compile_gradients(objective: Objective, mesh: Mesh) -> Any:
+    """Compile `gradients` for stacked members that are spread over a mesh."""
+
+    def for_all_members(frozen: Params | None, *stacked_arguments: Any) -> Any:
+        """Return the results of `gradients` for each of a device's members."""
+        return over_members(partial(gradients, objective, frozen))(*stacked_arguments)
+
     sharded = jax.shard_map(
         for_all_members,
         mesh=mesh,
-        in_specs=(BY_MEMBER, BY_MEMBER_AND_ROW),
+        in_specs=(ON_EVERY_DEVICE, BY_MEMBER, BY_MEMBER_AND_ROW, BY_MEMBER, BY_MEMBER),
         out_specs=BY_MEMBER,
         check_vma=False,
     )

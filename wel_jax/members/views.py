@@ -4,7 +4,6 @@ A view maps a random key and the train annotations to [items, classes] label sha
 told its `member`'s number if it takes that argument.
 """
 
-import inspect
 import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.config.groups import GroupPlan, ViewPart
+from wel_jax.config.own_parts import argument_names
 from wel_jax.errors import Fault, WelError, blaming
 
 log = logging.getLogger(__name__)
@@ -165,7 +165,7 @@ def _draw_one(
     key_data: Any = np.array([seed, member], np.uint32)
     key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
     annotations = train.copy() if name == OWN else train  # A user's function may change them.
-    if "member" in inspect.signature(function).parameters:
+    if "member" in argument_names(function):
         result = function(key, annotations, member=member)
     else:
         result = function(key, annotations)

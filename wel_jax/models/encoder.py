@@ -46,8 +46,11 @@ class Encoder(nn.Module):
     """The questions that the head's logits answer. Only training needs to know."""
     also: tuple[int, ...] = ()
     """The number of answers of each further question, which only training predicts."""
-    windowed: bool = False
-    """Whether an item may be several windows, which are encoded apart and pooled together."""
+    window: int = 0
+    """Above 0, an item may be several windows, which are encoded apart and pooled together. No
+    window then crosses a multiple of this many cells, so the layers run on rows that narrow."""
+    gives_vectors: bool = False
+    """Whether the items' vectors take the place of the logits, for a head that runs outside."""
 
     @nn.compact
     def __call__(self, batch: Batch, seeds: Array | None = None) -> Array:
@@ -62,6 +65,28 @@ class Encoder(nn.Module):
             questions. With no head, the [rows, width, hidden] token states, or for the pooling
             `layers` the items' [rows, slots, features] vectors.
         """
+        # When only first tokens are pooled, the last layer skips the others, which pools them.
+        last_layer_pools = (
+            self.classes > 0 and self.pooling in _FIRST_TOKEN_POOLINGS and not self.window
+        )
+        if self.window:
+            outputs = self._run_layers(*_window_rows(batch, seeds, self.window), last_layer_pools)
+            outputs = [states.reshape(*batch.slots.shape, -1) for states in outputs]
+        else:
+            outputs = self._run_layers(batch, seeds, last_layer_pools)
+
+        starts_window = batch.positions == 0
+        if self.pooling == "layers" or (self.classes and not last_layer_pools):
+            outputs = [self._average_per_item(states, batch, starts_window) for states in outputs]
+        result = jnp.concatenate(outputs, axis=-1)
+        return self._apply_head(result, seeds) if self.classes else result
+
+    @nn.nowrap
+    def _run_layers(self, batch: Batch, seeds: Array | None, last_layer_pools: bool) -> list[Array]:
+        """Return the last layer's [rows, width, hidden] states, or those of each layer to pool.
+
+        If `last_layer_pools`, the last gives only its items' first tokens: [rows, slots, hidden].
+        """
         family = families()[self.architecture.family]
         if self.start is None:
             states = family.Embeddings(self.architecture, name="embeddings")(batch)
@@ -74,33 +99,18 @@ class Encoder(nn.Module):
             width = states.shape[1]
             shared_inputs.append(family.Shared(self.architecture, name="shared")(width))
 
-        starts_window = batch.positions == 0
-        attention_batch = batch
-        if self.windowed:
-            # Giving each window a slot of its own keeps attention inside the window.
-            attention_batch = batch._replace(slots=starts_window.cumsum(1))
-
-        # When only first tokens are pooled, the last layer skips the others, which pools them.
-        last_layer_pools = (
-            self.classes > 0 and self.pooling in _FIRST_TOKEN_POOLINGS and not self.windowed
-        )
         layer_class = nn.remat(family.Layer) if self.compute.remat else family.Layer
         depth = self.architecture.layers
-        layer_means = []
+        states_to_pool = []
         for index in range(depth)[self.start : self.stop]:
             first_only = last_layer_pools and index == depth - 1
             name = f"layer_{index}"
             layer = layer_class(self.architecture, self.compute, index, first_only, name=name)
             with exact_if_float32(self.compute.dtype):
-                states = layer(states, attention_batch, seeds, *shared_inputs)
+                states = layer(states, batch, seeds, *shared_inputs)
             if self.pooling == "layers" and index in _layers_to_pool(depth):
-                layer_means.append(self._average_per_item(states, batch, starts_window))
-
-        if layer_means:
-            states = jnp.concatenate(layer_means, axis=-1)
-        elif self.classes and not last_layer_pools:
-            states = self._average_per_item(states, batch, starts_window)
-        return self._apply_head(states, seeds) if self.classes else states
+                states_to_pool.append(states)
+        return states_to_pool or [states]
 
     @nn.nowrap
     def _average_per_item(self, states: Array, batch: Batch, starts_window: Array) -> Array:
@@ -131,11 +141,31 @@ class Encoder(nn.Module):
                 vectors = jnp.tanh(nn.Dense(vectors.shape[-1], name="pooler")(vectors))
             site_after_layers = DROPOUT_SITES_PER_LAYER * self.architecture.layers + 1
             vectors = dropout(vectors, seeds, site_after_layers, self.compute.dropout)
-            logits = nn.Dense(self.classes, name="head")(vectors)
+            logits = vectors if self.gives_vectors else nn.Dense(self.classes, name="head")(vectors)
             if not self.also or seeds is None:
                 return logits
             further_logits = nn.Dense(sum(self.also), name="also")(vectors)
             return jnp.concatenate([logits, further_logits], axis=-1)
+
+
+def _window_rows(batch: Batch, seeds: Array | None, window: int) -> tuple[Batch, Array | None]:
+    """Cut a batch's rows into rows of `window` cells, and give each of those a dropout seed.
+
+    Attention costs the square of a row's width, so this keeps a long text's cost to that of its
+    tokens. Each window gets a slot of its own, which keeps attention inside it.
+    """
+    rows_per_row = batch.slots.shape[1] // window
+
+    def cut(array: Array) -> Array:
+        """Turn [rows, width, ...] into [narrow rows, window, ...]."""
+        return array.reshape(-1, window, *array.shape[2:])
+
+    positions = cut(batch.positions)
+    slots = (positions == 0).cumsum(1) - 1
+    narrow = Batch(cut(batch.inputs), cut(batch.types), positions, slots, starts=None)
+    if seeds is None:
+        return narrow, None
+    return narrow, (seeds[:, None] + jnp.arange(rows_per_row, dtype=jnp.uint32)).ravel()
 
 
 def _layers_to_pool(depth: int) -> set[int]:

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from wel_jax.errors import WelError, first_line, listing
 from wel_jax.models.families import families
+from wel_jax.models.hub_errors import cause_and_remedy
 from wel_jax.models.layers import Architecture, Params
 from wel_jax.models.vocabulary import has_vocabulary, read_tokenizer
 from wel_jax.models.weights import FORMATS, patterns, read_tensors, weight_files
@@ -28,6 +29,7 @@ _CONFIG_AND_TOKENIZER_PATTERNS = [
     "spm.model",
     "bpe.codes",
 ]
+_SECONDS_TO_ANSWER = 30
 
 
 class Pretrained(NamedTuple):
@@ -145,9 +147,8 @@ def _find_or_download(name: str) -> Path:
         return cached_folder or _download(repository, revision or None)
     except Exception as error:  # The hub's client raises from several unrelated hierarchies.
         raise WelError(
-            f'encoder.name "{name}" is not a folder, and could not be fetched from Hugging Face'
-            f" ({first_line(error)}). Check the name and the network, or pass"
-            " --config.encoder.name=FOLDER."
+            f'encoder.name "{name}" is not a folder, and could not be fetched from Hugging Face:'
+            f" {cause_and_remedy(error, repository)}"
         ) from error
 
 
@@ -165,18 +166,28 @@ def _find_in_cache(repository: str, revision: str | None) -> Path | None:
 
 
 def _download(repository: str, revision: str | None) -> Path:
-    """Download a model's config, tokenizer and weights into the cache, and return their folder."""
-    from huggingface_hub import constants, snapshot_download
+    """Download a model's config, tokenizer and weights into the cache, and return their folder.
+
+    Files are asked for one by one, as transformers does. `snapshot_download` would report every
+    refusal as a lost connection.
+    """
+    from huggingface_hub import constants, hf_hub_download, model_info
+    from huggingface_hub.utils import filter_repo_objects
 
     cache = writable_cache(Path(constants.HF_HUB_CACHE))
+    listed = model_info(repository, revision=revision, timeout=_SECONDS_TO_ANSWER).siblings or []
+    files = [file.rfilename for file in listed]
+    config = hf_hub_download(repository, "config.json", revision=revision, cache_dir=cache)
+    folder = Path(config).parent
+
+    wanted = list(filter_repo_objects(files, allow_patterns=_CONFIG_AND_TOKENIZER_PATTERNS))
     for weight_format in FORMATS:  # Many models have all of them, and one is enough.
-        wanted_files = _CONFIG_AND_TOKENIZER_PATTERNS + patterns(weight_format)
-        snapshot = snapshot_download(
-            repository, allow_patterns=wanted_files, revision=revision, cache_dir=cache
-        )
-        folder = Path(snapshot)
-        if _has_weights(folder):
+        weights = list(filter_repo_objects(files, allow_patterns=patterns(weight_format)))
+        if weights:
+            wanted += weights
             break
+    for file in wanted:
+        hf_hub_download(repository, file, revision=folder.name, cache_dir=cache)
     return folder
 
 

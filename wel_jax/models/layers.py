@@ -22,7 +22,9 @@ DROPOUT_SITES_PER_LAYER = 3
 
 # 2**32 divided by the golden ratio. Its multiples spread evenly over the 32-bit numbers.
 _GOLDEN_RATIO_STEP = 0x9E3779B9
-_MASKED_SCORE = -1e9  # Low enough for the softmax to give exactly 0.
+MASKED_SCORE = -1e9  # Low enough for the softmax to give exactly 0.
+_SLOT_BIT = 32.0
+"""A slot's bit in fused attention. With heads 64 wide, one that differs lowers a score by 256."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,8 +79,8 @@ class Compute(NamedTuple):
 
     dtype: Any = jnp.float32
     """The number format of the matrix products."""
-    dropout: float = 0.0
-    """The share of values that are dropped in training."""
+    dropout: Any = 0.0
+    """The share of values that are dropped in training. It may be a traced scalar."""
     fused: bool = False
     """Use the device's attention kernel."""
     remat: bool = False
@@ -174,7 +176,7 @@ def gelu(values: Array) -> Array:
     return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
 
 
-def dropout(values: Array, seeds: Array | None, site: int, rate: float) -> Array:
+def dropout(values: Array, seeds: Array | None, site: int, rate: Any) -> Array:
     """Set a random share of the values to zero, and scale up the rest to keep the same mean.
 
     Args:
@@ -183,7 +185,7 @@ def dropout(values: Array, seeds: Array | None, site: int, rate: float) -> Array
         site: A number that no other dropout in the network has.
         rate: The share to drop.
     """
-    if seeds is None or rate == 0:
+    if seeds is None:
         return values
     # Hashing a counter fuses with the arithmetic around it, where `jax.random` makes its bits in
     # a pass of their own. A row's mask is also the same on whichever device the row lands.
@@ -193,7 +195,7 @@ def dropout(values: Array, seeds: Array | None, site: int, rate: float) -> Array
         1, *values.shape[1:3]
     )
     random_bits = _hash_uint32(site_seeds[:, None, None] + counter)
-    is_kept = random_bits >= jnp.uint32(rate * 2**32)
+    is_kept = random_bits >= jnp.asarray(rate * 2.0**32).astype(jnp.uint32)
     scale = jnp.where(is_kept, 1 / (1 - rate), 0.0).astype(values.dtype)
     further_axes = (1,) * (values.ndim - 3)
     return values * scale.reshape(scale.shape + further_axes)
@@ -207,15 +209,22 @@ def _hash_uint32(bits: Array) -> Array:
 
 
 def attend(
-    query: Array, key: Array, value: Array, mask: Array, fused: bool, bias: Any = None
+    query: Array,
+    key: Array,
+    value: Array,
+    query_slots: Array,
+    key_slots: Array,
+    fused: bool,
+    bias: Any = None,
 ) -> Array:
-    """Compute scaled dot-product attention with several heads.
+    """Compute scaled dot-product attention with several heads, within each item of a row.
 
     Args:
         query: [rows, queries, heads, size]
         key: [rows, keys, heads, size]
         value: [rows, keys, heads, size]
-        mask: [rows, queries, keys], true where a query may attend to a key.
+        query_slots: [rows, queries], the item that each belongs to, or -1 for padding.
+        key_slots: [rows, keys], likewise.
         fused: Whether to use the device's attention kernel. It is only used if there is no bias,
             and there are as many queries as keys.
         bias: None, or an array to add to the [rows, heads, queries, keys] scores.
@@ -224,34 +233,62 @@ def attend(
         [rows, queries, heads, size]: each query's weighted mean of the values.
     """
     if fused and bias is None and query.shape == key.shape:
-        return _fused_attention(query, key, value, mask)
+        return _fused_attention(query, key, value, query_slots, key_slots)
     head_size = query.shape[-1]
-    scores = jnp.einsum("rqhd,rkhd->rhqk", query * head_size**-0.5, key)
+    scores = jnp.einsum("rqhd,rkhd->rhqk", query * head_size**-0.5, key).astype(jnp.float32)
     if bias is not None:
         scores = scores + bias
-    scores = jnp.where(mask[:, None], scores.astype(jnp.float32), _MASKED_SCORE)
-    weights = jax.nn.softmax(scores).astype(value.dtype)
+    is_same_item = query_slots[:, None, :, None] == key_slots[:, None, None, :]
+    weights = jax.nn.softmax(jnp.where(is_same_item, scores, MASKED_SCORE)).astype(value.dtype)
     return jnp.einsum("rhqk,rkhd->rqhd", weights, value)
 
 
-def _fused_attention(query: Array, key: Array, value: Array, mask: Array) -> Array:
+def _fused_attention(
+    query: Array, key: Array, value: Array, query_slots: Array, key_slots: Array
+) -> Array:
     """Compute attention in one call to JAX's kernel, which on a GPU is cuDNN's.
 
-    `query`, `key`, `value` and the result are [rows, width, heads, size]. `mask` is [rows, width,
-    width], and true where a query may attend to a key.
+    The arguments and the result are those of `attend`.
     """
-    rows, width, heads, _ = query.shape
-    # cuDNN trains only on even widths, so the tokens are padded to a multiple of 8.
-    padding = (0, -width % 8)
-    token_padding = [(0, 0), padding, (0, 0), (0, 0)]
-    query = jnp.pad(query, token_padding)
-    key = jnp.pad(key, token_padding)
-    value = jnp.pad(value, token_padding)
-    padded_width = query.shape[1]
-    mask = jnp.pad(mask, [(0, 0), padding, padding])
-    mask = mask | jnp.eye(padded_width, dtype=bool)[None]  # An added token attends to itself.
-    # Under vmap, cuDNN's batching rule needs a mask for each head.
-    mask = jnp.broadcast_to(mask[:, None], (rows, heads, padded_width, padded_width))
-    kernel: Literal["cudnn", "xla"] = "cudnn" if jax.default_backend() == "gpu" else "xla"
-    attended = jax.nn.dot_product_attention(query, key, value, mask=mask, implementation=kernel)
-    return attended[:, :width]
+    if jax.default_backend() == "gpu":
+        return attend_without_mask(query, key, value, query_slots, key_slots, kernel="cudnn")
+    is_same_item = query_slots[:, None, :, None] == key_slots[:, None, None, :]
+    return jax.nn.dot_product_attention(query, key, value, mask=is_same_item)
+
+
+def attend_without_mask(
+    query: Array,
+    key: Array,
+    value: Array,
+    query_slots: Array,
+    key_slots: Array,
+    kernel: Literal["cudnn", "xla"],
+) -> Array:
+    """Compute what `attend` does with one of JAX's kernels, and give that kernel no mask.
+
+    cuDNN would turn a mask into a dense bias and compute its gradient, and it takes the offsets of
+    packed items only on Hopper GPUs and not under `vmap`. So each query and key gets a few more
+    features instead, which spell its slot in bits of -1 and 1. They add the same to all scores
+    within an item, and so much less to any other that its weight is 0.
+    """
+    _, width, heads, size = query.shape
+    bit_count = 8 if width < 2**8 else 16  # cuDNN's heads are multiples of 8 wide.
+
+    to_even_width = [(0, 0), (0, width % 2)]  # JAX gives cuDNN no odd width in training.
+
+    def with_slot(features: Array, slots: Array) -> Array:
+        """Append the bits of each token's slot to its features in every head."""
+        features = jnp.pad(features, [*to_even_width, (0, 0), (0, 0)])
+        slots = jnp.pad(slots, to_even_width, constant_values=-1)
+        bits = (slots[..., None] + 1) >> jnp.arange(bit_count) & 1
+        code = (_SLOT_BIT * (2 * bits - 1)).astype(features.dtype)
+        return jnp.concatenate([features, code[:, :, None].repeat(heads, axis=2)], axis=-1)
+
+    attended = jax.nn.dot_product_attention(
+        with_slot(query, query_slots),
+        with_slot(key, key_slots),
+        jnp.pad(value, [*to_even_width, (0, 0), (0, bit_count)]),
+        scale=size**-0.5,
+        implementation=kernel,
+    )
+    return attended[:, :width, :, :size]

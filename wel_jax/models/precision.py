@@ -9,34 +9,38 @@ import jax.numpy as jnp
 from jax import Array
 from jax.experimental.layout import Layout, with_layout_constraint
 
-_AMPERE_COMPUTE_CAPABILITY = 8
+# The major versions of NVIDIA's compute capability.
+_VOLTA_AND_TURING = 7
+_AMPERE = 8
 
 
 def compute_type(precision: str) -> Any:
     """Return the dtype that a config's precision stands for.
 
     Args:
-        precision: A dtype's name, or `auto`, which is bfloat16 on a device that computes in it
-            natively, and float32 on any other.
+        precision: A dtype's name, or `auto` for the fastest on this process's device.
     """
-    if precision == "auto":
-        precision = "bfloat16" if _has_bfloat16(jax.local_devices()[0]) else "float32"
-    return jnp.dtype(precision)
+    return jnp.dtype(_fastest_on(jax.local_devices()[0]) if precision == "auto" else precision)
 
 
-def _has_bfloat16(device: Any) -> bool:
-    """Tell whether a JAX device computes in bfloat16 natively.
+def _fastest_on(device: Any) -> str:
+    """Return the name of the fastest number format that a JAX device can train in.
 
-    TPUs do, and GPUs from Ampere on, and CPUs for which Linux lists the feature AVX-512 BF16.
+    That is bfloat16 on TPUs, on GPUs from Ampere on, and on CPUs for which Linux lists the feature
+    AVX-512 BF16. The V100 and the T4 lack it, but are fast in float16.
     """
     if device.platform == "tpu":
-        return True
+        return "bfloat16"
     if device.platform == "cpu":
         cpu_info = Path("/proc/cpuinfo")
-        return cpu_info.exists() and "avx512_bf16" in cpu_info.read_text().split()
+        has_bfloat16 = cpu_info.exists() and "avx512_bf16" in cpu_info.read_text().split()
+        return "bfloat16" if has_bfloat16 else "float32"
     capability = str(getattr(device, "compute_capability", "0"))  # Such as "8.6".
     major_version = capability.partition(".")[0]
-    return major_version.isdigit() and int(major_version) >= _AMPERE_COMPUTE_CAPABILITY
+    generation = int(major_version) if major_version.isdigit() else 0
+    if generation >= _AMPERE:
+        return "bfloat16"
+    return "float16" if generation == _VOLTA_AND_TURING else "float32"
 
 
 def exact_if_float32(dtype: Any) -> AbstractContextManager[Any]:

@@ -1,6 +1,7 @@
 """From an item's fields to tokens: cleaning, joining and cutting."""
 
 import html
+import math
 import re
 import threading
 import unicodedata
@@ -34,6 +35,7 @@ _REPLACEMENT_CHARACTER = "\ufffd"
 # Cutting a huge cell before it is tokenised bounds the work. No token is nearly this long.
 _CHARACTERS_PER_TOKEN = 40
 _MOST_SPECIAL_TOKENS_IN_A_PAIR = 4
+_PARTS_OF_A_WINDOW = 8
 # A tokenizer holds its truncation as state, so threads must take turns.
 _TRUNCATION_LOCK = threading.Lock()
 
@@ -51,8 +53,28 @@ class Corpus(NamedTuple):
     """[items]: where each item's tokens begin."""
     cut: int = 0
     """How many items were too long."""
-    positions: np.ndarray | None = None
-    """[tokens]: each one's place in its window, where an item may have several."""
+    windows: "Windows | None" = None
+    """None unless an item may have several."""
+
+    @property
+    def width_step(self) -> int:
+        """The number of which a row's width must be a multiple."""
+        return self.windows.width if self.windows else 1
+
+
+class Windows(NamedTuple):
+    """How the items of a corpus divide into windows.
+
+    Each window is padded to the whole width, or to a half, a quarter or an eighth of it. Sorted by
+    that size, any windows then fill rows of that width with none cut in two. The padding counts
+    among the corpus's tokens.
+    """
+
+    width: int
+    positions: np.ndarray
+    """[tokens]: each one's place in its window, or -1 for padding."""
+    sizes: np.ndarray
+    """[tokens]: the padded size of its window."""
 
 
 class _EncodedItem(NamedTuple):
@@ -157,7 +179,14 @@ def tokenize(tokenizer: Tokenizer, plan: TextPlan, texts: Sequence[Text]) -> Cor
         encoded = _encode_in_windows(tokenizer, plan, inputs, side_to_cut)
         encoded_by_item.update(zip(items, encoded))
     in_order = [encoded_by_item[item] for item in range(len(texts))]
-    return _build_corpus(in_order, with_positions=plan.windows > 1)
+    return _build_corpus(in_order, window_width(plan))
+
+
+def window_width(plan: TextPlan) -> int:
+    """Return the width of the rows in which windows are encoded, or 0 if a text is one window."""
+    if plan.windows == 1:
+        return 0
+    return math.ceil(plan.max_length / _PARTS_OF_A_WINDOW) * _PARTS_OF_A_WINDOW
 
 
 def _encode_in_windows(
@@ -206,24 +235,30 @@ def _encode_long_pair(tokenizer: Tokenizer, pair: Text, max_length: int) -> tupl
     return tokenizer.encode(texts[0], texts[1]), shorter_side_cut
 
 
-def _build_corpus(items: Sequence[_EncodedItem], with_positions: bool) -> Corpus:
+def _build_corpus(items: Sequence[_EncodedItem], width: int) -> Corpus:
     """Lay the tokens of all items' windows end to end, and record where each item begins.
 
-    If `with_positions`, also record each token's position within its window.
+    With a `width` above 0, each window is padded as `Windows` describes.
     """
     windows = [window for item in items for window in item.windows]
-    lengths = np.array([sum(len(window) for window in item.windows) for item in items], np.int32)
-    positions = None
-    if with_positions:
-        positions = _concatenate(range(len(window)) for window in windows)
-    return Corpus(
-        inputs=_concatenate(window.ids for window in windows),
-        types=_concatenate(window.type_ids for window in windows),
-        lengths=lengths,
-        offsets=lengths.cumsum() - lengths,
-        cut=sum(item.was_cut for item in items),
-        positions=positions,
-    )
+    inputs = _concatenate(window.ids for window in windows)
+    types = _concatenate(window.type_ids for window in windows)
+    sizes = np.array([len(window) for window in windows], np.int32)
+    layout = None
+    if width:
+        token_counts = sizes
+        fractions = 2 ** np.log2(width / token_counts).astype(int)
+        sizes = (width // np.minimum(fractions, _PARTS_OF_A_WINDOW)).astype(np.int32)
+        places = _concatenate(range(size) for size in sizes)
+        is_token = places < token_counts.repeat(sizes)
+        # Padding repeats the token before it, and is in no item.
+        source = is_token.cumsum() - 1
+        inputs, types = inputs[source], types[source]
+        layout = Windows(width, np.where(is_token, places, -1), sizes.repeat(sizes))
+    item_of_window = np.repeat(np.arange(len(items)), [len(item.windows) for item in items])
+    lengths = np.bincount(item_of_window, sizes, len(items)).astype(np.int32)
+    cut = sum(item.was_cut for item in items)
+    return Corpus(inputs, types, lengths, lengths.cumsum() - lengths, cut, layout)
 
 
 def _concatenate(sequences: Iterable[Iterable[int]]) -> np.ndarray:

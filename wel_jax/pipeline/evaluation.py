@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from wel_jax.annotations import Annotations
+from wel_jax.config.load import Config
 from wel_jax.data.cells import column_key
 from wel_jax.data.table import plain_name
 from wel_jax.ensemble.audience import Audience, warn_of_strangers
-from wel_jax.ensemble.model import Ensemble, predict_crowd, unfamiliar
+from wel_jax.ensemble.model import Ensemble, having_read, predict_crowd, unfamiliar
 from wel_jax.evaluation import scores
 from wel_jax.evaluation.acceptance import Accepted, accepted
 from wel_jax.evaluation.decisions import ClassScores, per_class
+from wel_jax.evaluation.judgements import Judgements
 from wel_jax.evaluation.machines import GIVEN_MACHINES, given_machines
 from wel_jax.evaluation.people import with_people
 from wel_jax.evaluation.resampling import Resamples, interval
@@ -22,7 +24,9 @@ from wel_jax.evaluation.scores import Intervals, Prediction, Scores
 from wel_jax.evaluation.slices import Slice, score_slices
 from wel_jax.evaluation.thresholds import Caught, caught
 from wel_jax.losses import metrics_for
+from wel_jax.metrics import ANNOTATOR_F1, chosen_metrics
 from wel_jax.pipeline.new_annotations import LeftOut, describe_left_out, without_learned
+from wel_jax.pipeline.saved_metrics import metrics_to_report
 from wel_jax.report.verdict import (
     describe_accepted,
     describe_given_machines,
@@ -55,7 +59,11 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    model: Ensemble, folder: Path, data: Annotations, by: Sequence[str] = ()
+    model: Ensemble,
+    folder: Path,
+    data: Annotations,
+    by: Sequence[str] = (),
+    config: Config | None = None,
 ) -> Evaluation:
     """Score a model on those of some annotated items that it did not learn from.
 
@@ -64,15 +72,17 @@ def evaluate(
         folder: Its folder, which has the texts that it learned from.
         data: Annotations in its classes.
         by: The columns, among the data's, whose values are each scored too.
+        config: Its `metrics` are reported too, beside the built-in ones that the run had.
     """
     data, left_out = without_learned(data, {folder: model})
     manifest = model._manifest
     targets = targets_of(data)
     probs = predict_crowd(model, data.texts)
-    metrics = metrics_for(ordered=model.values is not None)
+    section = metrics_to_report([folder], config, targets)
+    metrics = metrics_for(model.values is not None, chosen_metrics(section))
     resamples = Resamples.of(len(data), data.cluster)
     results, samples = {}, {}
-    methods = _methods(model, probs, data)
+    methods = _methods(model, probs, data, wants_f1=bool(section.get(ANNOTATOR_F1)))
     for method, prediction in methods.items():
         results[method] = scores.score(prediction, targets, metrics)
         samples[method] = scores.bootstrap(prediction, targets, metrics, resamples)
@@ -118,11 +128,14 @@ def evaluate(
     )
 
 
-def _methods(model: Ensemble, probs: np.ndarray, data: Annotations) -> dict[str, Prediction]:
+def _methods(
+    model: Ensemble, probs: np.ndarray, data: Annotations, wants_f1: bool
+) -> dict[str, Prediction]:
     """Return the predictions to score by name: the model's, and the baselines that ignore the text.
 
     `probs` are the model's calibrated [items, questions, answers] distributions. If the data names
-    its annotators, each prediction also gets its error on their own labels.
+    its annotators, each prediction also gets its labels for them, to be scored by their error, and
+    if the caller `wants_f1` by that too.
     """
     methods = scores.readouts(probs, model._manifest)
     methods |= scores.blind_rivals(model._manifest.prior, len(data))
@@ -130,8 +143,12 @@ def _methods(model: Ensemble, probs: np.ndarray, data: Annotations) -> dict[str,
     added = {GIVEN_MACHINES: given} if given else {}
     if not data.annotators:
         return methods | added
+    judges, is_seen = None, None
     if model._people:
-        is_stranger = Audience.of_judgements(model._people, data).annotators < 0
+        judges = having_read(Audience.of_judgements(model._people, data), model, data.texts)
+        is_stranger = judges.annotators < 0
+        is_seen = model._people.judged[judges.annotators] & ~is_stranger
         name_by_judgement = np.array(data.annotators, object)[data.annotator]
         warn_of_strangers(Counter(name_by_judgement[is_stranger]))
-    return with_people(methods, data, model._manifest, model._people) | added
+    real = Judgements(data, is_seen, wants_f1)
+    return with_people(methods, real, model._manifest, judges) | added

@@ -16,6 +16,7 @@ from wel_jax.config.validation import Command, validate
 from wel_jax.config.values import Values, as_json, base_values, changed_keys, same_value
 from wel_jax.data import sources
 from wel_jax.errors import WelError
+from wel_jax.runtime.reuse import reused
 from wel_jax.storage.record import RunRecord, Settings
 from wel_jax.storage.run_folder import Claim, RunFolder
 
@@ -35,7 +36,7 @@ class GivenData(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """A plan and its data, with a locked folder to work in."""
+    """A plan and its data, with a folder to work in."""
 
     plan: Plan
     data: Annotations
@@ -84,7 +85,21 @@ def open_experiment(
     arguments: Sequence[str] | None = None,
     given: GivenData | None = None,
 ) -> Iterator[Experiment]:
-    """Check a plan, read and split its data, and lock its folder for the length of the block.
+    """Do what `read_experiment` does, and lock the folder for the length of the block."""
+    experiment = read_experiment(plan, command, path, overwrite, arguments, given)
+    with experiment.folder.lock():
+        yield experiment
+
+
+def read_experiment(
+    plan: Plan,
+    command: Command,
+    path: Path,
+    overwrite: bool = False,
+    arguments: Sequence[str] | None = None,
+    given: GivenData | None = None,
+) -> Experiment:
+    """Check a plan, and read and split its data. Nothing is written.
 
     Args:
         plan: What to do.
@@ -101,7 +116,10 @@ def open_experiment(
         plan = plan.changed(carried)
     validate(plan, command, earlier.values if earlier else None)
 
-    reading = sources.load(plan.data, given.source, **given.keywords)
+    # A sweep's cells, which never have given data, read their files once.
+    reading = reused(
+        "data", plan.data, lambda: sources.load(plan.data, given.source, **given.keywords)
+    )
     data = reading.annotations
     _check_further_questions(plan, data)
     _check_machines(plan, data, command)
@@ -111,13 +129,17 @@ def open_experiment(
     given_sources = given.source, given.keywords.get("dev"), given.keywords.get("test")
     flags = {"seed": plan.data.seed, **sources.reading_options(vars(plan.data), given.keywords)}
     tables = sources.tables(plan.data, *given_sources)
-    roster = roster_for(data, profiles, plan.annotators.traits, tables, flags)
+    traits = plan.annotators.traits
+    roster = reused(
+        "roster",
+        (plan.data, plan.annotators.profiles, traits),
+        lambda: roster_for(data, profiles, traits, tables, flags),
+    )
 
     folder = RunFolder(path, sources.input_files(plan.data, *given_sources, profiles))
-    with folder.lock():
-        yield Experiment(
-            plan, data, reading.checks, roster, folder, overwrite, arguments, flags, carried
-        )
+    return Experiment(
+        plan, data, reading.checks, roster, folder, overwrite, arguments, flags, carried
+    )
 
 
 def _values_to_carry(plan: Plan, earlier: RunRecord | None) -> Values:

@@ -8,6 +8,7 @@ from wel_jax.annotations import Annotations
 from wel_jax.ensemble.familiarity import Familiarity
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.people import People
+from wel_jax.ensemble.viewpoints import Viewpoints
 from wel_jax.evaluation.report import Report
 from wel_jax.members.curves import EventFile
 from wel_jax.report import publish
@@ -40,7 +41,11 @@ class RunResult(NamedTuple):
 
 @leader_only
 def save_result(
-    folder: RunFolder, result: RunResult, data: Annotations, checks: Mapping[str, tuple[int, int]]
+    folder: RunFolder,
+    result: RunResult,
+    data: Annotations,
+    checks: Mapping[str, tuple[int, int]],
+    viewpoints: Viewpoints | None,
 ) -> None:
     """Write the model, and then the report, which marks a finished run.
 
@@ -49,8 +54,9 @@ def save_result(
         result: What to write.
         data: The run's annotations.
         checks: For each annotator who met control tasks, how many they got right, of how many.
+        viewpoints: Those of any members that know the annotators, on the last split.
     """
-    folder.remove([names.REPORT, *migrate.OBSOLETE_FILES])
+    folder.remove([names.OUTCOME, names.REPORT, *migrate.OBSOLETE_FILES])
     folder.write(names.STACK, result.stack.save)
     folder.write(names.TEXTS, RunTexts.of(data).save)
     folder.write(names.FAMILIARITY, result.familiarity.save)
@@ -61,7 +67,14 @@ def save_result(
     folder.write_json(names.MANIFEST, result.manifest.as_json())
     _log_scores(folder, result.report.results["wel"])
     publish.publish(
-        folder, result.report, result.manifest, result.people, result.stack, data, checks
+        folder,
+        result.report,
+        result.manifest,
+        result.people,
+        result.stack,
+        data,
+        checks,
+        viewpoints,
     )
 
 

@@ -2,19 +2,20 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wel_jax.errors import WelError
+from wel_jax.evaluation.report import Results
 from wel_jax.pipeline import stages
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.pipeline.results import RunResult
 from wel_jax.report import tables
 from wel_jax.runtime.files import FORMAT
 from wel_jax.storage import names
-from wel_jax.storage.run_folder import Occupied
+from wel_jax.storage.run_folder import Occupied, RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +53,20 @@ def run_seeds(experiment: Experiment, count: int) -> SeedsResult:
         log.info("Seed %d, %d of %d.", seed, len(runs) + 1, count)
         runs.append(_run_seed(experiment, seed))
         folder.remove([names.SEEDS, *_TABLES])  # An earlier summary is now out of date.
-    scores = _scores_by_seed(runs)
-    table = _table_of(scores, count)
+    table = save_summary(folder, {seed: run.report.results for seed, run in zip(seeds, runs)})
+    return SeedsResult(runs[0], table)
+
+
+def save_summary(folder: RunFolder, results_by_seed: Mapping[int, Results]) -> tables.Table:
+    """Write the mean and the deviation of some seeds' scores beside their runs, and return them."""
+    scores = _scores_by_seed(list(results_by_seed.values()))
+    table = _table_of(scores, len(results_by_seed))
     files = tables.files_for({"seeds": table}, document="")
     for name in _TABLES:
         folder.write_text(name, files[name])
-    summary = {"format": FORMAT, "seeds": list(seeds), "results": _with_means(scores)}
+    summary = {"format": FORMAT, "seeds": list(results_by_seed), "results": _with_means(scores)}
     folder.write_json(names.SEEDS, summary)
-    return SeedsResult(runs[0], table)
+    return table
 
 
 def _run_seed(experiment: Experiment, seed: int) -> RunResult:
@@ -84,9 +91,8 @@ def _run_seed(experiment: Experiment, seed: int) -> RunResult:
             return stages.run(of_seed)
 
 
-def _scores_by_seed(runs: Sequence[RunResult]) -> SeedScores:
+def _scores_by_seed(results: Sequence[Results]) -> SeedScores:
     """Return every run's score for each method that all of the runs have."""
-    results = [run.report.results for run in runs]
     scores: SeedScores = {}
     for method, by_split in results[0].items():
         if not all(method in of_run for of_run in results):

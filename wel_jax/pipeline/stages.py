@@ -11,6 +11,7 @@ from wel_jax import method
 from wel_jax.annotations import Annotations
 from wel_jax.config.groups import TRUNK, GroupPlan
 from wel_jax.config.plan import Plan
+from wel_jax.ensemble.audience import Audience
 from wel_jax.ensemble.familiarity import fit_familiarity
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import Readout, read_out
@@ -22,14 +23,15 @@ from wel_jax.evaluation.thresholds import fit_thresholds, labels_to_catch
 from wel_jax.machines.evidence import fit_evidence
 from wel_jax.machines.teaching import with_taught_members
 from wel_jax.members.groups import group_data, group_settings, train_groups
+from wel_jax.members.kinds import GroupData
 from wel_jax.members.trained import TrainedGroup
 from wel_jax.members.views import View
+from wel_jax.pipeline.dry_runs import dry_run_search
 from wel_jax.pipeline.experiment import Experiment
-from wel_jax.pipeline.people import fit_people
+from wel_jax.pipeline.people import fit_people, viewpoints_by_split
 from wel_jax.pipeline.results import OUTPUTS, RunResult, save_result
 from wel_jax.report.summary import summarise
-from wel_jax.search import evolution
-from wel_jax.search.objective import SplitArrays, check_terms, resolve
+from wel_jax.runtime.reuse import reused
 from wel_jax.stack import Stack
 from wel_jax.storage.record import Settings
 from wel_jax.storage.run_folder import Claim
@@ -40,12 +42,10 @@ log = logging.getLogger(__name__)
 def run(experiment: Experiment) -> RunResult:
     """Train, weight, score and save an ensemble, reusing the members that the folder has."""
     started = time.perf_counter()
-    plan, data = with_taught_members(experiment.plan, experiment.data)
-    experiment = dataclasses.replace(experiment, plan=plan, data=data)
 
     # 1. Refuse what would otherwise fail after hours of training.
-    dry_run_search(plan, data)
-    labels_for_thresholds = labels_to_catch(plan.threshold, data.part("dev"))
+    experiment = checked(experiment)
+    plan, data = experiment.plan, experiment.data
 
     # 2. The method: views, members, their stack, and any search for their weights.
     training = Training(experiment, "run", plan.groups, OUTPUTS)
@@ -54,7 +54,8 @@ def run(experiment: Experiment) -> RunResult:
 
     # 3. Calibrate the ensemble, learn which texts it knows, and choose any thresholds.
     manifest = _fit_model(plan, data, learned)
-    familiarity = fit_familiarity(data)
+    what_is_learned = plan.data, plan.machines, tuple(group.folds for group in plan.groups)
+    familiarity = reused("familiarity", what_is_learned, lambda: fit_familiarity(data))
     dev = learned.stack.splits["dev"]
     dev_probs = read_out(dev.distributions, manifest.readout)
     unfamiliar = {
@@ -63,30 +64,46 @@ def run(experiment: Experiment) -> RunResult:
     # A promise must hold both from the text alone and given machines' labels.
     given = given_machines(dev_probs, data.part("dev"), manifest)
     ways = [dev_probs, given.probs] if given else [dev_probs]
-    thresholds = fit_thresholds(plan.threshold, labels_for_thresholds, ways, dev)
+    labels = labels_to_catch(plan.threshold, data.part("dev"))
+    thresholds = fit_thresholds(plan.threshold, labels, ways, dev)
     manifest = dataclasses.replace(manifest, thresholds=thresholds)
     acceptance = fit_acceptance(plan.threshold, manifest, ways, dev, unfamiliar["dev"])
     manifest = dataclasses.replace(manifest, acceptance=acceptance)
 
     # 4. Learn how each annotator differs from the crowd.
+    splits = list(learned.stack.splits)
+    viewpoints = folder.on_its_host(viewpoints_by_split, folder, manifest, data, splits)
     people, people_facts = folder.on_its_host(
-        fit_people, plan.annotators, data, experiment.roster, dev_probs
+        fit_people, plan.annotators, data, experiment.roster, dev_probs, viewpoints["dev"]
     )
+    judges = {
+        name: Audience.of_judgements(people, data.part(name), viewpoints[name])
+        for name in splits
+        if people
+    }
 
     # 5. Score.
     single = single_stack(learned.groups[0], data)
     rivals = _without_machines(plan, data, learned)
     report = summarise(
-        plan, data, learned.stack, single, manifest, people, people_facts, rivals, unfamiliar
+        plan, data, learned.stack, single, manifest, judges, people_facts, rivals, unfamiliar
     )
     seconds = folder.seconds_so_far() + time.perf_counter() - started
     report = dataclasses.replace(report, seconds=round(seconds, 1))
 
     # 6. Save. A replacement takes the place of the earlier run only once all of it is there.
     result = RunResult(manifest, people, familiarity, learned.stack, report)
-    save_result(folder, result, data, experiment.checks)
+    save_result(folder, result, data, experiment.checks, viewpoints[report.last_split])
     training.claim.finish()
     return result
+
+
+def checked(experiment: Experiment) -> Experiment:
+    """Add any members that machines teach, and refuse what would fail only after the training."""
+    plan, data = with_taught_members(experiment.plan, experiment.data)
+    dry_run_search(plan, data)
+    labels_to_catch(plan.threshold, data.part("dev"))
+    return dataclasses.replace(experiment, plan=plan, data=data)
 
 
 class Training:
@@ -118,9 +135,14 @@ class Training:
         self._outputs = outputs
 
     def train(self, views_by_group: Sequence[Sequence[View]]) -> list[TrainedGroup]:
-        """Train the members that the folder lacks, each on its view, and return every group.
+        """Train the members that the folder lacks, each on its view, and return every group."""
+        inputs = self.claim_for(views_by_group)
+        return train_groups(self.claim, self._groups, inputs, self._experiment.data)
 
-        First the folder is claimed, which refuses one whose work was made with other settings.
+    def claim_for(self, views_by_group: Sequence[Sequence[View]]) -> list[GroupData]:
+        """Set `claim`, and return what each group learns from. Nothing is written.
+
+        A folder whose work was made with other settings is refused.
         """
         data = self._experiment.data
         inputs = [
@@ -130,7 +152,7 @@ class Training:
         for group, group_inputs in zip(self._groups, inputs):
             settings.update(group_settings(group, group_inputs))
         self.claim = self._experiment.claim(self._command, settings, self._outputs)
-        return train_groups(self.claim, self._groups, inputs, data)
+        return inputs
 
 
 def settings_of(group: GroupPlan, data: Annotations) -> Settings:
@@ -141,19 +163,6 @@ def settings_of(group: GroupPlan, data: Annotations) -> Settings:
 def single_stack(group: TrainedGroup, data: Annotations) -> Stack:
     """Return the stack of one model alone: a group's trunk, or its first member."""
     return Stack.of(group.single_logits[None], members=(TRUNK,), data=data)
-
-
-def dry_run_search(plan: Plan, data: Annotations) -> None:
-    """Try the joint loss and the search on made-up members, so that a faulty one is named now."""
-    most_members = sum(group.most_members for group in plan.groups)
-    evolution.dry_run(plan.search.optimiser, plan.search.population, most_members)
-    dev = data.part("dev")
-    prior_logits = np.log(data.part("train").soft.mean(0) + 1e-6)
-    noise = np.random.default_rng(0).normal(size=(most_members, len(dev), len(prior_logits)))
-    stack = Stack.of(prior_logits + noise, members=(), data=dev)
-    names = [name for name, coefficient in plan.loss.items() if coefficient or name in plan.terms]
-    terms = resolve(names, plan.terms, ordered=data.values is not None)
-    check_terms(terms, SplitArrays.of(stack, "dev"))
 
 
 def _fit_model(plan: Plan, data: Annotations, learned: method.Learned) -> Manifest:

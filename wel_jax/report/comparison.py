@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from wel_jax.evaluation.comparison import FEWEST_ITEMS, UNCLEAR, Comparison
+from wel_jax.losses import TERMS
 from wel_jax.report.tables import PValue, Spread, Table, title_of
 
 
@@ -20,10 +21,18 @@ def scores_table(comparison: Comparison, titles: Mapping[str, str]) -> Table:
         rows.append(row)
     metrics = next(iter(comparison.results.values()))
     header = ["run", "seeds", *(title_of(metric) for metric in metrics)]
-    note = "F1 should be high, and the rest low."
+    note = which_way_is_better(comparison)
     if has_seeds(comparison):
         note = f"Mean and standard deviation over the seeds. {note}"
     return Table(header, rows, f"Scores on {comparison.items:,} items", note)
+
+
+def which_way_is_better(comparison: Comparison) -> str:
+    """Say which of a comparison's scores should be high."""
+    metrics = next(iter(comparison.results.values()))
+    if all(metric in TERMS for metric in metrics):
+        return "F1 should be high, and the rest low."
+    return "F1 and correlations should be high, and CE and distances low."
 
 
 def differences_table(comparison: Comparison, titles: Mapping[str, str]) -> Table:

@@ -10,6 +10,7 @@ from wel_jax.annotations import Annotations
 from wel_jax.annotators.traits import Group
 from wel_jax.ensemble.audience import Audience
 from wel_jax.ensemble.people import People
+from wel_jax.ensemble.viewpoints import Viewpoints
 from wel_jax.report.audit import groups_table
 from wel_jax.report.tables import Table
 
@@ -39,7 +40,11 @@ class GroupComparison(NamedTuple):
 
 
 def compare_groups(
-    groups: Sequence[Group], people: People, held_out: Annotations, probs: np.ndarray
+    groups: Sequence[Group],
+    people: People,
+    held_out: Annotations,
+    probs: np.ndarray,
+    viewpoints: Viewpoints | None = None,
 ) -> GroupComparison:
     """Predict every group's shares on the same texts, and find the texts that divide them most.
 
@@ -50,13 +55,15 @@ def compare_groups(
         people: The annotator model.
         held_out: The items to predict.
         probs: The crowd's [items, questions, answers] distributions for them.
+        viewpoints: Those of any members that know the annotators, on the same items.
     """
     items = _thinned(np.arange(len(held_out)), _MOST_ITEMS)
+    viewpoints = viewpoints and viewpoints.select(items)
     table = groups_table(groups, held_out.task)
     rows = []
     shares_by_trait: dict[str, dict[str, np.ndarray]] = {}
     for group, row in zip(groups, table.rows):
-        panel = Audience(people, _thinned(group.annotators, _MOST_PEOPLE))
+        panel = Audience(people, _thinned(group.annotators, _MOST_PEOPLE), viewpoints=viewpoints)
         shares = held_out.task.shares(panel.shares(probs[items]))
         shares_by_trait.setdefault(group.trait, {})[group.value] = shares
         rows.append([*row, *shares.mean(0)])

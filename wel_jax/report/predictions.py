@@ -9,7 +9,7 @@ from wel_jax.data.inputs import Inputs
 from wel_jax.ensemble.audience import Audience, answer, own_labels
 from wel_jax.ensemble.explanation import Explanation, explain
 from wel_jax.ensemble.machine_inputs import with_machine_labels
-from wel_jax.ensemble.model import Ensemble, mix, unfamiliar
+from wel_jax.ensemble.model import Ensemble, having_read, mix, unfamiliar
 from wel_jax.machine_labels import MachineLabels
 from wel_jax.report.explanations import as_cell
 from wel_jax.report.row_files import Columns
@@ -56,6 +56,7 @@ def predict_rows(
     manifest = model._manifest
     crowd, spread = mix(model, inputs.texts)
     crowd = with_machine_labels(crowd, manifest, machine_labels)
+    audience = audience and having_read(audience, model, inputs.texts)
     predicted = answer(manifest, crowd, audience, request.readout)
     columns = {"label": model.task.named(predicted.labels)}
     if request.per_annotator and audience:

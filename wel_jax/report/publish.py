@@ -12,6 +12,7 @@ from wel_jax.config.groups import TRUNK
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
+from wel_jax.ensemble.viewpoints import Viewpoints
 from wel_jax.evaluation.report import Report
 from wel_jax.report import audit, page
 from wel_jax.report.groups import compare_groups
@@ -41,6 +42,7 @@ def publish(
     stack: Stack,
     data: Annotations,
     checks: Mapping[str, tuple[int, int]],
+    viewpoints: Viewpoints | None,
 ) -> None:
     """Write the tables, `report.html`, and last `report.json`, which marks a finished run.
 
@@ -52,6 +54,7 @@ def publish(
         stack: Its members' logits.
         data: Its annotations.
         checks: For each annotator who met control tasks, how many they got right, of how many.
+        viewpoints: Those of any members that know the annotators, on the last split.
     """
     probs_by_split = {
         name: read_out(split.distributions, model.readout) for name, split in stack.splits.items()
@@ -64,7 +67,8 @@ def publish(
     groups = None
     if people and people.roster.traits:
         last_items = data.part(report.last_split)
-        groups = compare_groups(shown_groups(people.roster, data), people, last_items, last_probs)
+        shown = shown_groups(people.roster, data)
+        groups = compare_groups(shown, people, last_items, last_probs, viewpoints)
     tables = {
         audit.ITEMS: items,
         _ANNOTATORS_TABLE: annotators,

@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wel_jax.annotations import Annotations
+from wel_jax.config.part_sources import describe_parts
 from wel_jax.config.plan import Plan
 from wel_jax.config.values import nest
+from wel_jax.ensemble.audience import Audience
 from wel_jax.ensemble.manifest import Manifest
-from wel_jax.ensemble.people import People
 from wel_jax.ensemble.readout import read_out
 from wel_jax.evaluation import scores
 from wel_jax.evaluation.acceptance import accepted
 from wel_jax.evaluation.decisions import ClassScores, per_class, referrals
+from wel_jax.evaluation.judgements import Judgements
 from wel_jax.evaluation.leaks import count_leaks
 from wel_jax.evaluation.machines import (
     GIVEN_MACHINES,
@@ -30,6 +32,7 @@ from wel_jax.evaluation.resampling import Resamples, interval
 from wel_jax.evaluation.scores import Intervals, Prediction
 from wel_jax.evaluation.thresholds import Caught, caught, choices, labels_to_catch
 from wel_jax.losses import TERMS, Loss, TaskTargets, metrics_for, sign
+from wel_jax.metrics import ANNOTATOR_F1, chosen_metrics
 from wel_jax.models.language import resolve_encoder
 from wel_jax.runtime import devices
 from wel_jax.stack import Split, Stack
@@ -57,6 +60,8 @@ class _HeldOut(NamedTuple):
     resamples: Resamples
     methods: dict[str, Prediction]
     """By the rows' names in the report."""
+    judges: Audience | None
+    """Each judgement's annotator, if the model knows any."""
 
     @property
     def probs(self) -> np.ndarray:
@@ -70,7 +75,7 @@ def summarise(
     stack: Stack,
     single: Stack,
     model: Manifest,
-    people: People | None,
+    judges: Mapping[str, Audience],
     people_facts: PeopleFacts | None,
     without_machines: Mapping[str, Prediction] | None,
     unfamiliar: Mapping[str, np.ndarray],
@@ -83,14 +88,16 @@ def summarise(
         stack: The members' logits.
         single: Those of the main encoder alone.
         model: The model.
-        people: Its annotator model, if it has one.
-        people_facts: What is to be said of that.
+        judges: By split, each judgement's annotator. It is empty if the model knows nobody.
+        people_facts: What is to be said of its annotator model.
         without_machines: By split, its predictions without any members that machines taught.
         unfamiliar: By split, whether each item is unlike those that it learned from.
     """
-    used_terms = {name: term for name, term in TERMS.items() if plan.loss.get(name)}
-    metrics = metrics_for(ordered=data.values is not None, extra=used_terms | plan.terms)
-    splits = {name: _predict(name, data, stack, single, model, people) for name in stack.splits}
+    metrics = reported_metrics(plan, data)
+    splits = {
+        name: _predict(name, plan, data, stack, single, model, judges.get(name))
+        for name in stack.splits
+    }
     for name, split in splits.items():
         _add_machine_methods(split, data, model, (without_machines or {}).get(name))
     results = _score(splits, metrics)
@@ -98,7 +105,7 @@ def summarise(
     intervals, paired = _intervals(last_split, splits[last_split], metrics)
     tasks = {}
     if data.annotators:
-        tasks = {name: _task_scores(split, model, people) for name, split in splits.items()}
+        tasks = {name: _task_scores(split, model) for name, split in splits.items()}
 
     dev, main = splits["dev"], plan.groups[0]
     encoder, _ = resolve_encoder(main.encoder.name, data.part("train").texts, main.kind)
@@ -106,6 +113,7 @@ def summarise(
     leaks = count_leaks(data, trains_on_dev=any(group.folds for group in plan.groups))
     return Report(
         config=nest(plan.values),
+        parts=describe_parts(plan.values),
         versions=_versions(),
         encoder=encoder,
         pretrained=_pinned_encoders(model),
@@ -148,32 +156,45 @@ def summarise(
     )
 
 
+def reported_metrics(plan: Plan, data: Annotations) -> dict[str, Loss]:
+    """Return what a run's report scores: the usual metrics, the plan's terms, and its `metrics`."""
+    used_terms = {name: term for name, term in TERMS.items() if plan.loss.get(name)}
+    further = used_terms | plan.terms | chosen_metrics(plan.metrics)
+    return metrics_for(ordered=data.values is not None, extra=further)
+
+
 def _predict(
     name: str,
+    plan: Plan,
     data: Annotations,
     stack: Stack,
     single: Stack,
     model: Manifest,
-    people: People | None,
+    judges: Audience | None,
 ) -> _HeldOut:
     """Return a held-out split with the predictions of the model and of every baseline.
 
     Args:
         name: `dev` or `test`.
+        plan: The run's plan.
         data: The run's annotations, which were split.
         stack: The members' logits.
         single: The logits of the main encoder alone.
         model: The model.
-        people: Its annotator model, if it has one.
+        judges: Each judgement's annotator, if the model knows any.
     """
     split = stack.splits[name]
     items = data.part(name)
     methods = scores.readouts(read_out(split.distributions, model.readout), model)
     methods |= _rivals(split, single.splits[name], model)
     if data.annotators:
-        methods = with_people(methods, items, model, people)
-        methods["usual"] = usual(data.part("train"), items)
-    return _HeldOut(items, split.targets, Resamples.of(len(items), split.clusters), methods)
+        train = data.part("train")
+        is_seen = (train.workloads > 0)[items.annotator]
+        real = Judgements(items, is_seen, wants_f1=bool(plan.metrics.get(ANNOTATOR_F1)))
+        methods = with_people(methods, real, model, judges)
+        methods["usual"] = usual(train, real)
+    resamples = Resamples.of(len(items), split.clusters)
+    return _HeldOut(items, split.targets, resamples, methods, judges)
 
 
 def _add_machine_methods(
@@ -235,15 +256,17 @@ def _intervals(
     return own, paired
 
 
-def _task_scores(split: _HeldOut, model: Manifest, people: People | None) -> dict[str, TaskScore]:
+def _task_scores(split: _HeldOut, model: Manifest) -> dict[str, TaskScore]:
     """Return the 2025 shared task's scores on a split whose annotators are named.
 
     Task A is the distance from each item's real shares, and Task B the error on each annotator's
     own label.
     """
+    own_labels = split.methods["wel"].own_labels
+    assert own_labels is not None
     errors_by_task = {
-        "A": task_a(split.probs, split.data, model, people),
-        "B": np.asarray(split.methods["wel"].errors),
+        "A": task_a(split.probs, split.data, model, split.judges),
+        "B": own_labels.item_errors,
     }
     return {
         task: TaskScore(

@@ -20,6 +20,12 @@ TITLES = {
     "ce": "CE",
     "md": "MD",
     "wasserstein": "Wasserstein",
+    "soft_f1": "soft F1",
+    "entropy_correlation": "entropy corr.",
+    "annotator_error": "annotator error",
+    "annotator_error_seen": "seen",
+    "annotator_error_unseen": "unseen",
+    "annotator_f1": "annotator F1",
     "balanced_accuracy": "bal. acc.",
     "pr_auc": "PR-AUC",
     "prior_ce": "prior's CE",
@@ -33,6 +39,7 @@ _METHODS_FOR_PEOPLE = {
 }
 _WIDEST_AT_USUAL_SIZE = 80
 """A table with more characters in a row is set smaller in LaTeX."""
+_WIDEST_AT_SMALL_SIZE = 125
 
 
 Columns: TypeAlias = dict[str, Sequence[object] | np.ndarray]
@@ -53,6 +60,14 @@ class Spread(NamedTuple):
 
     mean: float
     deviation: float
+
+
+class Estimate(NamedTuple):
+    """A figure with its interval."""
+
+    mean: float
+    low: float
+    high: float
 
 
 class PValue(float):
@@ -88,6 +103,8 @@ def cell(value: Any, places: int = 4) -> str:
         if math.isnan(value.mean):
             return ""
         return f"{cell(value.mean, places)} ± {cell(value.deviation, places)}"
+    if isinstance(value, Estimate):
+        return with_interval(value.mean, (value.low, value.high))
     smallest_shown = 10**-places
     if isinstance(value, PValue) and value < smallest_shown:
         return f"<{smallest_shown:.{places}f}"
@@ -124,8 +141,11 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 
-def as_latex(table: Table, label: str = "") -> str:
-    """Return the table as a LaTeX float, labelled `tab:LABEL`. It needs the package booktabs."""
+def as_latex(table: Table, label: str = "", fit: bool = False) -> str:
+    """Return the table as a LaTeX float, labelled `tab:LABEL`. It needs the package booktabs.
+
+    With `fit`, a very wide one is scaled to the page, which needs graphicx too.
+    """
     # tabulate's own booktabs style would escape the cells again, so we replace the plain rules.
     plain_lines = _lay_out(table, "latex_raw", escape.latex, places=3).split("\n")
     begin, _, header, _, *rows, _, end = plain_lines
@@ -134,6 +154,8 @@ def as_latex(table: Table, label: str = "") -> str:
     header_as_text, _, _ = _lay_out(table, "plain", escape.terminal).partition("\n")
     is_wide = len(header_as_text) > _WIDEST_AT_USUAL_SIZE
     size = r"\scriptsize\setlength{\tabcolsep}{4pt}" if is_wide else r"\small"
+    if fit and len(header_as_text) > _WIDEST_AT_SMALL_SIZE:
+        tabular = [r"\resizebox{\linewidth}{!}{%", *tabular, "}"]
 
     words = f"{table.title}. {table.note}".strip() if table.title else table.note
     caption = rf"\caption{{{escape.latex(words)}}}"
@@ -143,22 +165,23 @@ def as_latex(table: Table, label: str = "") -> str:
     return "\n".join(lines) + "\n"
 
 
-def files_for(tables: Mapping[str, Table], document: str) -> dict[str, str]:
+def files_for(tables: Mapping[str, Table], document: str, fit: bool = False) -> dict[str, str]:
     """Return the content of each table's Markdown, CSV and LaTeX file, by the file's name.
 
     Args:
         tables: The tables, by their files' names without a suffix.
         document: The name for one more file, a whole LaTeX document with all of the tables.
+        fit: As for `as_latex`.
     """
     files = {}
     for name, table in tables.items():
         files[f"{name}.md"] = as_markdown(table)
         files[f"{name}.csv"] = as_csv(table)
-        files[f"{name}.tex"] = as_latex(table, label=name.rpartition("/")[2])
+        files[f"{name}.tex"] = as_latex(table, name.rpartition("/")[2], fit)
     lines = [
         r"\documentclass{article}",
         r"\usepackage[margin=2cm]{geometry}",
-        r"\usepackage{booktabs}",
+        r"\usepackage{booktabs,graphicx}" if fit else r"\usepackage{booktabs}",
         r"\begin{document}",
         "",
         *(files[f"{name}.tex"] for name in tables),
@@ -186,15 +209,16 @@ def _csv_cell(value: Any) -> Any:
 
 
 def as_csv(table: Table) -> str:
-    """Return the table as CSV. A `Spread` takes two columns, so that both stay numbers."""
+    """Return the table as CSV. A `Spread` or an `Estimate` takes a column for each number."""
     columns = []
     for index, name in enumerate(table.header):
         values = [row[index] for row in table.rows]
-        means = [value.mean if isinstance(value, Spread) else value for value in values]
+        means = [value.mean if isinstance(value, Spread | Estimate) else value for value in values]
         columns.append([name, *means])
-        if any(isinstance(value, Spread) for value in values):
-            deviations = [getattr(value, "deviation", None) for value in values]
-            columns.append([f"{name} sd", *deviations])
+        for field, suffix in {"deviation": "sd", "low": "low", "high": "high"}.items():
+            further = [getattr(value, field, None) for value in values]
+            if any(number is not None for number in further):
+                columns.append([f"{name} {suffix}", *further])
     text = io.StringIO()
     write_rows(text, zip(*columns))
     return text.getvalue()
@@ -215,7 +239,7 @@ def scores_table(results: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> Tabl
     """
     first_by_split = next(iter(results.values()))
     first_scores = next(iter(first_by_split.values()))
-    metrics = [name for name in first_scores if name != _ANNOTATOR_ERROR]
+    metrics = [name for name in first_scores if not name.startswith(_ANNOTATOR_ERROR)]
     methods = [name for name in results if name not in ("blind", "usual")]
     rows = []
     for split in first_by_split:
@@ -237,15 +261,19 @@ def people_table(
         split: The split to show.
         intervals: The scores' intervals, by the same keys.
     """
-    if _ANNOTATOR_ERROR not in results["wel"][split]:
+    scores = results["wel"][split]
+    if _ANNOTATOR_ERROR not in scores:
         return None
+    apart = [name for name in scores if name.startswith(f"{_ANNOTATOR_ERROR}_")]
     rows = []
     for method, title in _METHODS_FOR_PEOPLE.items():
         if method in results:
-            low, high = intervals[method][split][_ANNOTATOR_ERROR]
-            rows.append([title, results[method][split][_ANNOTATOR_ERROR], low, high])
-    header = ["", "annotator error", "95% from", "to"]
-    return Table(header, rows, f"Each annotator's own label, on {split}")
+            scores, ends = results[method][split], intervals[method][split]
+            cells = [with_interval(scores[name], ends[name]) for name in apart]
+            rows.append([title, scores[_ANNOTATOR_ERROR], *ends[_ANNOTATOR_ERROR], *cells])
+    header = ["", title_of(_ANNOTATOR_ERROR), "95% from", "to", *map(title_of, apart)]
+    note = "Unseen annotators have no judgement in train." if apart else ""
+    return Table(header, rows, f"Each annotator's own label, on {split}", note)
 
 
 def weights_table(members: Sequence[str], weights: Iterable[float]) -> Table:
@@ -327,11 +355,13 @@ def intervals_table(
         intervals: The scores' intervals, by the same keys.
         first_column: What the header calls the methods.
     """
-    metrics = [name for name in next(iter(scores.values())) if name != _ANNOTATOR_ERROR]
+    first_scores = next(iter(scores.values()))
+    metrics = [name for name in first_scores if not name.startswith(_ANNOTATOR_ERROR)]
     rows = []
     for method in scores:
         row = [method]
         for metric in metrics:
-            row.append(with_interval(scores[method][metric], intervals[method][metric]))
+            ends = intervals[method].get(metric)
+            row.append(with_interval(scores[method][metric], ends) if ends else "")
         rows.append(row)
     return Table([first_column, *(title_of(metric) for metric in metrics)], rows)

@@ -115,7 +115,7 @@ def same_function(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
         old: A saved result of `of_function`. One that has only a `source` is compared by that.
         new: A result of `of_function` for the function as it is now.
     """
-    if "program" not in old:
+    if "program" not in old or "program" not in new:
         return old["source"] == new["source"]
     # Another JAX writes the same computation another way, and then only the values can tell.
     if old["jax"] == new["jax"] and old["program"] != new["program"]:
@@ -145,8 +145,8 @@ def _describe_source(function: Any) -> str:
     One of optax's functions is described by its name alone. If there is no source code, as for a
     `functools.partial` with arguments, the function's `repr` is hashed.
     """
-    if type(function) is functools.partial and not function.args and not function.keywords:
-        function = function.func
+    if not isinstance(function, functools.partial):
+        function = getattr(function, "func", function)  # A config's wrapper adds nothing to it.
     name = "partial" if type(function) is functools.partial else function_name(function)
     module_name = getattr(function, "__module__", None) or ""
     if module_name.startswith("optax"):

@@ -5,6 +5,7 @@ The first process is the leader. It alone reads and writes the run's folder, and
 
 import concurrent.futures
 import hashlib
+import ipaddress
 import json
 import logging
 import os
@@ -31,6 +32,7 @@ serving = threading.Event()
 """Set once others have joined this process. From then on, they abort if it ends before they do."""
 
 _SECONDS_IN_A_DAY = 86400
+_FIRST_SLURM_PORT = 61440  # As JAX does, we give each job one of the last ports.
 _SMALLEST_PIECE_BYTES = 1024
 _LARGEST_PIECE_BYTES = 2**26
 # A number of tasks, and optionally how many nodes in a row have that many: "2" or "2(x3)".
@@ -70,12 +72,11 @@ def join(coordinator: str, count: int, index: int, timeout: float) -> None:
 
     options: dict[str, Any]
     if coordinator == "auto":
-        options = {"local_device_ids": slurm_gpus(os.environ)}
+        options = {"local_device_ids": slurm_gpus(os.environ), **_within_one_node(os.environ)}
     else:
-        _check_address(coordinator, index)
         options = {
             "coordinator_address": coordinator,
-            "coordinator_bind_address": coordinator,
+            "coordinator_bind_address": _checked_bind_address(coordinator, count, index),
             "num_processes": count,
             "process_id": index,
             "cluster_detection_method": "deactivate",
@@ -87,6 +88,10 @@ def join(coordinator: str, count: int, index: int, timeout: float) -> None:
     _initialize_within(timeout, options)
     if is_leader() and jax.process_count() > 1:
         serving.set()
+    if jax.process_count() > 1 and jax.default_backend() == "gpu":
+        # GPUs share out the tuning of each program, and only the first process writes the cache.
+        # One that found a program there would leave the others waiting for its share.
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 def _initialize_within(timeout: float, options: Mapping[str, Any]) -> None:
@@ -118,23 +123,58 @@ def _initialize_within(timeout: float, options: Mapping[str, Any]) -> None:
         raise WelError(f"cannot join the other hosts ({first_line(error)}). {_REMEDY}") from error
 
 
-def _check_address(address: str, index: int) -> None:
-    """Raise a WelError unless the coordinator's address has the form `HOST:PORT`.
+def _checked_bind_address(address: str, count: int, index: int) -> str | None:
+    """Return where the first process listens, or None on the others. Refuse a wrong address.
 
-    The first process, with `index` 0, also tries to listen there, since JAX crashes if it cannot.
+    The first process also tries to listen there, since JAX crashes if it cannot.
     """
     host, _, port = address.rpartition(":")
     is_valid_port = port.isdigit() and 0 < int(port) < 2**16
     if not host or not is_valid_port:
         raise WelError(f'hosts.coordinator is "{address}". Write HOST:PORT, or auto.')
     if index != 0:
-        return
+        return None
     try:
         matches = socket.getaddrinfo(host.strip("[]"), int(port))  # IPv6 hosts are in brackets.
         family, _type, _protocol, _name, socket_address = matches[0]
         socket.create_server(socket_address, family=family).close()
     except OSError as error:
         raise WelError(f"cannot listen on {address}: {error.strerror}. {_REMEDY}") from error
+    is_alone = count == 1 or _is_on_one_node(os.environ)
+    return f"{interface_for(host, str(socket_address[0]), is_alone)}:{port}"
+
+
+def interface_for(host: str, resolved: str, is_one_machine: bool) -> str:
+    """Return the interface on which the others can reach a coordinator, and as few as may be.
+
+    Debian maps a machine's own name to 127.0.1.1, which no other machine can reach. They know it by
+    some other address, so it then listens on all. `localhost` stays closed to the network.
+
+    Args:
+        host: The coordinator's host, as the user wrote it.
+        resolved: The address that this machine finds for it.
+        is_one_machine: Whether all processes are known to be on this machine.
+
+    >>> interface_for("node0", "127.0.1.1", False), interface_for("localhost", "127.0.0.1", False)
+    ('[::]', 'localhost')
+    """
+    asks_for_loopback = host.lower().startswith("localhost") or host.strip("[]") == resolved
+    is_unreachable = ipaddress.ip_address(resolved).is_loopback and not asks_for_loopback
+    return "[::]" if is_unreachable and not is_one_machine else host
+
+
+def _is_on_one_node(environment: Mapping[str, str]) -> bool:
+    """Tell whether SLURM has put all processes on one machine."""
+    return environment.get("SLURM_JOB_NUM_NODES") == "1"
+
+
+def _within_one_node(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the options that keep a SLURM job on one machine closed to the network, or none."""
+    if not (_is_on_one_node(environment) and environment.get("SLURM_JOB_ID", "").isdigit()):
+        return {}
+    port = _FIRST_SLURM_PORT + int(environment["SLURM_JOB_ID"]) % (2**16 - _FIRST_SLURM_PORT)
+    address = f"127.0.0.1:{port}"
+    return {"coordinator_address": address, "coordinator_bind_address": address}
 
 
 def slurm_gpus(environment: Mapping[str, str]) -> list[int] | None:

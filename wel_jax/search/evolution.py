@@ -6,7 +6,6 @@ weights, so every candidate is non-negative and sums to 1.
 
 import functools
 import importlib
-import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
+from wel_jax.config.own_parts import argument_names
 from wel_jax.config.plan import SearchPlan
 from wel_jax.errors import Fault, blaming
 from wel_jax.losses import Loss
@@ -153,9 +153,8 @@ def _make_strategy(optimiser: Any, population: int, members: int) -> _Strategy:
     """
     create = optimiser if callable(optimiser) else functools.partial(built_in, optimiser)
     solution = np.zeros(members, np.float32)
-    argument_names = inspect.signature(create).parameters
     # Some algorithms take other arguments between these two, so names are used where they fit.
-    if "population_size" in argument_names and "solution" in argument_names:
+    if {"population_size", "solution"} <= set(argument_names(create)):
         created = create(population_size=population, solution=solution)
     else:
         created = create(population, solution)

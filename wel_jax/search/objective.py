@@ -12,6 +12,7 @@ from jax import Array
 
 from wel_jax.errors import WelError, closest, first_line
 from wel_jax.losses import TERMS, Loss, TaskTargets, over_questions
+from wel_jax.metrics import direction
 from wel_jax.stack import Stack
 
 _MOST_CANDIDATES_AT_ONCE = 64
@@ -30,8 +31,12 @@ class SplitArrays(NamedTuple):
     @classmethod
     def of(cls, stack: Stack, split: str) -> "SplitArrays":
         """Return the split `dev` or `test` of a stack, with its items moved to the last axis."""
-        probs = np.moveaxis(stack.splits[split].distributions, 1, -1)
-        targets = stack.targets(split)
+        return cls.of_members(stack.splits[split].distributions, stack.targets(split))
+
+    @classmethod
+    def of_members(cls, distributions: np.ndarray, targets: TaskTargets) -> "SplitArrays":
+        """Return the split of [members, items, questions, answers] distributions."""
+        probs = np.moveaxis(distributions, 1, -1)
         targets = dataclasses.replace(targets, soft=np.moveaxis(targets.soft, 0, -1))
         return jax.tree.map(np.ascontiguousarray, cls(probs, targets))
 
@@ -118,19 +123,20 @@ def resolve(names: Sequence[str], own_terms: Mapping[str, Loss], ordered: bool) 
     return {name: known[name] for name in names}
 
 
-def check_terms(terms: Mapping[str, Loss], split: SplitArrays) -> None:
-    """Try each of a user's losses on equal weights, so that a faulty one is named."""
+def check_terms(terms: Mapping[str, Loss], split: SplitArrays, noun: str = "loss") -> None:
+    """Try each of a user's terms or metrics on equal weights, so that a faulty one is named."""
     wanted = "It must map (probs, targets, weights) to one finite number, using jax.numpy."
     members = len(split.probs)
     equal_weights = np.full((1, members), 1 / members)
     for name, term in terms.items():
-        if name in TERMS:
+        if direction(term):  # It is built in.
             continue
+        subject = f'the {noun} "{name}"'
         try:
             value = evaluate([term], split, equal_weights)[0, 0]
         except Exception as error:  # The function is the user's own.
-            raise WelError(f'the loss "{name}" fails: {first_line(error)}. {wanted}') from error
+            raise WelError(f"{subject} fails: {first_line(error)}. {wanted}") from error
         if value.shape:
-            raise WelError(f'the loss "{name}" returns shape {value.shape}. {wanted}')
+            raise WelError(f"{subject} returns shape {value.shape}. {wanted}")
         if not np.isfinite(value):
-            raise WelError(f'the loss "{name}" is {value} at equal weights. {wanted}')
+            raise WelError(f"{subject} is {value} at equal weights. {wanted}")

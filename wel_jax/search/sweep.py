@@ -10,8 +10,9 @@ import numpy as np
 
 from wel_jax.config.plan import SearchPlan
 from wel_jax.errors import WelError, listing
-from wel_jax.losses import Loss, metrics_for, sign
+from wel_jax.losses import Loss, metrics_for
 from wel_jax.method import search_and_prune
+from wel_jax.metrics import Criterion
 from wel_jax.runtime.progress import progress_bar
 from wel_jax.search.objective import SplitArrays, check_terms, evaluate, resolve
 from wel_jax.search.solve import solve
@@ -42,12 +43,13 @@ class Sweep(NamedTuple):
     scores: dict[str, dict[str, np.ndarray]]
     """By split and metric."""
     weights: np.ndarray
+    metrics: Mapping[str, Loss]
 
-    def ranked(self, metric: str) -> np.ndarray:
-        """Return the rows' indices from best to worst in a metric on dev, and then in CE."""
+    def ranked(self, select: str) -> np.ndarray:
+        """Return the rows' indices from best to worst by a `sweep.select`, and then by dev CE."""
         dev = self.scores["dev"]
-        as_loss = (sign(metric) * dev[metric]).round(7)
-        return np.lexsort((dev["ce"], as_loss))
+        metric, sign = Criterion.of(select, self.metrics)
+        return np.lexsort((dev["ce"], (sign * dev[metric]).round(7)))
 
     def scores_of(self, row: int) -> dict[str, dict[str, float]]:
         """Return one row's scores, by split and metric."""
@@ -164,7 +166,7 @@ def sweep(
     plan: SearchPlan,
     sizes: Sequence[int] = (),
     subsets: int = 1,
-    scored: Sequence[str] = (),
+    scored: Mapping[str, Loss] | None = None,
 ) -> Sweep:
     """Search the members' weights for every setting of the joint loss, and score them.
 
@@ -176,9 +178,9 @@ def sweep(
         sizes: Numbers of members to try each setting with. By default it has all of them.
         subsets: How many random subsets of the members are searched for each size. The row of that
             size has their mean.
-        scored: Terms to score even if no setting uses them.
+        scored: Further metrics to score, by name.
     """
-    metrics = sweep_metrics(stack, [*settings.names, *scored], own_terms)
+    metrics = sweep_metrics(stack, settings.names, own_terms) | dict(scored or {})
     terms = resolve(settings.names, own_terms, ordered=stack.values is not None)
     splits = {name: SplitArrays.of(stack, name) for name in stack.splits}
     check_terms(metrics, splits["dev"])
@@ -213,6 +215,7 @@ def sweep(
         members=next(columns),
         scores={split: {metric: next(columns) for metric in metrics} for split in splits},
         weights=np.stack(list(columns), axis=1),
+        metrics=metrics,
     )
 
 

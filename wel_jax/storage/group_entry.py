@@ -30,6 +30,19 @@ class SavedEncoder(NamedTuple):
         return cls(Architecture(**sizes), pinned)
 
 
+class HeadEntry(NamedTuple):
+    """A head other than the crowd's linear one."""
+
+    name: str
+    """That of a built-in head, or `own` for a user's, whose program is in the group's folder."""
+    classes: int
+    multi_label: bool
+    annotators: int
+    crowd: list[int]
+    """The numbers of the annotators who stand for the crowd. Their names are not here."""
+    weights: list[float]
+
+
 class EncoderEntry(NamedTuple):
     """How a group of encoders reads a text."""
 
@@ -38,6 +51,9 @@ class EncoderEntry(NamedTuple):
     pooling: str
     shares_trunk: bool
     """Whether each member is only the top layers of the group's trunk."""
+    has_adapters: bool = False
+    """Whether each member is only its changes to the group's frozen encoder, and its head."""
+    head: HeadEntry | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +64,11 @@ class GroupEntry:
     kind: str
     members: tuple[str, ...]
     encoder: EncoderEntry | None = None
+
+    @property
+    def knows_annotators(self) -> bool:
+        """Whether its members have a head that predicts each annotator's own label."""
+        return bool(self.encoder and self.encoder.head and self.encoder.head.crowd)
 
     @property
     def folder(self) -> str:
@@ -65,10 +86,10 @@ class GroupEntry:
     def loaded_together(self, members: Sequence[str]) -> list["GroupEntry"]:
         """Divide some members into the sets to load at once, and return an entry for each set.
 
-        Members that share a trunk are small, and make one set. Whole encoders are loaded one at a
-        time, so that memory stays bounded.
+        Members that share an encoder are small, and make one set. Whole encoders are loaded one at
+        a time, so that memory stays bounded.
         """
-        if self.encoder and self.encoder.shares_trunk and members:
+        if self.encoder and (self.encoder.shares_trunk or self.encoder.has_adapters) and members:
             return [self.only(members)]
         return [self.only([member]) for member in members]
 
@@ -80,6 +101,10 @@ class GroupEntry:
             saved["text"] = vars(self.encoder.text)
             saved["pooling"] = self.encoder.pooling
             saved["shares_trunk"] = self.encoder.shares_trunk
+            if self.encoder.has_adapters:
+                saved["has_adapters"] = True
+            if self.encoder.head:
+                saved["head"] = self.encoder.head._asdict()
         return saved
 
     @classmethod
@@ -95,5 +120,9 @@ class GroupEntry:
         if "architecture" in saved:
             model = SavedEncoder.from_json(saved["architecture"])
             text = TextPlan(**saved["text"])
-            encoder = EncoderEntry(model, text, saved["pooling"], saved["shares_trunk"])
+            head = HeadEntry(**saved["head"]) if "head" in saved else None
+            has_adapters = saved.get("has_adapters", False)
+            encoder = EncoderEntry(
+                model, text, saved["pooling"], saved["shares_trunk"], has_adapters, head
+            )
         return cls(saved["name"], saved["kind"], tuple(saved["members"]), encoder)

@@ -16,6 +16,7 @@ from wel_jax.errors import WelError, first_line
 from wel_jax.runtime import fingerprints
 from wel_jax.runtime.files import read_arrays, read_json, remove, write_arrays
 from wel_jax.runtime.leader import leader_only
+from wel_jax.runtime.reuse import reused
 from wel_jax.storage import checkpoint, migrate, names
 from wel_jax.storage.group_entry import GroupEntry, SavedEncoder
 from wel_jax.storage.workdir import Workdir
@@ -23,7 +24,10 @@ from wel_jax.storage.workdir import Workdir
 log = logging.getLogger(__name__)
 
 TOKENIZER = "tokenizer.json"
-_ARCHITECTURE = "architecture.json"
+HEAD_PROGRAM = "head.stablehlo"
+FROZEN = "frozen"
+"""The checkpoint of the pretrained encoder that members with adapters share."""
+ARCHITECTURE = "architecture.json"
 _OUT_OF_FOLD = "out_of_fold.npz"
 _LOGITS = "logits.npz"
 _PROGRESS = "progress-"
@@ -34,6 +38,9 @@ class SavedEpoch(NamedTuple):
 
     members: list[str]
     epoch: int
+    """How many epochs they had finished."""
+    step: int
+    """How many steps of the next one they had taken."""
     arrays: checkpoint.Arrays
 
 
@@ -49,12 +56,20 @@ class GroupFolder(Workdir):
     @leader_only
     def missing(self, members: Sequence[str]) -> list[str]:
         """Return those of the members whose checkpoints are absent or damaged."""
-        return [member for member in members if not checkpoint.is_sound(self.path / member)]
+        return [member for member in members if not _is_sound(self.path / member)]
 
     @leader_only
     def load_member(self, member: str) -> checkpoint.Arrays:
         """Return a member's arrays."""
         return checkpoint.load(self.path / member)
+
+    @leader_only
+    def stamp(self, member: str) -> int | None:
+        """Return a number that only copies of a member's checkpoint share, or None without one."""
+        try:
+            return checkpoint.notes(self.path / member)["crc32"]
+        except (WelError, KeyError, TypeError):
+            return None
 
     def save_member(self, member: str, arrays: checkpoint.Arrays, notes: Mapping[str, Any]) -> None:
         """Write a member's arrays, with JSON notes about them."""
@@ -75,14 +90,14 @@ class GroupFolder(Workdir):
     def save_encoder(self, model: SavedEncoder, tokenizer_json: str) -> None:
         """Write the tokenizer and the sizes of the encoder that the members start from."""
         self.write_text(TOKENIZER, tokenizer_json)
-        self.write_json(_ARCHITECTURE, model.as_json())
+        self.write_json(ARCHITECTURE, model.as_json())
 
     @leader_only
     def saved_encoder(self) -> SavedEncoder | None:
         """Return what `save_encoder` wrote, or None if any of it is missing or damaged."""
         try:
             read_tokenizer(self.path)
-            sizes = migrate.architecture(read_json(self.path / _ARCHITECTURE), self.path)
+            sizes = migrate.architecture(read_json(self.path / ARCHITECTURE), self.path)
             return SavedEncoder.from_json(sizes)
         except (WelError, KeyError, TypeError, ValueError):
             return None
@@ -138,13 +153,14 @@ class GroupFolder(Workdir):
         return sources
 
     def save_epoch(self, epoch: SavedEpoch) -> None:
-        """Write the state after an epoch, and then delete the one before it.
+        """Write the state of a training, and then delete the one before it.
 
         In that order, a kill between the two costs nothing.
         """
         earlier = self._epoch_names()
-        name = f"{_PROGRESS}{epoch.epoch:04}"
-        self.save_member(name, epoch.arrays, {"members": epoch.members, "epoch": epoch.epoch})
+        name = f"{_PROGRESS}{epoch.epoch:04}" + (f"-{epoch.step:07}" if epoch.step else "")
+        notes = {"members": epoch.members, "epoch": epoch.epoch, "step": epoch.step}
+        self.save_member(name, epoch.arrays, notes)
         self.remove(other for other in earlier if other != name)
 
     @leader_only
@@ -157,7 +173,8 @@ class GroupFolder(Workdir):
         try:
             notes = checkpoint.notes(path)
             arrays = migrate.epoch_arrays(checkpoint.load(path))
-            return SavedEpoch(list(notes["members"]), int(notes["epoch"]), arrays)
+            step = int(notes.get("step", 0))
+            return SavedEpoch(list(notes["members"]), int(notes["epoch"]), step, arrays)
         except (WelError, KeyError, TypeError):
             log.warning("%s is damaged, so those epochs are trained again.", path)
             return None
@@ -172,6 +189,16 @@ class GroupFolder(Workdir):
     def _epoch_names(self) -> list[str]:
         """Return the names of the saved epochs, the latest last."""
         return sorted(name for name in self.written() if name.startswith(_PROGRESS))
+
+
+def _is_sound(folder: Path) -> bool:
+    """Tell whether a checkpoint reads back whole. A sweep reads all links to one only once."""
+    try:
+        status = (folder / "notes.json").stat()
+    except OSError:
+        return checkpoint.is_sound(folder)
+    key = status.st_dev, status.st_ino, status.st_mtime_ns, len(list(folder.rglob("*")))
+    return reused("checkpoints", key, lambda: checkpoint.is_sound(folder), keep=1000)
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:

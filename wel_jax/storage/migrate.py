@@ -1,6 +1,7 @@
 """Opening what earlier releases stored. The rest of the package knows only today's format."""
 
 import contextlib
+import dataclasses
 import itertools
 import re
 import sys
@@ -159,6 +160,9 @@ _IMPLIED_SETTINGS = {
     "train.item_weights": "equal",
     "members.folds": 0,
     "text.windows": 1,
+    "members.head": "crowd",
+    "train.select": "ce",
+    "train.patience": 0,
 }
 """What a group was made with, where its release did not yet have the key."""
 _EARLIER_DEFAULTS = {
@@ -321,6 +325,10 @@ def epoch_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
     """
     import jax
 
+    if (
+        "steps" not in arrays
+    ):  # Up to format 2, CE picked the epoch, and only whole ones were saved.
+        arrays |= {"dev_scores": arrays["dev_ce"], "steps": np.array(arrays["losses"].shape[2:])}
     if "adam" not in arrays:
         return arrays
     adam = arrays.pop("adam")
@@ -409,6 +417,7 @@ def _pickled_groups(
     """
     from wel_jax.members.encoder_group import EncoderGroup
     from wel_jax.members.kinds.linear import LinearGroup
+    from wel_jax.models.text import window_width
     from wel_jax.storage.group_entry import GroupEntry
 
     entries: list[object] = []
@@ -416,6 +425,8 @@ def _pickled_groups(
     for saved in saved_entries:
         group = groups.get(saved["folder"])
         if isinstance(group, EncoderGroup):
+            encoder = group.encoder.clone(window=window_width(group.text))
+            group = dataclasses.replace(group, encoder=encoder)
             sizes = vars(group.encoder.architecture)
             saved = {**saved, "architecture": {**saved["architecture"], **sizes}}
         if isinstance(group, LinearGroup):

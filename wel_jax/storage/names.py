@@ -8,12 +8,16 @@ TEXTS = "texts.json"
 REPORT = "report.json"
 PAGE = "report.html"
 SEEDS = "seeds.json"
+OUTCOME = "outcome.json"
 CURVES = "curves"
 MEMBERS = "members"
 
 ANNOTATORS = "annotators"
 """The subfolder with all that names or describes annotators. The crowd is predicted without it."""
 ANNOTATOR_MODEL = f"{ANNOTATORS}/model.npz"
+
+CELLS, TRIALS = "cells", "trials"
+"""The subfolders with the runs of a sweep, and with those of tuning."""
 
 NEXT = ".next"
 """The subfolder in which work is made that is to replace the folder's."""

@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from wel_jax.errors import WelError
-from wel_jax.runtime.files import check_replaceable, read_json, remove, write_json, write_text
+from wel_jax.runtime.files import (
+    check_replaceable,
+    read_json,
+    remove,
+    staged,
+    write_json,
+    write_text,
+)
 from wel_jax.runtime.leader import leader_only
 from wel_jax.storage import migrate
 from wel_jax.storage.lock import locked
@@ -19,7 +26,9 @@ Result = TypeVar("Result")
 
 LEDGER = ".written.json"
 
-Purpose = Literal["a run", "a study", "a comparison", "an audit", "a consensus", "an estimate"]
+Purpose = Literal[
+    "a run", "a sweep", "a study", "a comparison", "an audit", "a consensus", "an estimate"
+]
 """What a file was written for."""
 _REPLACES_TOO = {"a consensus": "an audit"}
 """A consensus includes the audit."""
@@ -127,6 +136,16 @@ class Workdir:
     def write_text(self, name: str, text: str) -> None:
         """Write a UTF-8 file of this name."""
         self.write(name, lambda path: write_text(path, text))
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        """Write a binary file of this name."""
+
+        def save(path: Path) -> None:
+            """Write the content at a path, whole or not at all."""
+            with staged(path) as scratch:
+                scratch.write_bytes(content)
+
+        self.write(name, save)
 
     def write_json(self, name: str, value: Any) -> None:
         """Write a JSON file of this name."""

@@ -21,8 +21,10 @@ from wel_jax.errors import WelError
 from wel_jax.evaluation.resampling import Resamples, interval
 from wel_jax.evaluation.scores import Prediction, Scores, per_item, score
 from wel_jax.losses import FLOOR, TaskTargets, metrics_for
+from wel_jax.metrics import chosen_metrics
 from wel_jax.models.hub import local_files
 from wel_jax.models.language import detect, resolve_encoder
+from wel_jax.pipeline.dry_runs import dry_run_metrics
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.report.audit import whole
 from wel_jax.report.tables import Table, from_columns, save_csv
@@ -73,6 +75,7 @@ def run_baselines(experiment: Experiment) -> Baselines:
         raise WelError("--also trains an encoder, and the baselines have none. Leave it out.")
     if not section.jobs:
         raise WelError("baselines.jobs is 0. Give a number of processes, or -1 for every core.")
+    dry_run_metrics(plan, data)
     train_texts = data.part("train").texts
     language = section.language
     if language == "auto":
@@ -174,7 +177,7 @@ def _run_grid(
     runs_by_cell = grid.fit("Fitting", tuned, splits)
     successful = _successful(runs_by_cell)
     held_out = [grid.sides(split)[1] for split in splits]
-    scores = {cell: _mean_scores(data, held_out, runs) for cell, runs in successful.items()}
+    scores = {cell: _mean_scores(data, held_out, runs, plan) for cell, runs in successful.items()}
     by_f1 = sorted(scores, key=lambda cell: (-scores[cell]["f1"], scores[cell]["ce"]))
     best_by_ce = sorted(scores, key=lambda cell: scores[cell]["ce"])[:STACKED]
 
@@ -190,7 +193,7 @@ def _run_grid(
         ranking=_ranking(train),
         cells=rows,
         effects=_effects(data, held_out, successful),
-        results=_final_scores(stack),
+        results=_final_scores(stack, plan),
         stack=stack.select([index for index, cell in enumerate(refitted) if cell in best_by_ce]),
     )
 
@@ -223,9 +226,9 @@ def _distributions(run: Result, data: Annotations) -> np.ndarray:
     return run.probs.reshape(-1, *data.task.shape)
 
 
-def _scores(probs: np.ndarray, targets: TaskTargets) -> Scores:
-    """Return the balanced accuracy and the usual metrics of some predicted distributions."""
-    metrics = metrics_for(ordered=targets.values is not None)
+def _scores(probs: np.ndarray, targets: TaskTargets, plan: Plan) -> Scores:
+    """Return the balanced accuracy, the usual metrics and the plan's of some distributions."""
+    metrics = metrics_for(targets.values is not None, chosen_metrics(plan.metrics))
     scores = score(Prediction(probs, weights=np.ones(1)), targets, metrics)
     by_question = zip(probs.argmax(-1).T, targets.hard.T, targets.counted.T > 0)
     recalls = [
@@ -242,7 +245,7 @@ def _mean_recall(predicted: np.ndarray, actual: np.ndarray) -> float:
 
 
 def _mean_scores(
-    data: Annotations, held_out_items: Sequence[np.ndarray], runs: Sequence[Result]
+    data: Annotations, held_out_items: Sequence[np.ndarray], runs: Sequence[Result], plan: Plan
 ) -> Scores:
     """Return one cell's scores and times, averaged over the splits.
 
@@ -250,12 +253,13 @@ def _mean_scores(
         data: The annotations.
         held_out_items: The indices of each split's held-out items.
         runs: The cell's result on each split.
+        plan: It names any further metrics.
     """
     # Without the scale's values, the Wasserstein distance is not among the scores.
     targets = dataclasses.replace(targets_of(data), values=None)
     by_run = []
     for items, run in zip(held_out_items, runs):
-        scores = _scores(_distributions(run, data), targets.select(items))
+        scores = _scores(_distributions(run, data), targets.select(items), plan)
         by_run.append(
             scores | {"train_seconds": run.train_seconds, "test_seconds": run.test_seconds}
         )
@@ -269,12 +273,12 @@ def _stack(data: Annotations, probs: Mapping[Cell, np.ndarray]) -> Stack:
     return Stack.of(data.task.head_outputs(logits), names, data)
 
 
-def _final_scores(stack: Stack) -> dict[str, dict[str, Scores]]:
+def _final_scores(stack: Stack, plan: Plan) -> dict[str, dict[str, Scores]]:
     """Return each member's scores by split, with the lowest dev CE first."""
     scores: dict[str, dict[str, Scores]] = {member: {} for member in stack.members}
     for name, split in stack.splits.items():
         for member, probs in zip(stack.members, split.distributions):
-            scores[member][name] = _scores(probs, split.targets)
+            scores[member][name] = _scores(probs, split.targets, plan)
     best_first = sorted(scores, key=lambda member: scores[member]["dev"]["ce"])
     return {member: scores[member] for member in best_first}
 

@@ -11,6 +11,7 @@ from scipy import stats
 from wel_jax.config.plan import Plan
 from wel_jax.evaluation.scores import Prediction, averaging, mixture, score, voting
 from wel_jax.losses import TERMS, Loss, TaskTargets
+from wel_jax.metrics import chosen_metrics
 from wel_jax.search.sweep import Settings, Sweep, settings_from, sweep
 from wel_jax.stack import Stack
 
@@ -42,7 +43,7 @@ class Findings(NamedTuple):
     """Each view's coefficients, chosen on dev."""
 
 
-def metrics_of(plan: Plan) -> dict[str, Loss]:
+def terms_of(plan: Plan) -> dict[str, Loss]:
     """Return the paper's three metrics, any other built-in term in use, and all the user's own."""
     metrics = {name: TERMS[name] for name in METRICS}
     for name, term in TERMS.items():
@@ -50,6 +51,11 @@ def metrics_of(plan: Plan) -> dict[str, Loss]:
         if is_used and name != "l2":
             metrics[name] = term
     return metrics | plan.terms
+
+
+def metrics_of(plan: Plan) -> dict[str, Loss]:
+    """Return what the tables show: those terms, and the config's `metrics`."""
+    return terms_of(plan) | chosen_metrics(plan.metrics)
 
 
 class _Bench:
@@ -73,8 +79,8 @@ class _Bench:
     def sweep(self, stack: Stack, settings: Settings, sizes: Sequence[int] = ()) -> Sweep:
         """Search a stack's weights for each setting, and for each number of members in `sizes`."""
         plan = self.plan
-        scored = list(self.metrics)
-        return sweep(stack, settings, plan.terms, plan.search, sizes, plan.sweep.subsets, scored)
+        subsets = plan.sweep.subsets
+        return sweep(stack, settings, plan.terms, plan.search, sizes, subsets, self.metrics)
 
     def scores(self, swept: Sweep) -> np.ndarray:
         """Return a sweep's scores as [rows, metrics]."""
@@ -148,7 +154,7 @@ def _loss_rows(bench: _Bench, stack: Stack) -> tuple[Rows, Rows]:
     Returns:
         The scores of each combination, and how much they change when the term `l2` is added.
     """
-    terms = list(bench.metrics)
+    terms = list(terms_of(bench.plan))
     combinations = _combinations(terms)
     uses_term = np.array([[term in used for term in terms] for used in combinations], float)
     without_l2 = np.column_stack([uses_term, np.zeros(len(combinations))])
@@ -187,9 +193,10 @@ def _correlation_rows(bench: _Bench, stack: Stack, grid_sweep: Sweep) -> Rows:
         grid_sweep: Their sweep over the plan's grid.
     """
     rows: Rows = {}
-    for term in dict.fromkeys([*grid_sweep.settings.names, *bench.metrics]):
+    terms = terms_of(bench.plan)
+    for term in dict.fromkeys([*grid_sweep.settings.names, *terms]):
         swept = grid_sweep
-        is_further_metric = term in bench.metrics and term not in METRICS
+        is_further_metric = term in terms and term not in METRICS
         if is_further_metric and not bench.plan.sweep.grid.get(term):
             swept = bench.sweep(stack, bench.grid({term: _AXIS}))  # It has no axis of its own.
         if term in swept.settings.names:

@@ -9,7 +9,10 @@ from wel_jax import method
 from wel_jax.config.groups import MAIN, PAPERS_COUNT, TRUNK, GroupPlan, ViewPlan
 from wel_jax.config.plan import Plan
 from wel_jax.errors import WelError, listing
+from wel_jax.losses import metrics_for
+from wel_jax.metrics import Criterion
 from wel_jax.pipeline import stages
+from wel_jax.pipeline.dry_runs import dry_run_search
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.report.tables import Table, as_csv, files_for
 from wel_jax.runtime.leader import leader_only
@@ -69,10 +72,8 @@ def _check(plan: Plan, experiment: Experiment) -> None:
             "the paper's tables are for one label per judgement. Compare multi-label settings with"
             " wel run and wel sweep."
         )
-    stages.dry_run_search(plan, experiment.data)
-    metrics = sorted({*metrics_of(plan), "macro_f1"})
-    if plan.sweep.select not in metrics:
-        raise WelError(f'sweep.select is "{plan.sweep.select}". Choose from {listing(metrics)}.')
+    dry_run_search(plan, experiment.data)
+    Criterion.of(plan.sweep.select, metrics_for(ordered=False, extra=metrics_of(plan)))
     if experiment.data.annotators is None:
         log.warning("annotators are not named, so TopAnn and Top-5 Voting are left out.")
 

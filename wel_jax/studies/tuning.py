@@ -1,9 +1,13 @@
-"""Searching the hyperparameters of the encoder, or of the members on a shared trunk."""
+"""Searching the hyperparameters of the encoder, or of the members on a shared trunk.
+
+Each trial is a cell, as in a sweep. Its loss is that of its members alone, on dev.
+"""
 
 import dataclasses
 import itertools
 import logging
 import math
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -14,34 +18,32 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.groups import PAPERS_COUNT, TRUNK, GroupPlan, TrainPlan, ViewPart
+from wel_jax.config.groups import PAPERS_COUNT
 from wel_jax.config.plan import Plan
-from wel_jax.errors import WelError
+from wel_jax.config.values import Values, base_values
 from wel_jax.evaluation.scores import averaging, score
 from wel_jax.losses import TERMS, Loss, sign
-from wel_jax.members import forward, loop, optimisers
-from wel_jax.members.inputs import TrainInputs, for_whole_encoder
-from wel_jax.members.loop import Member
-from wel_jax.members.recipes import with_recipe
-from wel_jax.members.saving import how_many_at_once, make_members, memory_advice
-from wel_jax.members.trunk import train_trunk, trunk_member
-from wel_jax.members.views import draw
-from wel_jax.models.hub import load_pretrained
-from wel_jax.models.layers import Compute, Params
+from wel_jax.members import optimisers
 from wel_jax.pipeline import stages
+from wel_jax.pipeline.cells import Cell, check_cells, run_cells, run_missing
+from wel_jax.pipeline.dry_runs import dry_run_search
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.report.tables import Table, save_csv
-from wel_jax.runtime import fingerprints, sharding
-from wel_jax.runtime.progress import progress_bar
-from wel_jax.stack import targets_of
-from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.runtime import fingerprints
+from wel_jax.runtime.reuse import reusing
+from wel_jax.stack import Stack, targets_of
+from wel_jax.storage import names
+from wel_jax.storage.library import Library
 from wel_jax.storage.record import Settings
+from wel_jax.storage.run_folder import RunFolder
+from wel_jax.studies.grid import Setting
 
 log = logging.getLogger(__name__)
 
 _TABLE, _JOURNAL = "trials.csv", "trials.log"
 _ENCODER_KEYS = ("learning_rate", "epochs", "warmup", "batch_size")
 """The keys of the `train` section that tuning the encoder searches."""
+_AFTER_THE_STACK = ("threshold.", "readout.", "search.", "annotators.", "metrics.")
 _ENDED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 
@@ -56,37 +58,24 @@ class Trial(NamedTuple):
     """Its standard deviation, where several seeds were trained."""
 
 
-class _Tuning(NamedTuple):
-    """What every trial works with."""
-
-    plan: Plan
-    group: GroupPlan
-    whole: TrainInputs
-    """What a whole encoder trains on."""
-    train: Annotations
-    dev: Annotations
-
-
 def tune(experiment: Experiment) -> list[Trial]:
-    """Run the trials that the folder lacks, on train and dev alone, and save and return all."""
+    """Run the trials that the folder lacks, score each on dev alone, and save and return all."""
     plan, data = experiment.plan, experiment.data
     if not plan.values["members.count"]:
         plan = plan.changed({"members.count": PAPERS_COUNT})
-    stages.dry_run_search(plan, data)
-    settings = _settings(plan, data)
-    claim = experiment.claim(f"tune {plan.tune.target}", settings, [_TABLE, _JOURNAL])
-    pretrained = load_pretrained(settings["encoder.name"])
-    group = with_recipe(plan.groups[0], pretrained.architecture)
-    train, dev = data.part("train"), data.part("dev")
-    tuning = _Tuning(plan, group, for_whole_encoder(pretrained, group, train, dev), train, dev)
-    with claim as folder, memory_advice():
-        if plan.tune.target == "members":
-            trials = _tune_members(tuning, GroupFolder.of(folder, group.name))
-        else:
-            with folder.writing(_JOURNAL) as journal:
-                trials = _tune_encoder(tuning, journal)
-        table = trials_table(trials, plan)
-        save_csv(folder, _TABLE, table.header, table.rows)
+    experiment = dataclasses.replace(experiment, plan=plan)
+    dry_run_search(plan, data)
+    claim = experiment.claim(f"tune {plan.tune.target}", _settings(plan, data), [_TABLE, _JOURNAL])
+    with reusing():
+        check_cells([_cell(experiment, {})])
+        with claim as folder:
+            if plan.tune.target == "members":
+                trials = _tune_members(experiment)
+            else:
+                with folder.writing(_JOURNAL) as journal:
+                    trials = _tune_encoder(experiment, journal)
+            table = trials_table(trials, plan)
+            save_csv(folder, _TABLE, table.header, table.rows)
     return trials
 
 
@@ -135,35 +124,63 @@ def _term_fingerprint(term: Loss, dev: Annotations) -> Mapping[str, object]:
     )
 
 
-def _dev_losses(tuning: _Tuning, inputs: TrainInputs, params: Params) -> list[float]:
-    """Return each member's joint loss on dev, from their parameters with a leading axis of members.
+def _cell(experiment: Experiment, changes: Values) -> Cell:
+    """Return the cell that trains only what a trial scores, with some keys changed.
 
-    It is computed in float32. Each is scored alone, so the term `l2` on the weights is left out.
+    That is one whole encoder, or for tuning the members one of them for each seed.
     """
-    plan = tuning.plan
+    plan = experiment.plan
+    count = 0 if plan.groups[0].trunk else 1
+    values = {key: value for key, value in plan.values.items() if not key.startswith("groups.")}
+    values = {key: value for key, value in values.items() if not key.startswith(_AFTER_THE_STACK)}
+    values |= {key: base for key, base in base_values().items() if key.startswith(_AFTER_THE_STACK)}
+    values |= {
+        "members.count": plan.tune.member_seeds if plan.tune.target == "members" else count,
+        "linear": False,
+        "readout.method": "average",
+        "annotators.model": False,
+        **changes,
+    }
+    setting = Setting({key: f"{value:.6g}" for key, value in changes.items()})
+    folder = RunFolder(experiment.folder.root / names.TRIALS / setting.folder_name)
+    of_trial = dataclasses.replace(
+        experiment,
+        plan=Plan.of(values),
+        data=dataclasses.replace(experiment.data, machines=None, machine_only=None),
+        folder=folder.of_seed(plan.seed),
+        overwrite=True,
+    )
+    return Cell(setting.name or "these settings", lambda: of_trial)
+
+
+def _dev_losses(experiment: Experiment, logits: np.ndarray) -> list[float]:
+    """Return each member's joint loss, from their [members, dev items, classes] logits.
+
+    Each is scored alone, so the term `l2` on the weights is left out.
+    """
+    plan, dev = experiment.plan, experiment.data.part("dev")
     all_terms = {**TERMS, **plan.terms}
     terms = {name: all_terms[name] for name in plan.loss if plan.loss[name] and name != "l2"}
-    mesh = sharding.mesh_for(len(params["head"]["bias"]))
-    run_members = forward.bind(inputs.encoder.clone(compute=Compute()), params, mesh)
-    logits = forward.logits(run_members, inputs.dev, mesh)
     losses = []
-    for probs in tuning.dev.task.predicted(logits):
-        scores = score(averaging(probs[None]), targets_of(tuning.dev), terms)
+    for probs in dev.task.predicted(logits):
+        scores = score(averaging(probs[None]), targets_of(dev), terms)
         losses.append(sum(sign(name) * plan.loss[name] * scores[name] for name in terms))
     return losses
 
 
-def _first_member(view: ViewPart, seed: int, plan: TrainPlan, train: Annotations) -> Member:
-    """Return member number 0 of those that this kind of view gives for a seed, ready to train."""
-    return make_members(draw(view, train, count=1, seed=seed), seed, plan, train)[0]
+def _losses_of(cell: Cell) -> list[float]:
+    """Return the dev loss of each member of a finished cell."""
+    experiment = cell.experiment()
+    stack = Stack.load(experiment.folder.path / names.STACK)
+    return _dev_losses(experiment, stack.splits["dev"].logits)
 
 
-def _tune_encoder(tuning: _Tuning, journal: Path) -> list[Trial]:
+def _tune_encoder(experiment: Experiment, journal: Path) -> list[Trial]:
     """Train one model per trial with Optuna, and prune those behind the others' median.
 
     That is Appendix B of Huang et al. (2025). The journal keeps the trials, so a search resumes.
     """
-    plan = tuning.plan
+    plan = experiment.plan
     study = _open_study(journal)
     for number in range(len(study.get_trials(states=_ENDED)), plan.tune.trials):
         # A seed per trial makes a resumed search draw what an unbroken one would.
@@ -171,7 +188,7 @@ def _tune_encoder(tuning: _Tuning, journal: Path) -> list[Trial]:
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed)
         trial = study.ask()
         try:
-            study.tell(trial, _run_trial(tuning, trial))
+            study.tell(trial, _run_trial(experiment, trial))
         except optuna.TrialPruned:
             study.tell(trial, state=TrialState.PRUNED)
     trials = []
@@ -181,45 +198,48 @@ def _tune_encoder(tuning: _Tuning, journal: Path) -> list[Trial]:
     return trials
 
 
-def _run_trial(tuning: _Tuning, trial: optuna.Trial) -> float:
+def _run_trial(experiment: Experiment, trial: optuna.Trial) -> float:
     """Train one encoder with the settings that a trial draws, and return its joint loss on dev.
+
+    The journal has all that is needed of it, so the encoder is then deleted.
 
     Raises:
         optuna.TrialPruned: If it falls behind the other trials, or diverges.
     """
-    group, inputs = tuning.group, tuning.whole
-    training = _draw_training(tuning, trial)
-    view = "soft" if group.trunk else group.views[0].view
-    member = _first_member(view, group.seed, training, tuning.train)
-    with progress_bar(f"Trial {trial.number}", training.epochs) as bar:
-        loop.dry_run(inputs, [member], training)
-        try:
-            for progress in loop.fit(inputs, [member], training, on_step=bar.update):
-                (loss,) = _dev_losses(tuning, inputs, progress.best)
-                trial.report(loss, progress.epoch)
-                if progress.epoch < training.epochs and trial.should_prune():
-                    raise optuna.TrialPruned
-        except WelError as diverged:
-            log.warning("%s", diverged)
-            raise optuna.TrialPruned from diverged
+    changes = _draw_changes(experiment, trial)
+    cell = _cell(experiment, changes)
+
+    def prune_if_behind(epoch: int, dev_logits: np.ndarray) -> None:
+        """Report an epoch's loss to Optuna, and end the trial if it says so."""
+        (loss,) = _dev_losses(experiment, dev_logits)
+        trial.report(loss, epoch)
+        if epoch < changes["train.epochs"] and trial.should_prune():
+            raise optuna.TrialPruned
+
+    try:
+        (outcome,) = run_cells([cell], Library(), prune_if_behind)
+        if outcome.status != "done":
+            raise optuna.TrialPruned
+        (loss,) = _losses_of(cell)
+    finally:
+        shutil.rmtree(cell.experiment().folder.root.parent, ignore_errors=True)
     log.info("Trial %d: dev loss %.4f.", trial.number, loss)
     return loss
 
 
-def _draw_training(tuning: _Tuning, trial: optuna.Trial) -> TrainPlan:
-    """Return the plan for training a whole encoder, with the four tuned keys drawn by a trial."""
-    ranges, group = tuning.plan.tune, tuning.group
+def _draw_changes(experiment: Experiment, trial: optuna.Trial) -> Values:
+    """Return the values that a trial draws for the four tuned keys."""
+    ranges = experiment.plan.tune
     rate = trial.suggest_float("learning_rate", *ranges.learning_rate, log=True)
     epochs = trial.suggest_int("epochs", *ranges.epochs)
     batch_size = trial.suggest_categorical("batch_size", list(ranges.batch_size))
     # The paper's best trial warmed up for longer than it trained, and learned nothing.
-    half_the_steps = max(1, epochs * math.ceil(len(tuning.train) / batch_size) // 2)
+    items = len(experiment.data.indices("train"))
+    half_the_steps = max(1, epochs * math.ceil(items / batch_size) // 2)
     shortest, longest = (min(int(end), half_the_steps) for end in ranges.warmup)
     warmup = trial.suggest_int("warmup", shortest, longest)
-    whole = group.trunk.train if group.trunk else group.train
-    return dataclasses.replace(
-        whole, learning_rate=rate, epochs=epochs, batch_size=batch_size, warmup=warmup
-    )
+    values = rate, epochs, warmup, batch_size
+    return {f"train.{key}": value for key, value in zip(_ENCODER_KEYS, values)}
 
 
 def _open_study(path: Path) -> optuna.Study:
@@ -243,38 +263,23 @@ def _open_study(path: Path) -> optuna.Study:
     return study
 
 
-def _tune_members(tuning: _Tuning, folder: GroupFolder) -> list[Trial]:
+def _tune_members(experiment: Experiment) -> list[Trial]:
     """Try every pair of a learning rate and a weight decay for the members on a shared trunk.
 
-    The trunk is trained first, unless it is saved. Then its top layers are retrained once for each
-    pair and seed, many at once. A pair's trial has the mean dev loss over the seeds.
+    All cells share one trunk. A pair's trial has the mean dev loss of its members.
     """
-    group, ranges = tuning.group, tuning.plan.tune
-    assert group.trunk is not None
-    folder.forget(folder.missing([TRUNK]))
-    trunk = trunk_member(group.trunk, group.seed, tuning.train)
-    inputs = train_trunk(folder, group.trunk, trunk, tuning.whole)
-    pairs = list(itertools.product(ranges.member_rates, ranges.member_decays))
-    seeds = range(group.seed, group.seed + ranges.member_seeds)
-    by_seed = [
-        _first_member(group.views[0].view, seed, group.train, tuning.train) for seed in seeds
+    ranges = experiment.plan.tune
+    settings = [
+        {"members.learning_rate": rate, "members.weight_decay": decay}
+        for rate, decay in dict.fromkeys(
+            itertools.product(ranges.member_rates, ranges.member_decays)
+        )
     ]
-    members = [
-        member._replace(learning_rate=rate, weight_decay=decay)
-        for rate, decay in pairs
-        for member in by_seed
-    ]
-    loop.dry_run(inputs, members, group.train)
-    wave_size = how_many_at_once(len(members), inputs)
-    losses = []
-    with progress_bar(f"Training {len(members)} members", len(members) * group.train.epochs) as bar:
-        for first in range(0, len(members), wave_size):
-            wave = members[first : first + wave_size]
-            *_, last_epoch = loop.fit(inputs, wave, group.train, on_step=bar.update)
-            losses += _dev_losses(tuning, inputs, last_epoch.best)
+    cells = [_cell(experiment, changes) for changes in settings]
+    outcomes = run_missing(cells, check_cells(cells), experiment.folder.root)
     trials = []
-    for (rate, decay), seed_losses in zip(pairs, np.reshape(losses, (len(pairs), len(seeds)))):
-        values = {"members.learning_rate": rate, "members.weight_decay": decay}
-        deviation = float(seed_losses.std(ddof=1)) if len(seeds) > 1 else None
-        trials.append(Trial(values, float(seed_losses.mean()), deviation))
+    for changes, cell, outcome in zip(settings, cells, outcomes):
+        losses = _losses_of(cell) if outcome.status == "done" else []
+        deviation = float(np.std(losses, ddof=1)) if len(losses) > 1 else None
+        trials.append(Trial(changes, float(np.mean(losses)) if losses else None, deviation))
     return trials

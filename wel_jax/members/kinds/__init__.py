@@ -27,6 +27,8 @@ class GroupData(NamedTuple):
     """The labels of each fine-tuned member."""
     held_out: np.ndarray | None
     """[folds, train items]: whether each fold leaves the item out. None without folds."""
+    digest: str = ""
+    """A checksum of `train` and `dev`."""
 
 
 class Fitted(NamedTuple):

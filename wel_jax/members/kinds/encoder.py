@@ -1,34 +1,48 @@
-"""Fine-tuned encoders: each member a whole one, or the top layers of a shared trunk."""
+"""Fine-tuned encoders: each member a whole one, the top of a shared trunk, or adapters."""
 
-import functools
 import itertools
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from wel_jax.config.groups import TRUNK, GroupPlan
 from wel_jax.errors import WelError
 from wel_jax.members import loop, optimisers
 from wel_jax.members.encoder_group import EncoderGroup, load
 from wel_jax.members.folds import without_fold
-from wel_jax.members.inputs import TrainInputs, for_whole_encoder, tuned_on, without_trunk
+from wel_jax.members.head_choice import head_fingerprint, head_for, saved_program
+from wel_jax.members.inputs import (
+    TrainInputs,
+    check_layers,
+    for_top,
+    for_whole_encoder,
+    tuned_on,
+    without_trunk,
+)
 from wel_jax.members.item_weights import weight_settings
 from wel_jax.members.kinds import Fitted, GroupData, Trainer
-from wel_jax.members.loop import Member
 from wel_jax.members.loss_check import loss_fingerprint
+from wel_jax.members.member import Member
 from wel_jax.members.pretrained import encoder_settings, load_start
 from wel_jax.members.recipes import with_recipe
-from wel_jax.members.saving import make_members, train_and_save
-from wel_jax.members.trunk import train_trunk, trunk_member
-from wel_jax.members.views import OWN, View
+from wel_jax.members.saving import Observer, Trainee, common_plan, make_members, train_and_save
+from wel_jax.members.views import OWN, View, draw
+from wel_jax.models.hub import Pretrained
+from wel_jax.models.saved_head import SavedHead
 from wel_jax.runtime import fingerprints
-from wel_jax.storage.group_entry import EncoderEntry, GroupEntry, SavedEncoder
-from wel_jax.storage.group_folder import GroupFolder
+from wel_jax.runtime.leader import leader_only
+from wel_jax.runtime.reuse import reused
+from wel_jax.storage.group_entry import EncoderEntry, GroupEntry, HeadEntry, SavedEncoder
+from wel_jax.storage.group_folder import FROZEN, HEAD_PROGRAM, GroupFolder
 from wel_jax.storage.record import Settings
+from wel_jax.storage.replacement import link_into
 
-__all__ = ["EncoderGroup", "load", "prepare", "settings"]
+__all__ = ["EncoderGroup", "checkpoint_names", "load", "prepare", "settings", "train_together"]
 
 log = logging.getLogger(__name__)
 
@@ -39,22 +53,22 @@ class _Job(NamedTuple):
     group: GroupPlan
     data: GroupData
     entry: GroupEntry
-    model: SavedEncoder
-    tokenizer_json: str
+    start: Pretrained
     whole: TrainInputs
     """What a whole encoder trains on."""
     members_by_fold: list[list[Member]]
     """Without folds, one list."""
     missing: list[str]
     """The checkpoints that are absent or damaged."""
+    head_program: SavedHead | None
 
 
 def settings(group: GroupPlan, data: GroupData) -> Settings:
     """Return what saved members depend on beyond the config's values.
 
     That is the chosen encoder, with a checksum if it is in a folder, and a fingerprint of the loss,
-    the optimiser, the item weights and any view of the user's own. To take a fingerprint a function
-    is run, so a faulty one is refused here.
+    the optimiser, the head, the item weights and any view of the user's own. To take a fingerprint
+    a function is run, so a faulty one is refused here.
     """
     weights = group.train.also_weight
     if data.train.also and len(weights) not in (1, len(data.train.also)):
@@ -65,8 +79,21 @@ def settings(group: GroupPlan, data: GroupData) -> Settings:
     answers = data.train.prior.shape[-1]
     settings = {
         **encoder_settings(group, data.train),
-        "train.loss": loss_fingerprint(group.train.loss, answers),
-        "train.optimiser": optimisers.fingerprint(group.train, group.changed_keys),
+        "train.loss": reused(
+            "loss",
+            (group.train.loss, answers),
+            lambda: loss_fingerprint(group.train.loss, answers),
+            keep=100,
+        ),
+        "train.optimiser": reused(
+            "optimiser",
+            (group.train.optimiser, group.train.clip, *group.changed_keys),
+            lambda: optimisers.fingerprint(group.train, group.changed_keys),
+            keep=100,
+        ),
+        "members.head": reused(
+            "head", (group.head, data.digest), lambda: head_fingerprint(group, data.train), keep=100
+        ),
         **weight_settings(group.train, data.train),
     }
     if callable(group.values.get("members.view")):
@@ -87,31 +114,93 @@ def prepare(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> Tra
         data: What it learns from.
         saved: Its folder, if there may be members to go on with.
     """
+    job = _plan_job(group, data, saved)
+    if isinstance(job, Fitted):
+        return lambda folder: job
+
+    def train(folder: GroupFolder) -> Fitted:
+        """Train and save the trunk and the members that the folder lacks."""
+        _train([(job, folder)], Observer())
+        if data.held_out is None:
+            return Fitted(job.entry)
+        out_of_fold = folder.on_its_host(_out_of_fold_logits, job, data.held_out, folder)
+        folder.save_out_of_fold(job.entry.members, out_of_fold)
+        return Fitted(job.entry, out_of_fold)
+
+    return train
+
+
+def train_together(
+    groups: Sequence[tuple[GroupPlan, GroupData, GroupFolder]], observer: Observer
+) -> list[GroupEntry]:
+    """Train and save the members that groups of several runs lack, and return the groups' entries.
+
+    Members that differ only in numbers train at the same time, in one program.
+    """
+    jobs = [(_plan_job(group, data, folder), folder) for group, data, folder in groups]
+    _train([(job, folder) for job, folder in jobs if isinstance(job, _Job)], observer)
+    return [job.entry for job, _ in jobs]
+
+
+def checkpoint_names(group: GroupPlan, data: GroupData) -> list[str]:
+    """Return a trained group's checkpoints: any encoder that members share, and each member."""
+    members = [view.name for views in _views_by_fold(data) for view in views]
+    if group.trunk:
+        return [TRUNK, *members]
+    return [FROZEN, *members] if group.adapter_rank else members
+
+
+def _plan_job(group: GroupPlan, data: GroupData, saved: GroupFolder | None) -> _Job | Fitted:
+    """Return what training a group needs, or its result if the folder `saved` has all of that."""
     views_by_fold = _views_by_fold(data)
     names = [view.name for views in views_by_fold for view in views]
-    checkpoints = [TRUNK, *names] if group.trunk else names
+    checkpoints = checkpoint_names(group, data)
     missing = saved.missing(checkpoints) if saved else checkpoints
     saved_model = saved.saved_encoder() if saved else None
 
-    if saved and saved_model and not missing:
+    if saved and saved_model and not missing and _has_head(group, saved):
         out_of_fold = saved.saved_out_of_fold(names) if group.folds else None
         if not group.folds or out_of_fold is not None:
             used = TRUNK if names == [TRUNK] else f"{len(names)} members"
             log.info("Using the %s in %s.", used, saved.path)
-            fitted = Fitted(_entry(group, names, saved_model), out_of_fold)
-            return lambda folder: fitted
+            return Fitted(_entry(group, data, names, saved_model), out_of_fold)
 
     start = load_start(group, data.train, saved_model)
-    model = SavedEncoder(start.architecture, start.pinned)
-    tokenizer_json = start.tokenizer.to_str()  # Before tokenising sets its truncation.
+    check_layers(start.architecture, group)
     group = with_recipe(group, start.architecture)
-    whole = for_whole_encoder(start, group, data.train, data.dev)
-    members = [make_members(views, group.seed, group.train, data.train) for views in views_by_fold]
-    job = _Job(
-        group, data, _entry(group, names, model), model, tokenizer_json, whole, members, missing
+    # In a sweep, groups with one key here get the very same inputs, and so can train together.
+    shape = group.encoder.pooling, group.head, group.adapter_rank, group.train.precision
+    key = (
+        start.pinned or group.encoder.name,
+        data.digest,
+        group.text,
+        group.train.also_weight,
+        shape,
     )
+    whole = reused(
+        "inputs", key, lambda: for_whole_encoder(start, group, data.train, data.dev), keep=8
+    )
+    members = [make_members(views, group.seed, group.train, data.train) for views in views_by_fold]
+    entry = _entry(group, data, names, SavedEncoder(start.architecture, start.pinned))
+    hidden = start.architecture.hidden
+    program = reused(
+        "program", (whole.head, hidden), lambda: saved_program(group, whole.head, hidden)
+    )
+    job = _Job(group, data, entry, start, whole, members, missing, program)
     _dry_run(job)
-    return functools.partial(_train, job)
+    return job
+
+
+@leader_only
+def _has_head(group: GroupPlan, folder: GroupFolder) -> bool:
+    """Tell whether a folder has all of a group's head, which for a user's own is a program too."""
+    if isinstance(group.head, str):
+        return True
+    try:
+        SavedHead.read(folder.path / HEAD_PROGRAM, remedy="")
+    except WelError:
+        return False
+    return True
 
 
 def _views_by_fold(data: GroupData) -> list[Sequence[View]]:
@@ -127,12 +216,38 @@ def _views_by_fold(data: GroupData) -> list[Sequence[View]]:
     ]
 
 
-def _entry(group: GroupPlan, members: Sequence[str], model: SavedEncoder) -> GroupEntry:
+def _entry(
+    group: GroupPlan, data: GroupData, members: Sequence[str], model: SavedEncoder
+) -> GroupEntry:
     """Return what `ensemble.json` says of the group."""
+    head = head_for(group, data.train)
+    head_entry = None
+    if head:
+        head_entry = HeadEntry(
+            name=group.head if isinstance(group.head, str) else "own",
+            classes=len(data.train.classes),
+            multi_label=data.train.multi_label,
+            annotators=len(data.train.annotators or ()),
+            crowd=list(head.crowd.annotators),
+            weights=list(head.crowd.weights),
+        )
     encoder = EncoderEntry(
-        model, group.text, group.encoder.pooling, shares_trunk=group.trunk is not None
+        model,
+        group.text,
+        group.encoder.pooling,
+        shares_trunk=group.trunk is not None,
+        has_adapters=group.adapter_rank > 0,
+        head=head_entry,
     )
     return GroupEntry(group.name, group.kind, tuple(members), encoder)
+
+
+def _trunk_member(job: _Job) -> Member:
+    """Return a group's shared trunk as a member to train, whose view is the soft labels."""
+    assert job.group.trunk is not None
+    (view,) = draw("soft", job.data.train, count=1, seed=job.group.seed)
+    views = [view._replace(name=TRUNK)]
+    return make_members(views, job.group.seed, job.group.trunk.train, job.data.train)[0]
 
 
 def _dry_run(job: _Job) -> None:
@@ -141,30 +256,82 @@ def _dry_run(job: _Job) -> None:
     loop.training_encoder(job.whole, group.train, members=1)  # This tries the attention kernel.
     inputs = job.whole
     if group.trunk:
-        trunk = trunk_member(group.trunk, group.seed, job.data.train)
-        loop.dry_run(job.whole, [trunk], group.trunk.train)
+        loop.dry_run(job.whole, [_trunk_member(job)], group.trunk.train)
         inputs = without_trunk(job.whole, group.trunk.top_layers)
     members = [member for of_fold in job.members_by_fold for member in of_fold]
     loop.dry_run(inputs, members, group.train)
 
 
-def _train(job: _Job, folder: GroupFolder) -> Fitted:
-    """Train and save the trunk and the members that the folder lacks."""
-    group, held_out = job.group, job.data.held_out
-    folder.save_encoder(job.model, job.tokenizer_json)
+def _train(jobs: Sequence[tuple[_Job, GroupFolder]], observer: Observer) -> None:
+    """Train and save what the jobs' folders lack: any trunks first, and then the members.
+
+    A cohort is members that have the same inputs and the same plan but for its numbers.
+    """
+    for job, folder in jobs:
+        _save_start(job, folder)
+        if job.group.trunk:
+            trunk = Trainee(_trunk_member(job), folder)
+            train_and_save(job.whole, [trunk], job.group.trunk.train, observer)
+
+    cohorts = defaultdict(list)
+    for job, folder in jobs:
+        trunk_and_top = job.group.trunk and (folder.stamp(TRUNK), job.group.trunk.top_layers)
+        for fold in range(len(job.members_by_fold)):
+            held_out = None if job.data.held_out is None else job.data.held_out[fold].tobytes()
+            key = id(job.whole), trunk_and_top, held_out, common_plan(job.group.train)
+            cohorts[key].append((job, folder, fold))
+    for cohort in cohorts.values():
+        trainees = [
+            Trainee(member, folder)
+            for job, folder, fold in cohort
+            for member in job.members_by_fold[fold]
+        ]
+        first_job, first_folder, first_fold = cohort[0]
+        inputs = _inputs_of_members(first_job, first_folder, first_fold)
+        train_and_save(inputs, trainees, first_job.group.train, observer)
+
+
+def _save_start(job: _Job, folder: GroupFolder) -> None:
+    """Write what a group's members have in common, and delete any that are damaged."""
+    start = job.start
+    source = start.pinned or job.group.encoder.name
+    tokenizer_json = reused("tokenizer", source, lambda: _untruncated(start.tokenizer))
+    folder.save_encoder(SavedEncoder(start.architecture, start.pinned), tokenizer_json)
     folder.forget(job.missing)
-    inputs = job.whole
-    if group.trunk:
-        trunk = trunk_member(group.trunk, group.seed, job.data.train)
-        inputs = train_trunk(folder, group.trunk, trunk, job.whole)
-    if held_out is None:
-        train_and_save(folder, inputs, job.members_by_fold[0], group.train)
-        return Fitted(job.entry)
-    for members, is_held_out in zip(job.members_by_fold, held_out):
-        train_and_save(folder, tuned_on(inputs, is_held_out), members, group.train)
-    out_of_fold = folder.on_its_host(_out_of_fold_logits, job, held_out, folder)
-    folder.save_out_of_fold(job.entry.members, out_of_fold)
-    return Fitted(job.entry, out_of_fold)
+    if FROZEN in job.missing:
+        # A sweep's runs all link to the first one's copy.
+        first_copy = reused("frozen", source, lambda: folder.path / FROZEN)
+        folder.on_its_host(_save_frozen, start, first_copy, folder)
+    if job.head_program:
+        folder.write_bytes(HEAD_PROGRAM, job.head_program.program)
+
+
+def _untruncated(tokenizer: Tokenizer) -> str:
+    """Return a tokenizer as JSON, without the truncation that tokenising has set in it."""
+    copy = Tokenizer.from_str(tokenizer.to_str())
+    copy.no_truncation()
+    return copy.to_str()
+
+
+def _save_frozen(start: Pretrained, earlier_copy: Path, folder: GroupFolder) -> None:
+    """Put the pretrained encoder into a group's folder, as links to any earlier copy."""
+    if earlier_copy.exists():
+        link_into(folder, FROZEN, earlier_copy)
+    else:
+        folder.save_member(FROZEN, start.params, notes={})
+
+
+def _inputs_of_members(job: _Job, folder: GroupFolder, fold: int) -> TrainInputs:
+    """Return what a group's members in one fold learn on: tokens, or the states of its trunk."""
+    if job.data.held_out is not None:
+        return tuned_on(job.whole, job.data.held_out[fold])
+    if job.group.trunk is None:
+        return job.whole
+    layers = job.group.trunk.top_layers
+    key = folder.stamp(TRUNK), layers, job.data.digest, job.group.text, job.whole.encoder
+    return reused(
+        "states", key, lambda: for_top(job.whole, folder.load_member(TRUNK), layers), keep=1
+    )
 
 
 def _out_of_fold_logits(job: _Job, held_out: np.ndarray, folder: GroupFolder) -> np.ndarray:

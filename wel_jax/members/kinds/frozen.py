@@ -17,7 +17,7 @@ from wel_jax.models.encoder import Encoder
 from wel_jax.models.hub import Pretrained
 from wel_jax.models.layers import Compute
 from wel_jax.models.precision import compute_type
-from wel_jax.models.text import tokenize
+from wel_jax.models.text import tokenize, window_width
 from wel_jax.runtime import sharding
 from wel_jax.runtime.progress import progress_bar
 from wel_jax.storage.group_entry import EncoderEntry, GroupEntry, SavedEncoder
@@ -85,7 +85,7 @@ def _encode(group: GroupPlan, data: GroupData, start: Pretrained) -> np.ndarray:
         classes=0,
         pooling=_POOLING,
         compute=compute,
-        windowed=group.text.windows > 1,
+        window=window_width(group.text),
     )
     corpus = tokenize(start.tokenizer, group.text, heads.texts_to_encode(data))
     mesh = sharding.mesh_for(members=1, local=True)

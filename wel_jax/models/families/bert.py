@@ -108,9 +108,8 @@ class Layer(Block):
             if bias is not None:
                 first_token_bias = bias[0][:, batch.starts]  # [heads, rows, slots, width]
                 bias = jnp.moveaxis(first_token_bias, 0, 1)
-        same_item = query_slots[:, :, None] == batch.slots[:, None, :]
         query = self._project_to_heads(states, "query")
-        attended = attend(query, key, value, same_item, self.compute.fused, bias)
+        attended = attend(query, key, value, query_slots, batch.slots, self.compute.fused, bias)
         return finish_layer(self, states, attended.reshape(states.shape), seeds)
 
     @nn.nowrap

@@ -147,13 +147,14 @@ class Layer(Block):
 
         value = dense(states, hidden, self.compute.dtype, "value").reshape(query.shape)
         value = self.apply_dropout(value, seeds, AFTER_VALUES)
-        same_item = batch.slots[..., None] == batch.slots[:, None]
         # The sum of three products is divided by sqrt(3 * head_size). `attend` divides only the
         # product of contents, and only by sqrt(head_size).
         head_size = key.shape[-1]
         scaled_query = query * 3**-0.5
         bias = position_scores * (3 * head_size) ** -0.5
-        attended = attend(scaled_query, key, value, same_item, fused=False, bias=bias)
+        attended = attend(
+            scaled_query, key, value, batch.slots, batch.slots, fused=False, bias=bias
+        )
         return attended.reshape(states.shape)
 
     @nn.nowrap

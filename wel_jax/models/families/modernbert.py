@@ -14,6 +14,7 @@ from wel_jax.models.layers import (
     AFTER_ATTENTION,
     AFTER_FEED_FORWARD,
     AFTER_VALUES,
+    MASKED_SCORE,
     Architecture,
     Batch,
     Block,
@@ -21,6 +22,7 @@ from wel_jax.models.layers import (
     attend,
     dense,
     gelu,
+    relative_positions,
 )
 
 MODEL_TYPES = ("modernbert",)
@@ -98,13 +100,12 @@ class Layer(Block):
         query = _rotate_by_position(query, batch.positions, base)
         key = _rotate_by_position(key, batch.positions, base)
 
-        may_attend = batch.slots[:, :, None] == batch.slots[:, None, :]
-        if is_local:
-            columns = jnp.arange(width)
-            distances = abs(columns[:, None] - columns[None])
-            may_attend &= distances[None] <= sizes.option("reach")
+        bias = None
+        if is_local and width > sizes.option("reach") + 1:
+            is_in_reach = abs(relative_positions(width)) <= sizes.option("reach")
+            bias = jnp.where(is_in_reach, 0, MASKED_SCORE)
         value = self.apply_dropout(value, seeds, AFTER_VALUES)
-        attended = attend(query, key, value, may_attend, self.compute.fused)
+        attended = attend(query, key, value, batch.slots, batch.slots, self.compute.fused, bias)
         return dense(attended.reshape(states.shape), sizes.hidden, dtype, "mix", bias=False)
 
     @nn.nowrap
