@@ -45,7 +45,8 @@ def setting(sizes: dict, items: int, precision: str, tops: bool) -> tuple:
     import jax
 
     from wel_jax.config.load import load_plan
-    from wel_jax.members import batches, inputs, loop, views
+    from wel_jax.members import batches, inputs, views
+    from wel_jax.members.member import Member
     from wel_jax.models.encoder import Encoder
     from wel_jax.models.layers import Architecture, Compute
     from wel_jax.models.precision import compute_type
@@ -72,7 +73,7 @@ def setting(sizes: dict, items: int, precision: str, tops: bool) -> tuple:
     vocabulary = inputs.Vocabulary(params["embeddings"]["words"], np.arange(WORDS))
     task = inputs.TrainInputs(encoder, params, corpus, few, labels[0, :32, None], vocabulary)
     drawn = [views.View(f"m{m}", (1, m), np.arange(items), labels[m]) for m in range(TOPS)]
-    members = [loop.Member(view, 0, 2e-5, 0.01) for view in drawn[: TOPS if tops else 1]]
+    members = [Member(view, 0, 2e-5, 0.01, 0.1) for view in drawn[: TOPS if tops else 1]]
     plan = dataclasses.replace(
         load_plan().groups[0].train, epochs=1, precision=precision, dropout=0.1
     )
@@ -184,10 +185,10 @@ def apart(function, *arguments, python: str = sys.executable, **variables: str) 
 
 
 def agreement() -> None:
-    """In float32 a device must give the CPU's results, and in bfloat16 nearly those."""
+    """In float32 a device must give the CPU's results, and in half precision nearly those."""
     sizes = SIZES | {"layers": 2}
     reference = apart(results, sizes, "float32", JAX_PLATFORMS="cpu")
-    for precision, limit in (("float32", 2e-4), ("bfloat16", 0.02)):
+    for precision, limit in (("float32", 2e-4), ("bfloat16", 0.02), ("float16", 0.005)):
         for work, found in apart(results, sizes, precision).items():
             error = abs(np.subtract(found, reference[work])).max()
             show(f"{WORK[work]} in {precision}: furthest from the CPU", error, most=limit)

@@ -19,10 +19,12 @@ from wel_jax.annotators.traits import Roster
 from wel_jax.config.load import load_plan
 from wel_jax.data import sources
 from wel_jax.data.clusters import cluster_numbers
+from wel_jax.ensemble.audience import Audience
 from wel_jax.ensemble.calibration import averaged, calibrated
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.ensemble.readout import read_out
 from wel_jax.ensemble.weighting import fit_readout
+from wel_jax.evaluation.judgements import Judgements
 from wel_jax.evaluation.people import with_people
 from wel_jax.evaluation.scores import readouts
 from wel_jax.pipeline.people import fit_people
@@ -83,9 +85,10 @@ def scored(data, folder, join):
         found[name] = ce(probs["test"])
     model = Manifest(data.task, data.fields, (), readout, data.part("train").prior)
     people, _ = fit_people(PLAN.annotators, data, Roster.of(data.annotators), probs["dev"])
-    methods = with_people(readouts(probs["test"], model), test, model, people)
-    found["annotator error, blind"] = methods["blind"].errors.mean()
-    found["with the annotator model"] = methods["wel"].errors.mean()
+    judges = Audience.of_judgements(people, test)
+    methods = with_people(readouts(probs["test"], model), Judgements(test), model, judges)
+    found["annotator error, blind"] = methods["blind"].own_labels.item_errors.mean()
+    found["with the annotator model"] = methods["wel"].own_labels.item_errors.mean()
     return found | {"CPU seconds without tops": seconds[0], "to add them": seconds[10]}
 
 

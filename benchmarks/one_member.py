@@ -14,6 +14,7 @@ from wel_jax.config.load import load_plan
 from wel_jax.data.sources import load
 from wel_jax.members import inputs, loop, views
 from wel_jax.members.recipes import with_recipe
+from wel_jax.members.saving import make_members
 from wel_jax.models.hub import load_pretrained
 from wel_jax.runtime import process
 
@@ -46,9 +47,7 @@ def main() -> None:
     group = with_recipe(group, pretrained.architecture)
     task = inputs.for_whole_encoder(pretrained, group, seen, data.part("dev"))
     how, ticks = dataclasses.replace(group.train, epochs=1), [time.perf_counter()]
-    member = loop.Member(
-        views.draw("random", seen, 1, 0)[0], 0, how.learning_rate, how.weight_decay
-    )
+    (member,) = make_members(views.draw("random", seen, 1, 0), 0, how, seen)
     shares = []
 
     def tick(share: float) -> None:

@@ -21,7 +21,7 @@ def tiny(encoder, tmp_path, monkeypatch):
 
 
 def test_every_example_is_run_here():
-    names = {"grid_search.py", "members.py", "own_parts.py", "tour.ipynb"}
+    names = {"grid_search.py", "members.py", "new_idea.py", "own_parts.py", "tour.ipynb"}
     assert {path.name for path in EXAMPLES.glob("*.*")} == names
 
 
@@ -30,6 +30,11 @@ def test_the_config():
     report = Run("mine").report
     assert report["members"] == ["own-00", "own-01", "own-02"]
     assert report["config"]["search"]["optimiser"] == "annealing"
+
+
+def test_the_sweep():
+    flags = ["--over", "params.gamma=1,2", "--config.train.epochs=1", "--config.linear=False"]
+    assert "far_off" in wel("sweep", "--config", EXAMPLES / "new_idea.py", *flags).out
 
 
 @pytest.mark.parametrize(

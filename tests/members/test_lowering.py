@@ -89,8 +89,9 @@ def inexact_products(text):
 
 def training_program(monkeypatch, platform, table, encoder, folder, overrides):
     settings = {"encoder.name": str(encoder), "train.epochs": 3, "train.learning_rate": 0.01}
-    settings |= {"members.learning_rate": 0.003, **overrides}
-    config = load_config("base:fast", settings)
+    if "members.trunk" not in overrides:
+        settings["members.learning_rate"] = 0.003
+    config = load_config("base:fast", settings | overrides)
     run = lambda: wel_jax.train(table, workdir=folder, config=config)  # noqa: E731
     return first_program(monkeypatch, platform, loop, "make_train_step", run)
 
@@ -102,15 +103,19 @@ def training_program(monkeypatch, platform, table, encoder, folder, overrides):
         {"train.batch_size": 3, "encoder.pooling": "cls"},
         {"train.remat": True, "train.accumulate": 2},
         {"train.precision": "float32"},
+        {"train.precision": "float16", "members.trunk": "adapters", "members.count": 4},
+        {"members.head": "annotator_embedding", "text.windows": 2, "text.max_length": 8},
     ],
-    ids=["default", "odd width", "saving memory", "float32"],
+    ids=["default", "odd width", "saving memory", "float32", "float16 adapters", "head, windows"],
 )
 def test_the_train_step_lowers(platform, monkeypatch, table, encoder, tmp_path, overrides):
     text = training_program(monkeypatch, platform, table, encoder, tmp_path, overrides)
-    half = "train.precision" not in overrides
-    assert ("bf16" in text) == half
-    assert ("__cudnn$fmha" in text) == (half and platform == "cuda")
-    assert half or not inexact_products(text)
+    chosen = overrides.get("train.precision", "bfloat16")
+    assert ("bf16" in text) == (chosen == "bfloat16")
+    assert ("xf16" in text) == (chosen == "float16")
+    assert ("__cudnn$fmha" in text) == (chosen != "float32" and platform == "cuda")
+    assert "fmhaScaleBias" not in text  # That kernel has a dense bias, and gives its gradient.
+    assert chosen != "float32" or not inexact_products(text)
 
 
 @pytest.mark.parametrize("name", ["distilbert", "mpnet", "deberta-v2", "modernbert"])
@@ -165,3 +170,13 @@ def test_fused_attention_that_cannot_run_is_refused(platform, training, tmp_path
     monkeypatch.setattr(cudnn, "check_is_flash_attention", lambda *args: 1 / 0)
     assert "train.attention=auto" in refused(*fused)
     assert not (tmp_path / "members").exists()
+
+
+@pytest.mark.parametrize(
+    ("capability", "expected"), [("6.0", "float32"), ("7.5", "float16"), ("12.0", "bfloat16")]
+)
+def test_each_generation_of_gpu_gets_its_fastest_format(capability, expected):
+    assert (
+        precision._fastest_on(SimpleNamespace(platform="gpu", compute_capability=capability))
+        == expected
+    )

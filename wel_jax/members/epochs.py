@@ -16,6 +16,7 @@ from wel_jax.members.member import Member
 from wel_jax.members.parallel import BY_MEMBER_AND_ROW, stacked
 from wel_jax.members.step import Judges, TrainBatch
 from wel_jax.runtime import sharding
+from wel_jax.runtime.reuse import reused
 
 
 class EpochShapes(NamedTuple):
@@ -31,16 +32,22 @@ class EpochShapes(NamedTuple):
 
 def training_grid(inputs: TrainInputs, batch_size: int) -> Grid:
     """Return the shape of the batches that hold this many train items on average."""
-    return batches.grid_for(inputs.train.lengths, batch_size, inputs.train.width_step)
+    lengths, width_step = inputs.train.lengths, inputs.train.width_step
+    key = lengths.tobytes(), batch_size, width_step
+    return reused("grid", key, lambda: batches.grid_for(lengths, batch_size, width_step), keep=8)
 
 
 def epoch_shapes(inputs: TrainInputs, members: Sequence[Member], batch_size: int) -> EpochShapes:
     """Pack each member's items into the rows of batches of one shape."""
     lengths = inputs.train.lengths
     grid = training_grid(inputs, batch_size)
-    layouts = [
-        batches.pack(lengths[member.view.items], grid.width, grid.slots) for member in members
-    ]
+    # Many members have the same items, and so the same layout.
+    distinct_items = {member.view.items.tobytes(): member.view.items for member in members}
+    layout_by_items = {
+        key: batches.pack(lengths[items], grid.width, grid.slots)
+        for key, items in distinct_items.items()
+    }
+    layouts = [layout_by_items[member.view.items.tobytes()] for member in members]
     steps = np.array([math.ceil(len(layout) / grid.rows) for layout in layouts])
     return EpochShapes(grid, layouts, steps)
 

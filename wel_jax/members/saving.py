@@ -203,9 +203,8 @@ def _as_saved_epoch(keys: list[str], progress: Progress) -> SavedEpoch:
     If their best parameters are their latest ones, those are stored only once.
     """
     history = {name: getattr(progress, name) for name in _HISTORY}
-    arrays = {
-        name: array for name, array in history.items() if array.size
-    }  # Orbax takes no others.
+    # Orbax takes no empty array.
+    arrays = {name: array for name, array in history.items() if array.size}
     arrays["steps"] = np.array([progress.losses.shape[2]])
     state = progress.state
     if state is None or progress.best is not state.params:

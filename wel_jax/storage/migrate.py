@@ -325,9 +325,8 @@ def epoch_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
     """
     import jax
 
-    if (
-        "steps" not in arrays
-    ):  # Up to format 2, CE picked the epoch, and only whole ones were saved.
+    # Up to format 2, CE picked the epoch, and only whole epochs were saved.
+    if "steps" not in arrays:
         arrays |= {"dev_scores": arrays["dev_ce"], "steps": np.array(arrays["losses"].shape[2:])}
     if "adam" not in arrays:
         return arrays
