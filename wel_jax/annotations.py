@@ -119,6 +119,11 @@ class Annotations:
         return np.bincount(self.item, self.count, len(self)).round(9)
 
     @property
+    def has_mostly_lone_votes(self) -> bool:
+        """Whether over half of the items have one person's label, which is no majority."""
+        return self.stored_soft is None and bool((self.judges <= 1).mean() > 0.5)
+
+    @property
     def times_given(self) -> np.ndarray:
         """[judgements]: how many times each was given.
 

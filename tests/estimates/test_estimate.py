@@ -177,3 +177,17 @@ def test_a_run_narrows_it_and_what_it_learned_from_is_left_out(saved, table, tmp
 )
 def test_refusals(pool, flags, words):
     assert words in refused("estimate", pool, *flags)
+
+
+def test_predictions_a_blank_sample_and_lone_votes_for_a_majority_are_refused(saved, tmp_path):
+    rows = [{"id": n, "text": f"the {n} herd", "site": f"s{n % 2}"} for n in range(40)]
+    pool, sample = toy.write_csv(tmp_path / "pool.csv", rows), tmp_path / "sample.csv"
+    (tmp_path / "routed.csv").write_text(wel("predict", saved, pool, "--keep", "site").out)
+    wel("estimate", pool, "--draw", 30, "--keep", "site", "--out", sample)
+    for labels in (tmp_path / "routed.csv", sample):
+        assert "no person's label" in refused("estimate", pool, "--labels", labels)
+        assert "no person's label" in refused("evaluate", saved, labels)
+    drawn = pd.read_csv(sample)
+    assert (drawn["site"] == "s" + (drawn["id"] % 2).astype(str)).all()
+    drawn.assign(label=["zebra", "apple"] * 15).to_csv(sample, index=False)
+    assert "one vote" in refused("estimate", pool, "--labels", sample, "--share=majority")

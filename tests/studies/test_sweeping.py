@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -81,7 +82,7 @@ def test_a_cell_is_the_run_made_alone_and_the_tables_have_its_scores(swept, save
 
 def test_a_larger_grid_trains_only_what_is_new(swept, training, trained, tmp_path):
     flags = [*sweep_flags(training), "--workdir", shutil.copytree(swept, tmp_path / "copy")]
-    assert "4 ended before" in wel(*flags, *RATES).err
+    assert "4 are up to date" in wel(*flags, *RATES).err
     wel(*flags, "--over", "members.count=3", "--over", "loss.l2=0,1")
     assert trained == []
     wel(*flags, "--over", "members.count=1", "--over", "members.weight_decay=0.1,0.2,0.3")
@@ -162,3 +163,18 @@ def test_a_larger_sample_of_a_huge_grid_includes_a_smaller_one():
     axes = [grid.Axis(key, tuple("0123456789")) for key in "abcdefghijkl"]
     few, more = ({each.name for each in grid.settings_of(axes, size, 0, 1)} for size in (5, 9))
     assert len(few) == 5 and few < more
+
+
+def test_an_edited_helper_of_a_metric_scores_again(table, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    own = "config.metrics.level = lambda probs, targets, weights: beside.LEVEL + 0 * probs.sum()"
+    lines = ["import beside", "from wel_jax import load_config", "def get_config():"]
+    lines += ["  config = load_config('base')", f"  {own}", "  return config"]
+    (config := tmp_path / "mine.py").write_text("\n".join(lines))
+    command = ["sweep", "--config", config, "--data", table, "--over", "members.kind=linear"]
+    for level in (1, 25):
+        (tmp_path / "beside.py").write_text(f"LEVEL = {level}")
+        wel(*command, "--config.linear=False", "--config.sweep.plots=0", "--workdir", tmp_path)
+        del sys.modules["beside"]
+        assert pd.read_csv(tmp_path / "runs.csv")["test_level"].tolist() == [level]

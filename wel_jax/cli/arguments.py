@@ -290,6 +290,12 @@ def _add_estimate_arguments(parser: argparse.ArgumentParser) -> None:
         help="the file for --draw: a .json of Label Studio tasks, or a table with a blank label",
     )
     parser.add_argument("--seed", type=int, metavar="N", help="the seed of --draw (default: 0)")
+    parser.add_argument(
+        "--keep",
+        metavar="COL",
+        action="append",
+        help="copy this column of the pool to the drawn sample, as for evaluate --by; repeatable",
+    )
     unused = ("also", "split", "group")
     add_reading_flags(parser, [name for name in READING_FLAGS if name not in unused])
 

@@ -109,8 +109,8 @@ def _seed_folders(folder: Path) -> list[Path]:
     differing_keys = differing_settings(seeds).keys() - {"seed"} if len(seeds) > 1 else set()
     if differing_keys:
         raise WelError(
-            f"the seeds in {folder} differ in {listing(sorted(differing_keys))}. Run its"
-            " `wel run --seeds` command again, which gives all the same settings."
+            f"the seeds in {folder} differ in {listing(sorted(differing_keys))}. Run the"
+            " command that made them again, which gives all the same settings."
         )
     return seeds
 

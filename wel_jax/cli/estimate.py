@@ -55,7 +55,7 @@ def main(args: argparse.Namespace) -> None:
 def _check_flags(args: argparse.Namespace) -> None:
     """Refuse the flags of estimating when drawing, and those of drawing when estimating."""
     if args.draw is None:
-        for flag in ("out", "seed"):
+        for flag in ("out", "seed", "keep"):
             if getattr(args, flag) is not None:
                 raise WelError(f"--{flag} is for --draw. Estimates are saved with --workdir DIR.")
         return
@@ -78,6 +78,7 @@ def _draw(args: argparse.Namespace) -> None:
         labels=args.labels,
         run=args.run,
         seed=args.seed or 0,
+        keep=args.keep or (),
         **reading(args),
     )
     columns = {str(name): sample[name].tolist() for name in sample}

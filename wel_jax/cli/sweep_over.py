@@ -32,7 +32,8 @@ def main(args: argparse.Namespace) -> None:
     for row in summary.best:
         setting = request.settings[row]
         folder = request.folder_of(setting).of_seed(request.seeds[0]).root
-        command = shlex.join(["wel", "run", *request.flags_of(setting)])
+        seeds = [f"--seeds={args.seeds}"] if args.seeds else []
+        command = shlex.join(["wel", "run", *request.flags_of(setting), *seeds])
         advice.append(f"The best is in {folder}. To train it alone:\n{command}")
     common.show(_shortened(summary), *advice)
 

@@ -6,6 +6,7 @@ import functools
 import inspect
 import re
 import runpy
+import sys
 import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
-from wel_jax.config.own_parts import PARAMS, Part, argument_names, as_part
+from wel_jax.config.own_parts import PARAMS, Part, as_part, open_arguments
 from wel_jax.config.plan import Plan
 from wel_jax.config.values import GROUP_SECTIONS, SHIPPED, Values, base_values, flatten
 from wel_jax.errors import WelError, closest, first_line, function_name, listing
@@ -132,19 +133,30 @@ def _reads_a_config(value: Any) -> bool:
 def _refuse_unread_params(
     overrides: Mapping[str, Any], plan: Plan, functions: Mapping[str, Any]
 ) -> None:
-    """Refuse to override a param that no function takes, in the plan or elsewhere in its file."""
-    names = [key.partition(".")[2] for key in overrides if key.startswith(f"{PARAMS}.")]
-    if not names:
+    """Refuse a param that no function takes, if it is overridden or looks like a typing mistake.
+
+    The functions are those in the plan, and the others in the config's file.
+    """
+    keys = [key for key in plan.values if key.startswith(f"{PARAMS}.")]
+    if not keys:
         return
-    candidates = [value for value in plan.values.values() if isinstance(value, Part)]
-    own = [value for value in functions.values() if value.__module__ == _FILE_MODULE]
-    arguments = {name for function in (*candidates, *own) for name in argument_names(function)}
-    for name in names:
-        if not arguments & {name, PARAMS}:
+    in_plan = [value for value in plan.values.values() if isinstance(value, Part)]
+    in_file = [value for value in functions.values() if _is_defined_in_config(value)]
+    arguments = {name for function in (*in_plan, *in_file) for name in open_arguments(function)}
+    for key in keys:
+        name = key.removeprefix(f"{PARAMS}.")
+        unfilled = [each for each in arguments if f"{PARAMS}.{each}" not in plan.values]
+        hint = closest(name, unfilled, f"{PARAMS}.")
+        if not arguments & {name, PARAMS} and (key in overrides or hint):
             raise WelError(
-                f"{PARAMS}.{name} is changed, and none of your functions takes it. Give one an"
-                f" argument named {name}. See docs/parts.md."
+                f"{key} is set, and none of your functions takes it. Give one an argument named"
+                f" {name}.{hint} See docs/parts.md."
             )
+
+
+def _is_defined_in_config(function: Any) -> bool:
+    """Tell whether a function or a class was written in a config's file, and not imported."""
+    return getattr(function, "__module__", "") == _FILE_MODULE
 
 
 def _checked_values(config: ConfigDict, source: str) -> dict[str, Any]:
@@ -198,6 +210,9 @@ def _execute(path: Path, variant: str) -> tuple[ConfigDict, dict[str, Any]]:
     `variant` is the word after the colon in `--config`, or an empty string. One that the config
     does not list is refused, except in a user's file that takes a variant, which may accept any.
     """
+    folder = str(path.parent.resolve())
+    if folder not in (*sys.path, str(SHIPPED.resolve())):
+        sys.path.append(folder)  # Like a script, it may import the files beside it.
     try:
         names = runpy.run_path(str(path), run_name=_FILE_MODULE)
         get_config = names.get("get_config")

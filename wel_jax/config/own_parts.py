@@ -51,7 +51,7 @@ class Part:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Call the function with its params."""
-        names = argument_names(self.func)
+        names = open_arguments(self.func)
         given = {name: value for name, value in self.params if name in names}
         if PARAMS in names:
             given[PARAMS] = ParamValues(self.params)
@@ -64,7 +64,7 @@ class Part:
 
     def taking(self, params: Mapping[str, Any]) -> "Part":
         """Return the part with those of these params that its function takes."""
-        names = argument_names(self.func)
+        names = open_arguments(self.func)
         taken = [
             (name, value) for name, value in params.items() if name in names or PARAMS in names
         ]
@@ -78,6 +78,13 @@ def argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
             inspect.signature(function.func if isinstance(function, Part) else function).parameters
         )
     return ()
+
+
+def open_arguments(function: Callable[..., Any]) -> set[str]:
+    """Return the arguments that a param may fill: all but those which a `partial` has fixed."""
+    inner = function.func if isinstance(function, Part) else function
+    fixed = inner.keywords if isinstance(inner, functools.partial) else {}
+    return set(argument_names(inner)) - set(fixed)
 
 
 def as_part(value: Any, origin: object) -> Any:
@@ -101,7 +108,7 @@ def _is_module(kind: Any) -> bool:
 def knows_annotators(head: Any) -> bool:
     """Tell whether a value of `members.head` predicts each annotator's own label.
 
-    A user's module does if its `__call__` has an argument `annotator` after the vectors.
+    A user's module does if its `__call__` has an argument such as `annotator` or `annotator_ids`.
     """
     if isinstance(head, str):
         return head != "crowd"

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import sys
 import sysconfig
 import types
 from collections.abc import Iterator
@@ -59,6 +60,8 @@ def _referred_to(value: Any) -> list[Any]:
         return [value.func, value.args, value.keywords]
     if isinstance(value, tuple | list):
         return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
     if isinstance(value, dict):
         return list(value.items())
     if isinstance(value, type):
@@ -66,11 +69,30 @@ def _referred_to(value: Any) -> list[Any]:
         return [each for name, each in own_attributes if name == "__call__" or name[0] != "_"]
     if hasattr(value, "__wrapped__"):  # As by `jax.jit`, or by Flax.
         return [value.__wrapped__]
-    if not _is_users_function(value):
-        return []
-    names = [name for name in _names_in(value.__code__) if name in value.__globals__]
-    enclosed = inspect.getclosurevars(value).nonlocals
-    return [value.__defaults__, enclosed, *(value.__globals__[name] for name in names)]
+    if _is_users_function(value):
+        return _used_by(value)
+    if isinstance(value, types.SimpleNamespace) or _is_users_module(type(value).__module__):
+        return [type(value), getattr(value, "__dict__", None)]
+    return []
+
+
+def _used_by(function: types.FunctionType) -> list[Any]:
+    """Return a function's defaults, and what its names stand for, within the user's modules too."""
+    names = list(_names_in(function.__code__))
+    used = [function.__globals__[name] for name in names if name in function.__globals__]
+    for module in [each for each in used if inspect.ismodule(each)]:
+        if _is_users_module(module.__name__):
+            used += [vars(module)[name] for name in names if name in vars(module)]
+    enclosed = inspect.getclosurevars(function).nonlocals
+    return [function.__defaults__, function.__kwdefaults__, enclosed, *used]
+
+
+def _is_users_module(name: str) -> bool:
+    """Tell whether the module of this name is a config or a notebook, or a file of the user's."""
+    if name not in sys.modules or name == "__main__":
+        return True
+    path = getattr(sys.modules[name], "__file__", None)
+    return bool(path) and not (name.startswith("wel_jax") or str(path).startswith(_LIBRARY_FOLDERS))
 
 
 def _is_users_function(value: Any) -> bool:

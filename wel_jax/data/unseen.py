@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from wel_jax.annotations import Annotations, stable_hash
-from wel_jax.errors import WelError
+from wel_jax.errors import WelError, listing
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,9 @@ def with_unseen_annotators(data: Annotations, share: float, seed: int) -> Annota
     remaining = remaining.select(np.flatnonzero(remaining.judges > 0))
     if not (len(remaining.indices("train")) and len(remaining.indices("dev"))):
         raise WelError("data.unseen_share leaves train or dev with no judgement. Lower it.")
+    shown = listing((names[annotator] for annotator in candidates[:count]), limit=5)
     log.info(
-        f"Unseen annotators: {count:,} of {len(candidates):,}. Train and dev lose their"
+        f"Unseen annotators: {count:,} of {len(candidates):,} ({shown}). Train and dev lose their"
         f" {(~is_kept).sum():,} judgements, and {len(data) - len(remaining):,} items with those."
     )
     return remaining

@@ -67,31 +67,31 @@ class Viewpoints(NamedTuple):
                 readings.append(_Reading(group.head, params["head"], weight, vectors, logs))
         return cls(readings, model.readout.temperature) if readings else None
 
-    def select(self, texts: np.ndarray) -> "Viewpoints":
+    def select(self, rows: np.ndarray) -> "Viewpoints":
         """Return the viewpoints on the texts at these indices."""
         readings = [
-            reading._replace(vectors=reading.vectors[texts], crowd_logs=reading.crowd_logs[texts])
+            reading._replace(vectors=reading.vectors[rows], crowd_logs=reading.crowd_logs[rows])
             for reading in self.readings
         ]
         return self._replace(readings=readings)
 
     def personal(
-        self, crowd: np.ndarray, corrected: np.ndarray, texts: np.ndarray, annotators: np.ndarray
+        self, crowd: np.ndarray, corrected: np.ndarray, rows: np.ndarray, annotators: np.ndarray
     ) -> np.ndarray:
         """Return the [pairs, questions, answers] distributions of some people on some texts.
 
         Args:
             crowd: [pairs, questions, answers], the ensemble's for the crowd on each pair's text.
             corrected: The same, as the annotator model corrects them for each pair's person.
-            texts: [pairs], the indices of the texts.
+            rows: [pairs], the indices of the texts.
             annotators: [pairs], those of the people, who all labelled train.
         """
         total_weight = sum(reading.weight for reading in self.readings)
         logits = (1 - total_weight) * np.log(np.maximum(corrected, _FLOOR))
         logits += total_weight * np.log(np.maximum(crowd, _FLOOR))
         for head, params, weight, vectors, crowd_logs in self.readings:
-            own_logs = _logs(head, head.personal_logits(params, vectors, annotators, texts))
-            logits += weight * (own_logs - crowd_logs[texts]) / self.temperature
+            own_logs = _logs(head, head.personal_logits(params, vectors, annotators, rows))
+            logits += weight * (own_logs - crowd_logs[rows]) / self.temperature
         return np.asarray(softmax(logits, -1))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wel_jax.data.cells import column_key
 from wel_jax.data.own_tables import AT_RANDOM, PICKED_BY, WITHIN
 from wel_jax.errors import WelError
 from wel_jax.estimates.pool import Grouping, Pool
@@ -44,5 +45,9 @@ def columns_to_label(pool: Pool, rows: np.ndarray, by: str) -> dict[str, list[An
     if by:
         grouping = pool.groupings[by]
         columns[by] = [grouping.names[group] for group in grouping.group[rows]]
+    for name, cells in pool.kept.items():
+        if column_key(name) in ("label", column_key(PICKED_BY)):
+            raise WelError(f'a sample has a column "{name}" of its own. Leave it out of --keep.')
+        columns.setdefault(name, cells[rows].tolist())
     columns[PICKED_BY] = [WITHIN + by if by else AT_RANDOM] * len(rows)
     return columns

@@ -41,6 +41,8 @@ class Wanted(NamedTuple):
     texts: str = "hashed"
     """`hashed` keeps only what tells texts apart, `kept` keeps any, and `needed` requires them."""
     multi_label: bool = False
+    keep: Sequence[str] = ()
+    """Further columns, or patterns, to carry into a drawn sample."""
 
 
 class Grouping(NamedTuple):
@@ -82,6 +84,8 @@ class Pool:
     groupings: Mapping[str, Grouping]
     """By the name that was given for each column."""
     machines: MachineLabels | None
+    kept: Mapping[str, np.ndarray]
+    """The cells of any further columns that were asked for."""
 
     @cached_property
     def copies(self) -> np.ndarray:
@@ -99,19 +103,20 @@ def hashes_of(texts: Sequence[Text]) -> np.ndarray:
 
 def read_pool(source: Any, wanted: Wanted) -> Pool:
     """Read a pool from a file's `Path` or from a table in memory, a piece at a time."""
-    named = [*wanted.text, *wanted.item, *wanted.groupings]
+    named = [*wanted.text, *wanted.item, *wanted.groupings, *wanted.keep]
     tables = inputs.tables_of(source, wanted.fields or ["text"], named, wanted.encoding)
     first = next(tables)
     text_columns = _text_columns(first, wanted)
-    id_columns = [first.column(name, "--item") for name in wanted.item] or inputs.id_columns(first)[
-        :1
-    ]
+    named_ids = [first.column(name, "--item") for name in wanted.item]
+    id_columns = named_ids or inputs.id_columns(first)[:1]
+    kept_columns = [name for pattern in wanted.keep for name in first.columns(pattern, "--keep")]
     group_columns = {name: first.column(name, "--by") for name in wanted.groupings}
     machine_columns = _machine_columns(first, wanted)
     shown = f"text: {listing(text_columns) or 'none'}; id: {listing(id_columns) or 'none'}"
     log.info("%s: the pool; %s", first.account.name, shown)
 
     small_columns = {*group_columns.values(), *itertools.chain(*machine_columns.values())} - {""}
+    small_columns.update(kept_columns)
     ids, hashes, lengths, all_texts, small_tables = [], [], [], [], []
     for table in itertools.chain([first], tables):
         small_tables.append(table.only(small_columns))
@@ -137,6 +142,7 @@ def read_pool(source: Any, wanted: Wanted) -> Pool:
         machines=of_new_rows(rows, machine_columns, wanted.multi_label)
         if machine_columns
         else None,
+        kept={name: rows[name] for name in kept_columns},
     )
     return _with_distinct_ids(pool, rows)
 

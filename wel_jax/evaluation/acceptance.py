@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
+from scipy import stats
 
 from wel_jax.config.plan import ThresholdPlan
 from wel_jax.ensemble.manifest import Acceptance, Manifest
@@ -26,6 +27,8 @@ class Accepted(TypedDict):
     share: float
     error: float | None
     """The share of the accepted items whose label is wrong, or None if none can be scored."""
+    interval: list[float] | None
+    """The 95% interval of that (Clopper and Pearson)."""
 
 
 def mistakes(labels: np.ndarray, targets: TaskTargets) -> tuple[np.ndarray, np.ndarray]:
@@ -95,5 +98,8 @@ def accepted(
     is_accepted = model.accepts(probs, is_unfamiliar)
     is_wrong, has_majority = mistakes(model.decide(probs), targets)
     scored = is_wrong[is_accepted & has_majority]
-    error = float(scored.mean()) if len(scored) else None
-    return Accepted(share=float(is_accepted.mean()), error=error)
+    share = float(is_accepted.mean())
+    if not len(scored):
+        return Accepted(share=share, error=None, interval=None)
+    low, high = stats.binomtest(int(scored.sum()), len(scored)).proportion_ci()
+    return Accepted(share=share, error=float(scored.mean()), interval=[float(low), float(high)])

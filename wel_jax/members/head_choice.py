@@ -6,7 +6,7 @@ import numpy as np
 
 from wel_jax.annotations import Annotations
 from wel_jax.config.groups import GroupPlan
-from wel_jax.config.own_parts import argument_names
+from wel_jax.config.own_parts import open_arguments
 from wel_jax.errors import Fault, WelError, blaming, function_name
 from wel_jax.models.heads import BUILT_IN, Crowd, Head
 from wel_jax.models.layers import Params
@@ -34,7 +34,7 @@ def head_for(group: GroupPlan, train: Annotations) -> Head | None:
     sizes = {"classes": len(train.classes), "annotators": len(train.annotators or ())}
     with blaming("members.head", kind, _WANTED):
         module = kind(
-            **{name: size for name, size in sizes.items() if name in argument_names(kind)}
+            **{name: size for name, size in sizes.items() if name in open_arguments(kind)}
         )
     crowd = Crowd.of(train.workloads) if group.knows_annotators else Crowd()
     return Head(module, train.task, crowd, origin=group.head)

@@ -10,6 +10,7 @@ import dataclasses
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ from wel_jax.config.values import SECTIONS_OF_ONE_COMMAND
 from wel_jax.errors import Diverged, Uncertified, WelError
 from wel_jax.members.kinds import GroupData, find_kind
 from wel_jax.pipeline import stages
+from wel_jax.pipeline.dry_runs import term_fingerprint
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.pipeline.results import OUTPUTS
 from wel_jax.pipeline.sharing import OnEpoch, Order, train_once
@@ -57,8 +59,9 @@ class _Claimed(NamedTuple):
     """A cell that is ready to train."""
 
     experiment: Experiment
+    """As it was given, which is what `stages.run` takes."""
     checked: Experiment
-    """The same, with any groups that machines teach."""
+    """As `stages.run` will see it, with any groups that machines teach."""
     inputs: list[GroupData]
     claim: Claim
 
@@ -78,11 +81,18 @@ def check_cells(cells: Sequence[Cell]) -> list[Outcome | None]:
     for cell in cells:
         with _blaming(cell), _quietly():
             claimed = _claim(cell)
-            outcomes.append(_saved_outcome(claimed.claim.home, _request_of(claimed)))
-            for order in claimed.orders if outcomes[-1] is None else ():
-                saved = None if claimed.claim.starts_afresh else order.folder
-                find_kind(order.group.kind).prepare(order.group, order.inputs, saved)
+            outcome = _saved_outcome(claimed.claim.folder, _request_of(claimed))
+            if outcome is None:
+                _check_training(claimed)
+        outcomes.append(outcome)
     return outcomes
+
+
+def _check_training(cell: _Claimed) -> None:
+    """Refuse a cell whose groups cannot be trained, as with a wrong encoder or too many layers."""
+    for order in cell.orders:
+        saved = None if cell.claim.starts_afresh else order.folder
+        find_kind(order.group.kind).prepare(order.group, order.inputs, saved)
 
 
 def run_missing(
@@ -93,7 +103,10 @@ def run_missing(
     They use the members of any other run in `folder`.
     """
     missing = [cell for cell, outcome in zip(cells, earlier) if outcome is None]
-    log.info("Runs: %s. Of those, %s ended before.", f"{len(cells):,}", len(cells) - len(missing))
+    log.info(
+        f"Runs: {len(cells):,}, of which {len(cells) - len(missing):,} are up to date. Any member"
+        " that is trained already is used again."
+    )
     new = iter(run_cells(missing, _library_of(folder)) if missing else ())
     return [outcome or next(new) for outcome in earlier]
 
@@ -148,7 +161,9 @@ def _run_together(
         for cell, each in zip(cells, claimed):
             with _blaming(cell):
                 outcome = _finish(each, library, failed.get(each.claim.folder))
-            _save_outcome(each.claim.home, _request_of(each), outcome)
+            # A replacement that failed has not taken the place of the earlier run.
+            folder = each.claim.home if outcome.status == "done" else each.claim.folder
+            _save_outcome(folder, _request_of(each), outcome)
             level = logging.INFO if outcome.status == "done" else logging.WARNING
             log.log(level, "%s: %s", cell.name, outcome.message or "done.")
             outcomes.append(outcome)
@@ -203,8 +218,17 @@ def _request_of(cell: _Claimed) -> str:
     }
     files = tuple(path for path in cell.claim.home.inputs if path.is_file())
     checksum = reused("files", files, lambda: fingerprints.of_files(files))
-    parts = describe_parts(cell.experiment.plan.values)
-    return stable_hash(json.dumps([values, record.settings, parts, checksum], default=str)).hex()
+    plan = cell.experiment.plan
+    dev = cell.experiment.data.part("dev")
+    programs = [
+        reused("terms", (term, plan.data), partial(term_fingerprint, term, dev), keep=100)[
+            "program"
+        ]
+        for term in (*plan.terms.values(), *plan.metrics.values())
+        if callable(term)
+    ]
+    request = [values, record.settings, describe_parts(plan.values), programs, checksum]
+    return stable_hash(json.dumps(request, default=str)).hex()
 
 
 @leader_only

@@ -81,6 +81,12 @@ def estimate(
         )
     sources = read_sources(pool, labels, Path(run) if run else None, by, reading, texts="hashed")
     data, rows, notes = _fair_part(sources)
+    if share == "majority" and data.has_mostly_lone_votes:
+        raise WelError(
+            "most labelled items have one vote, which does not show their majority. Have three or"
+            " more people label each. If these labels are final ones, leave out --share majority:"
+            " it is then the same figure."
+        )
     grouping = sources.pool.groupings.get(by)
     strata = _strata(sources, rows, grouping)
     predictions = Predictions.of(data.task, _predict(sources), sources.pool.machines)
@@ -103,6 +109,7 @@ def draw_sample(
     labels: Any = None,
     run: str | Path | None = None,
     seed: int = 0,
+    keep: str | Sequence[str] = (),
     **reading: Any,
 ) -> pd.DataFrame:
     """Do what `wel estimate --draw` does: return a random sample of a pool, for people to label.
@@ -114,6 +121,7 @@ def draw_sample(
         labels: The labels that there are already. Those items are not drawn again.
         run: The folder of a run. The items that it learned from are not drawn.
         seed: Seeds the draw.
+        keep: Further columns of the pool to carry through, or patterns such as `meta.*`.
         reading: Keywords of `read_annotations`.
 
     >>> draw_sample({"id": [1, 2, 3], "text": ["a", "b", "c"]}, 2).columns.tolist()
@@ -121,7 +129,9 @@ def draw_sample(
     """
     if count < 1 or seed < 0:
         raise WelError("--draw takes a number from 1 up, and --seed one from 0 up.")
-    sources = read_sources(pool, labels, Path(run) if run else None, by, reading, texts="kept")
+    patterns = [keep] if isinstance(keep, str) else keep
+    folder = Path(run) if run else None
+    sources = read_sources(pool, labels, folder, by, reading, texts="kept", keep=patterns)
     is_free = ~sources.is_learned
     is_free[sources.rows[sources.rows >= 0]] = False
     if not is_free.any():
@@ -193,10 +203,13 @@ def _meaning(share: str, data: Annotations) -> str:
             " shared out. For shares of people's votes, pass --share votes."
         )
     verb = "tick" if data.task.how_many == "any" else "choose"
-    return (
+    meaning = (
         f"These are shares of people's votes: how often a person would {verb} the class, on an item"
-        " drawn from the pool. For shares of the items by their majority, pass --share majority."
+        " drawn from the pool."
     )
+    if data.has_mostly_lone_votes:
+        return meaning
+    return f"{meaning} For shares of the items by their majority, pass --share majority."
 
 
 def _gain(shares: Sequence[GroupShare], predictions: Predictions) -> list[str]:

@@ -102,6 +102,11 @@ def evaluate(
     if manifest.acceptance and is_unfamiliar is not None:
         passed = accepted(manifest, probs, targets, is_unfamiliar)
         verdict += describe_accepted(passed, manifest.acceptance)
+    if data.has_mostly_lone_votes and (manifest.acceptance or manifest.thresholds):
+        verdict.append(
+            "Most of these items have one person's label. A promise is about the majority's, so if"
+            " people disagree, these scores are worse than the ones that it covers."
+        )
     slices = []
     if by:
         assert data.cluster is not None

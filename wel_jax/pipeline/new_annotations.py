@@ -12,11 +12,12 @@ import numpy as np
 from wel_jax.annotations import Annotations
 from wel_jax.data.classes import in_classes
 from wel_jax.data.clusters import find_clusters
-from wel_jax.data.read import TO_SCORE, logged, read
+from wel_jax.data.read import TO_SCORE, list_sources, logged, read
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError
 from wel_jax.pipeline.recorded import as_flags, common_reading
 from wel_jax.storage.known_texts import KnownTexts
+from wel_jax.storage.predictions_file import check_has_peoples_labels
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ def annotations_for(
         given: The reading flags.
         by: Further columns whose cells are wanted for each item.
     """
+    check_has_peoples_labels(list_sources(source))
     usual = usual_reading(model, folders, given)
     reading = read(source, (), (), {**given, "by": list(by)}, usual, TO_SCORE)
     return in_models_classes(logged(reading).annotations, model)

@@ -1,7 +1,7 @@
 """Reading what an estimate starts from: a pool, people's labels of some of it, and any run."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,12 +14,13 @@ from wel_jax.data.labels import label_key
 from wel_jax.data.machines import confidence_flags, fits, patterns
 from wel_jax.data.options import parse_options
 from wel_jax.data.own_tables import PICKED_BY, WITHIN
-from wel_jax.data.read import TO_COUNT_VOTES, Reading, logged, read
+from wel_jax.data.read import TO_COUNT_VOTES, Reading, list_sources, logged, read
 from wel_jax.errors import WelError, listing
 from wel_jax.estimates.matching import rows_of
 from wel_jax.estimates.pool import Pool, Wanted, read_pool
 from wel_jax.machine_labels import MachineLabels
 from wel_jax.storage.known_texts import KnownTexts
+from wel_jax.storage.predictions_file import check_has_peoples_labels
 
 if TYPE_CHECKING:
     from wel_jax.ensemble.model import Ensemble
@@ -43,7 +44,13 @@ class Sources(NamedTuple):
 
 
 def read_sources(
-    pool_source: Any, labels: Any, run: Path | None, by: str, flags: Mapping[str, Any], texts: str
+    pool_source: Any,
+    labels: Any,
+    run: Path | None,
+    by: str,
+    flags: Mapping[str, Any],
+    texts: str,
+    keep: Sequence[str] = (),
 ) -> Sources:
     """Read a pool and its labels, and find those in it.
 
@@ -54,6 +61,7 @@ def read_sources(
         by: A column of the pool, or "".
         flags: The reading flags.
         texts: What to do with the pool's texts if there is no run. See `Wanted`.
+        keep: Further columns of the pool to read.
     """
     options = parse_options(flags, {})
     model, usual = _open_run(run, flags) if run else (None, {})
@@ -73,6 +81,7 @@ def read_sources(
         fields=model.fields if model else data.fields if data else (),
         texts="needed" if model else texts,
         multi_label=data.multi_label if data else False,
+        keep=keep,
     )
     pool = read_pool(Path(pool_source) if isinstance(pool_source, str) else pool_source, wanted)
     rows = np.zeros(0, int)
@@ -107,6 +116,7 @@ def _read_labels(
     model: "Ensemble | None",
 ) -> Reading:
     """Read people's labels, in the classes of any model. `usual` has the flags of its run."""
+    check_has_peoples_labels(list_sources(source))
     shared = {name: flags[name] for name in _FOR_EITHER_FILE if flags.get(name)}
     if shared.get("machine") in ("none", ["none"]):
         del shared["machine"]

@@ -21,6 +21,7 @@ from wel_jax.storage.workdir import Workdir
 RUNS = "runs.csv"
 _SUMMARY, _DOCUMENT = "summary", "sweep.tex"
 _LONGEST_TICK = 24
+_LETTERS_ACROSS_A_PANEL = 40
 
 
 class ScoredRun(NamedTuple):
@@ -110,7 +111,9 @@ def _table(
     title = f"Scores on {split}, with 95% intervals"
     if seed_count > 1:
         title = f"Scores on {split}: mean and standard deviation over {seed_count} seeds"
-    note = f"The best is picked by {title_of(criterion.metric)} on dev."
+    note = f"The best is picked by {title_of(criterion.metric)} on dev, however small its lead."
+    if not finished:
+        title, note = "No run finished", ""
     return Table([*settings[0][0].values, *header, ""], rows, title, note)
 
 
@@ -172,30 +175,32 @@ def _plot(runs: Sequence[ScoredRun], key: str, metric: str) -> Figure:
     splits = list(dict.fromkeys(split for run in runs for split in run.scores)) or ["dev"]
     figure, panels = figures.new_figure(columns=len(splits))
     values = list(dict.fromkeys(run.values[key] for run in runs))
-    if not any(isinstance(_as_number(value), str) for value in values):
+    are_numbers = not any(isinstance(_as_number(value), str) for value in values)
+    if are_numbers:
         values.sort(key=float)
     for axes, split in zip(panels, splits):
-        scores: dict[str, list[float]] = {value: [] for value in values}
-        for run in runs:
-            if metric in run.scores.get(split, ()):
-                scores[run.values[key]].append(run.scores[split][metric])
-        _plot_scores(axes, scores)
+        scored = [run for run in runs if metric in run.scores.get(split, ())]
+        places = np.array([values.index(run.values[key]) for run in scored], int)
+        scores = np.array([run.scores[split][metric] for run in scored])
+        if scored and split in scored[0].intervals:
+            low, high = np.transpose([run.intervals[split][metric] for run in scored])
+            axes.vlines(places, low, high, color=figures.GREY, alpha=0.3, label="its 95% interval")
+        axes.scatter(places, scores, s=14, c=figures.GREY, linewidths=0, label="run")
+        taken = np.unique(places)
+        means = np.array([scores[places == place].mean() for place in taken])
+        axes.plot(taken, means, "o-" if are_numbers else "o", color=figures.BLUE, label="mean")
+        _label_values(axes, values)
         axes.set_xlabel(key, parse_math=False)
         axes.set_ylabel(f"{split} {title_of(metric)}", parse_math=False)
-    markers, labels = panels[0].get_legend_handles_labels()
-    figure.legend(markers, labels, loc="outside upper center", ncols=2, frameon=False)
+    markers, labels = panels[-1].get_legend_handles_labels()
+    figure.legend(markers, labels, loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 
-def _plot_scores(axes: Axes, scores: Mapping[str, Sequence[float]]) -> None:
-    """Draw a dot for each run above its value of a key, and a line through their means."""
-    places = [place for place, of_value in enumerate(scores.values()) for _ in of_value]
-    all_scores = [score for of_value in scores.values() for score in of_value]
-    means = [np.mean(of_value) if of_value else np.nan for of_value in scores.values()]
-    axes.scatter(places, all_scores, s=14, c=figures.GREY, alpha=0.6, linewidths=0, label="run")
-    axes.plot(np.array(means), "o-", color=figures.BLUE, label="mean")
-    ticks = [value[-_LONGEST_TICK:] for value in scores]
-    is_crowded = sum(map(len, ticks)) > 2 * _LONGEST_TICK
+def _label_values(axes: Axes, values: Sequence[str]) -> None:
+    """Write a key's values under the places 0, 1 and so on, at a slant if they would touch."""
+    ticks = [value[-_LONGEST_TICK:] for value in values]
+    is_crowded = max(map(len, ticks)) * len(ticks) > _LETTERS_ACROSS_A_PANEL
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
-    axes.set_xticks(range(len(scores)), ticks, parse_math=False, **slant)
-    axes.set_xlim(-0.5, len(scores) - 0.5)
+    axes.set_xticks(range(len(values)), ticks, parse_math=False, **slant)
+    axes.set_xlim(-0.5, len(values) - 0.5)

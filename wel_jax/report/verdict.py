@@ -11,6 +11,7 @@ from wel_jax.evaluation.comparison import BETTER, FEWEST_ITEMS, WORSE, judge
 from wel_jax.evaluation.machines import GIVEN_MACHINES, RIVAL_PREFIX, WITHOUT_MACHINES
 from wel_jax.evaluation.report import Report
 from wel_jax.evaluation.slices import Slice
+from wel_jax.evaluation.thresholds import Caught
 
 
 def describe_scores(
@@ -77,7 +78,10 @@ def describe_run(report: Report) -> list[str]:
     sentences += _describe_machines(report)
     for label, caught in report.caught[split].items():
         if caught["recall"] is not None:
-            sentences.append(f'A threshold catches {caught["recall"]:.0%} of "{label}".')
+            sentences.append(_describe_caught(label, caught))
+    if report.thresholds and "likeliest" in report.results:
+        plain_f1 = report.results["likeliest"][split]["f1"]
+        sentences.append(f"With no threshold, its F1 would be {plain_f1:.2f}.")
     sentences += _describe_promise(report.config["threshold"], list(report.thresholds))
     if report.acceptance:
         sentences += describe_accepted(report.accepted[split], Acceptance(**report.acceptance))
@@ -86,6 +90,17 @@ def describe_run(report: Report) -> list[str]:
             "There is no test split, and these items also tuned the model, which flatters it."
         )
     return sentences + describe_leaks(report.leaks[split], items, split)
+
+
+def _describe_caught(label: str, caught: Caught) -> str:
+    """Say how much of a class a threshold catches, and at what cost."""
+    sentence = f'A threshold catches {caught["recall"]:.0%} of "{label}".'
+    if caught["precision"] is None:
+        return sentence
+    return (
+        f"{sentence} For that it flags {caught['flagged']:.0%} of all items, and is right on"
+        f" {caught['precision']:.0%} of those."
+    )
 
 
 def _describe_promise(settings: Mapping[str, Any], labels: Sequence[str]) -> list[str]:
@@ -103,8 +118,9 @@ def _describe_promise(settings: Mapping[str, Any], labels: Sequence[str]) -> lis
 def describe_accepted(accepted: Accepted, rule: Acceptance) -> list[str]:
     """Say how many of the scored items a model accepts without review, and what it promises."""
     outcome = f"It accepts {accepted['share']:.0%} of these items without review"
-    if accepted["error"] is not None:
-        outcome += f", and {accepted['error']:.1%} of those are wrong"
+    if accepted["interval"]:
+        low, high = accepted["interval"]
+        outcome += f", and {accepted['error']:.1%} of those are wrong ({low:.1%} to {high:.1%})"
     if not rule.confidence:
         return [f"{outcome}."]
     return [

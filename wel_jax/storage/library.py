@@ -60,9 +60,10 @@ class Library:
             for name in source.written():
                 if name not in present and _is_wanted(name, piece, members, present):
                     link_into(folder, name, source.path / name)
-            checkpoints = {name for name in folder.written() if _OWNER.fullmatch(name)}
-            if checkpoints and checkpoints >= set(members or ()):
+            if members and set(members) <= set(folder.written()):
                 return
+            if members is None and any("." not in name for name in folder.written()):
+                return  # Such a group has one member, and only a checkpoint's name has no dot.
 
 
 def _is_wanted(

@@ -8,12 +8,14 @@ import contextlib
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from wel_jax.data import formats
+from wel_jax.data.formats.own import is_own
 from wel_jax.data.own_tables import with_sets_as_lists
 from wel_jax.data.table import Account, Table
 from wel_jax.errors import WelError
@@ -58,6 +60,28 @@ def writing_predictions(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
         _receipt(scratch).touch()
 
 
+def check_has_peoples_labels(sources: Iterable[object]) -> None:
+    """Refuse as people's labels any file that is as `predict` or `estimate --draw` wrote it."""
+    for path in sources:
+        if not (isinstance(path, Path) and path.is_file() and path.stat().st_size):
+            continue
+        if _receipt(path).exists() or _starts_as_predictions(path):
+            raise WelError(
+                f"{path} is as wel-jax wrote it, so it has no person's label. Pass a sample in"
+                " which people have filled in the column `label`."
+            )
+
+
+def _starts_as_predictions(path: Path) -> bool:
+    """Tell whether a file's first rows have a model's shares, and the labels that follow."""
+    account = Account(str(path))
+    try:
+        table = formats.as_table(list(islice(formats.pieces(path, (), "", account), 1)), account)
+        return is_own(table.cells) and table.has("label", "spread") and _labels_follow(table)
+    except (WelError, ValueError):
+        return False
+
+
 def _receipt(path: Path) -> Path:
     """Return the path of a file's receipt: an empty file in the cache, named after its SHA-256."""
     with path.open("rb") as file:
@@ -99,6 +123,12 @@ def _are_predictions(table: Table) -> bool:
     # One column before those is the input's id. More may be someone's notes.
     if not shares or columns[-len(written) :] != written or len(columns) > len(written) + 1:
         return False
+    return _labels_follow(table)
+
+
+def _labels_follow(table: Table) -> bool:
+    """Tell whether each row's label is the one that its shares give without a threshold."""
+    shares = [name for name in table.cells if name.startswith("p_")]
     classes = np.array([name.removeprefix("p_") for name in shares], object)
     probs = np.stack([table[name].astype(float) for name in shares], axis=1)
     if (classes[probs.argmax(1)] == table["label"]).all():

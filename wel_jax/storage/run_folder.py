@@ -123,7 +123,7 @@ class RunFolder(Workdir):
         """Return the run of each of the folder's seeds, or the folder itself if it is one run."""
         if not self.begun_seeds() or self.has(names.MANIFEST):
             return [self]
-        remedy = "Run its `wel run --seeds` command again: that trains only what is missing."
+        remedy = "Run the command that made them again: that trains only what is missing."
         if not self.has(names.SEEDS):
             raise WelError(f"the seeds in {self.root} are not finished. {remedy}")
         seeds = read_versioned(self.path / names.SEEDS, remedy).get("seeds")

@@ -68,6 +68,7 @@ def sweep_over(request: Request) -> Summary:
                 (setting.name, seed): outcome for (setting, seed), outcome in zip(pairs, outcomes)
             }
             runs = _collect(request, by_run)
+            leader_only(_log_other_runs)(request.folder, len(runs))
             summary = sweep_tables.summarise(runs, criterion)
             leader_only(sweep_tables.save)(folder, runs, summary, plan.sweep.plots)
     return summary
@@ -107,6 +108,16 @@ def _criterion(experiment: Experiment) -> Criterion:
     if plan.metrics.get(ANNOTATOR_F1):
         of_people.append(ANNOTATOR_F1)
     return Criterion.of(plan.sweep.select, reported_metrics(plan, data), of_people)
+
+
+def _log_other_runs(folder: Path, in_tables: int) -> None:
+    """Say if a sweep's folder has runs of an earlier grid, which the new tables leave out."""
+    others = len(list(folder.glob(f"{names.CELLS}/*/seed*/{names.OUTCOME}"))) - in_tables
+    if others > 0:
+        log.warning(
+            f"the folder has {others:,} more runs, of other settings or seeds. They are kept, and"
+            " the tables leave them out. To have them there, list them in --over and --seeds."
+        )
 
 
 @leader_only

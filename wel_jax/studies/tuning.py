@@ -22,14 +22,13 @@ from wel_jax.config.groups import PAPERS_COUNT
 from wel_jax.config.plan import Plan
 from wel_jax.config.values import Values, base_values
 from wel_jax.evaluation.scores import averaging, score
-from wel_jax.losses import TERMS, Loss, sign
+from wel_jax.losses import TERMS, sign
 from wel_jax.members import optimisers
 from wel_jax.pipeline import stages
 from wel_jax.pipeline.cells import Cell, check_cells, run_cells, run_missing
-from wel_jax.pipeline.dry_runs import dry_run_search
+from wel_jax.pipeline.dry_runs import dry_run_search, term_fingerprint
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.report.tables import Table, save_csv
-from wel_jax.runtime import fingerprints
 from wel_jax.runtime.reuse import reusing
 from wel_jax.stack import Stack, targets_of
 from wel_jax.storage import names
@@ -105,23 +104,8 @@ def _settings(plan: Plan, data: Annotations) -> Settings:
     for name, coefficient in plan.loss.items():
         settings[f"loss.{name}"] = coefficient
     for name, term in plan.terms.items():
-        settings[f"terms.{name}"] = _term_fingerprint(term, data.part("dev"))
+        settings[f"terms.{name}"] = term_fingerprint(term, data.part("dev"))
     return settings
-
-
-def _term_fingerprint(term: Loss, dev: Annotations) -> Mapping[str, object]:
-    """Return a record of what a user's loss term computes, to tell later whether it has changed.
-
-    The term is run on seeded random predictions for dev's first question.
-    """
-    first = dev.questions[0]
-    probs = np.random.default_rng(0).dirichlet(np.ones(len(first.classes)), len(dev))
-    targets = targets_of(first).question(0)._replace(has_majority=None)
-    weights = np.ones(1)
-    # The wrapper is new, so that JAX traces the term again with its present constants.
-    return fingerprints.of_function(
-        term, lambda *arguments: term(*arguments), probs, targets, weights
-    )
 
 
 def _cell(experiment: Experiment, changes: Values) -> Cell:
