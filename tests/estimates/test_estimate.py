@@ -7,7 +7,7 @@ import toy
 from conftest import refused, wel
 
 import wel_jax
-from wel_jax import WelError
+from wel_jax import WelError, draw_sample
 
 SHARES = {"jan": 0.2, "feb": 0.35, "mar": 0.5}
 
@@ -191,3 +191,8 @@ def test_predictions_a_blank_sample_and_lone_votes_for_a_majority_are_refused(sa
     assert (drawn["site"] == "s" + (drawn["id"] % 2).astype(str)).all()
     drawn.assign(label=["zebra", "apple"] * 15).to_csv(sample, index=False)
     assert "one vote" in refused("estimate", pool, "--labels", sample, "--share=majority")
+
+
+def test_a_pool_in_a_code_block_has_only_its_own_rows(tmp_path):
+    (pool := tmp_path / "pool.csv").write_text("```csv\nid,text\n1,one\n2,two\n```\n")
+    assert sorted(draw_sample(pool, 5)["id"]) == ["1", "2"]

@@ -44,7 +44,7 @@ def _made_up_members(data: Annotations, count: int) -> SplitArrays:
 
 
 def term_fingerprint(term: Loss, dev: Annotations) -> Mapping[str, object]:
-    """Return a record of what a user's term or metric computes, to tell later whether it has changed.
+    """Return a record of what a user's term or metric computes, to tell later if it has changed.
 
     It is run on seeded random predictions for dev's first question.
     """

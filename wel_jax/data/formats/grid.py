@@ -69,6 +69,9 @@ def _body_pieces(body: Iterator[Row], header: list[str], account: Account) -> It
             if row == header and width > 1:
                 account.skipped["repeats of the header"] += 1
                 continue
+            if row == ["```"] and width > 1:  # As a language model ends a table.
+                account.skipped["ends of a code block"] += 1
+                continue
             if len(row) != width:
                 row = _fit_to_width(row, width, number, account)
             numbers.append(number)
