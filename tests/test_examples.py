@@ -8,6 +8,7 @@ from conftest import ROOT, wel
 
 from wel_jax import Run
 from wel_jax.models import language
+from wel_jax.pipeline import cells
 
 EXAMPLES = ROOT / "examples"
 
@@ -32,9 +33,13 @@ def test_the_config():
     assert report["config"]["search"]["optimiser"] == "annealing"
 
 
-def test_the_sweep():
-    flags = ["--over", "params.gamma=1,2", "--config.train.epochs=1", "--config.linear=False"]
-    assert "far_off" in wel("sweep", "--config", EXAMPLES / "new_idea.py", *flags).out
+def test_the_new_idea_passes_every_check_before_training(monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cells, "run_cells", stop)
+    grid = ["--over", "params.gamma=1,2", "--over", "members.head=crowd,TwoLayers"]
+    assert "Runs: 4" in wel("sweep", "--config", EXAMPLES / "new_idea.py", *grid, status=130).err
 
 
 @pytest.mark.parametrize(

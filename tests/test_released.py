@@ -103,6 +103,10 @@ def test_its_command_reuses_its_members_and_its_stack(copied):
     before = json.loads((copied / "report.json").read_text())
     arguments = json.loads((copied / "run.json").read_text())["arguments"]
     arguments.append(f"--config.readout.shrink={before['config']['readout']['shrink']}")
+    if before["config"]["threshold"][
+        "recall"
+    ]:  # The changelog's step: dev is too small to promise.
+        arguments.append("--config.threshold.confidence=0")
     err = wel(*arguments, "--workdir", copied).err
     assert "dev CE" not in err and "out-of-fold CE" not in err
     after = json.loads((copied / "report.json").read_text())

@@ -39,7 +39,8 @@ def test_accepted_items_keep_the_promise_and_are_never_unfamiliar(tmp_path):
     error = (passed["label"] != passed["input_label"]).mean()
     assert len(passed) > 0.2 * len(new) and error < 0.1 and routed["unfamiliar"].mean() < 0.03
     scored = wel_jax.evaluate(tmp_path / "shipped", new)["accepted"]
-    assert scored == pytest.approx({"share": len(passed) / len(new), "error": error})
+    assert (scored["share"], scored["error"]) == pytest.approx((len(passed) / len(new), error))
+    assert scored["interval"][0] < error < scored["interval"][1]
 
     sure = "lovely splendid charming"
     odd = wel_jax.predict(

@@ -36,9 +36,11 @@ def test_a_batch_is_new_and_comes_back_from_label_studio(saved, table, tmp_path)
     pool = toy.write_csv(
         tmp_path / "a.csv", [{"id": f"n{i}", "text": x} for i, x in enumerate(texts)]
     )
-    everything = pd.read_csv(io.StringIO(wel("predict", saved, pool, "--next=1000").out))
+    everything = pd.read_csv(
+        io.StringIO(wel("predict", saved, pool, "--next=1000", "--random=0").out)
+    )
     assert set(everything["text"]) <= new - old and len(everything) > 50
-    wel("predict", saved, pool, "--next=10", "--out", path := tmp_path / "tasks.json")
+    wel("predict", saved, pool, "--next=10", "--random=0", "--out", path := tmp_path / "tasks.json")
     tasks = json.loads(path.read_text())
     picked = everything.set_index("id").loc[[task["data"]["id"] for task in tasks]]
     assert [task["data"]["text"] for task in tasks] == picked["text"].tolist()

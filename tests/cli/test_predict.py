@@ -41,7 +41,7 @@ def test_every_input_format_gives_the_same_rows(saved, tmp_path):
     frame.to_excel(tmp_path / "a.xlsx")
     (tmp_path / "a.txt").write_text("\n".join(TEXTS))
     first, columns = predicted(saved, tmp_path / "a.csv"), [f"p_{name}" for name in CLASSES]
-    assert list(first) == ["id", "label", *columns, "disagreement", "spread"]
+    assert list(first) == ["id", "label", *columns, "disagreement", "spread", "unfamiliar"]
     assert first["id"].tolist() == frame["id"].tolist()
     assert first["label"][[0, 1, 3]].tolist() == ["zebra", "apple", "mango"]
     assert first["label"].tolist() == [CLASSES[c] for c in first[columns].to_numpy().argmax(1)]

@@ -109,8 +109,9 @@ def test_every_key_reaches_the_plan():
     for key, value in plan.values.items():
         if key in main.values:
             assert main.values[key] == value
-        elif key not in ("linear", "variants"):
+        elif key not in ("linear", "variants", "members.rank"):
             field = plan
             for name in key.split("."):
                 field = getattr(field, name) if dataclasses.is_dataclass(field) else field[name]
             assert field == value, key
+    assert plan.changed({"members.trunk": "adapters"}).groups[0].adapter_rank == 8

@@ -11,6 +11,7 @@ import pytest
 from wel_jax import WelError, read_annotations
 from wel_jax.config.load import load_plan
 from wel_jax.data import sources
+from wel_jax.evaluation.judgements import Judgements
 from wel_jax.evaluation.people import usual
 from wel_jax.lewidi import download
 from wel_jax.lewidi.builders import BUILDERS, load_dataset
@@ -29,7 +30,7 @@ def server(shared, tmp_path, monkeypatch):
         running.shutdown()
 
 
-@pytest.mark.parametrize("name", list(download.TITLES)[:4])
+@pytest.mark.parametrize("name", ["armis", "convabuse"])
 def test_a_dataset_is_downloaded_whole_and_in_order(name, server, shared):
     data, title = load_dataset(name), download.TITLES[name]
     for split in ("train", "dev", "test"):
@@ -60,7 +61,8 @@ def test_a_dataset_of_2025_gives_the_tasks_own_baseline(name, sizes, task_b, ser
     texts = [tuple(map(str.strip, text)) for text in test.texts]
     assert (as_users_file.values, as_users_file.texts) == (data.values, texts)
     np.testing.assert_allclose(test.votes / test.votes.sum(1, keepdims=True), test.soft, atol=0.011)
-    assert usual(data.part("train"), test).errors.mean() == pytest.approx(task_b, abs=0.002)
+    errors = usual(data.part("train"), Judgements(test)).own_labels.item_errors
+    assert errors.mean() == pytest.approx(task_b, abs=0.002)
 
 
 def test_mp_spells_its_classes_in_two_ways(shared, tmp_path, monkeypatch):

@@ -110,7 +110,7 @@ def test_an_empty_cell_counts_where_it_was_submitted(named, rule, judgements, no
     rows = {"text": [*"abc"], "label": ["p|q", "p" if rule else "[]", ""]} | (
         {"rater": [*"xyz"]} if named else {}
     )
-    data, account, _ = read(rows, (), (), {"multi_label": True, "empty": rule})
+    data, account, *_ = read(rows, (), (), {"multi_label": True, "empty": rule})
     assert len(data.item) == judgements
     assert f"  empty cells, read as {note}" in account
 
@@ -197,7 +197,7 @@ def test_a_further_question_changes_neither_the_main_one_nor_its_account():
     rows = {"text": [*"ab"], "labels": ["p,q,p", "q,q"], "raters": ["x,y,z", "x,y"]}
     rows |= {"tone": ["hot,hot,cold", ""], "topic": ["food", "war"]}
     plain = read(rows, (), (), {"exclude": "x"})
-    data, account, _ = read(rows, (), (), {"exclude": "x", "also": ["tone", "topic"]})
+    data, account, *_ = read(rows, (), (), {"exclude": "x", "also": ["tone", "topic"]})
     assert (data.votes == plain.annotations.votes).all() and data.texts == plain.annotations.texts
     assert account[1:-2] == plain.account[1:]
     assert [x.distributions[:, 0].tolist() for x in data.also] == [

@@ -133,7 +133,7 @@ def test_it_saves_a_folder_that_predicts_the_same_and_overwrites_nothing(kind, r
     model = Ensemble.load(request.getfixturevalue(kind))
     model.save(tmp_path / "shipped")
     written = {path.name for path in (tmp_path / "shipped").iterdir()}
-    assert written == {"ensemble.json", "members"}
+    assert written == {"ensemble.json", "familiarity.npz", "members"}
     again = Ensemble.load(tmp_path / "shipped")
     np.testing.assert_array_equal(again.predict_proba(TEXTS), model.predict_proba(TEXTS))
     with pytest.raises(WelError, match="not empty"):

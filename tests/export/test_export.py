@@ -10,6 +10,7 @@ import pytest
 import toy
 from conftest import ROOT, once, refused, wel
 from scipy.special import expit, softmax
+from scipy.stats import binom
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoTokenizer
 
@@ -126,8 +127,9 @@ def test_pairs_with_sets_of_labels_and_thresholds(tmp_path, monkeypatch):
     pairs = [("@the old one", text) for (text,) in dev.texts]
     shares = [expit(logits(out, pairs, name)) for name in ("model.onnx", "model_int8.onnx")]
     is_caught = np.array(shares) >= [config["thresholds"][name] for name in dev.classes]
-    recalls = (is_caught & dev.wins).sum(1) / dev.wins.sum(0)
-    assert (recalls >= 0.8).all() and (recalls.min(0) < 0.8 + 1 / dev.wins.sum(0) + 1e-9).all()
+    misses, positives = (~is_caught & dev.wins).sum(1).max(0), dev.wins.sum(0)
+    assert (binom.cdf(misses, positives, 0.2) <= 0.1).all()
+    assert (binom.cdf(misses + 1, positives, 0.2) > 0.1).all()
     assert "a pair of texts (context, text)" in (out / "README.md").read_text()
     assert Tokenizer.from_file(str(out / "tokenizer.json")).encode(*pair).type_ids[-1] == 1
     expected = Ensemble.load(tmp_path / "run").predict_proba([pair])

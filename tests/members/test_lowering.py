@@ -4,6 +4,7 @@ Lowering needs no such device. It finds what JAX and cuDNN's rules refuse, and s
 of every product.
 """
 
+import itertools
 import re
 from types import SimpleNamespace
 
@@ -97,16 +98,15 @@ def training_program(monkeypatch, platform, table, encoder, folder, overrides):
 
 
 @pytest.mark.parametrize(
-    "overrides",
+    ("platform", "overrides"),
     [
-        {},
-        {"train.batch_size": 3, "encoder.pooling": "cls"},
-        {"train.remat": True, "train.accumulate": 2},
-        {"train.precision": "float32"},
-        {"train.precision": "float16", "members.trunk": "adapters", "members.count": 4},
-        {"members.head": "annotator_embedding", "text.windows": 2, "text.max_length": 8},
+        *itertools.product(["cuda", "tpu"], [{"train.precision": "float32"}, {}]),
+        ("cuda", {"train.batch_size": 3, "encoder.pooling": "cls"}),  # Rows of an odd width.
+        ("cuda", {"train.remat": True, "train.accumulate": 2, "text.windows": 2}),
+        ("cuda", {"train.precision": "float16", "members.trunk": "adapters", "members.count": 4}),
+        ("tpu", {"train.precision": "float16", "members.head": "annotator_embedding"}),
     ],
-    ids=["default", "odd width", "saving memory", "float32", "float16 adapters", "head, windows"],
+    indirect=["platform"],
 )
 def test_the_train_step_lowers(platform, monkeypatch, table, encoder, tmp_path, overrides):
     text = training_program(monkeypatch, platform, table, encoder, tmp_path, overrides)
@@ -118,7 +118,11 @@ def test_the_train_step_lowers(platform, monkeypatch, table, encoder, tmp_path, 
     assert chosen != "float32" or not inexact_products(text)
 
 
-@pytest.mark.parametrize("name", ["distilbert", "mpnet", "deberta-v2", "modernbert"])
+@pytest.mark.parametrize(
+    ("name", "platform"),
+    [("distilbert", "cuda"), ("mpnet", "cuda"), ("deberta-v2", "tpu"), ("modernbert", "cuda")],
+    indirect=["platform"],
+)
 def test_each_familys_step_lowers(platform, monkeypatch, table, tmp_path, name):
     encoder = toy.write_family(tmp_path / "encoder", name)
     text = training_program(monkeypatch, platform, table, encoder, tmp_path / "run", {})

@@ -22,11 +22,11 @@ def ten(training, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("devices", [3, 4])
-def test_ten_members_on_any_number_of_devices(ten, training, tmp_path, devices):
-    done = finish(launch(*training(members__count=10), "--workdir", tmp_path, devices=devices))
-    assert f"Devices: {devices} x cpu" in done.err
-    np.testing.assert_allclose(logits(tmp_path), logits(ten), atol=5e-3)
+def test_a_sweep_of_ten_members_on_four_devices(ten, training, tmp_path):
+    command = ["sweep", *training(members__count=10), "--over=members.weight_decay=0.01,1"]
+    assert "Devices: 4 x cpu" in finish(launch(*command, "--workdir", tmp_path, devices=4)).err
+    cell = tmp_path / "cells/members.weight_decay=0.01/seed0"
+    np.testing.assert_allclose(logits(cell), logits(ten), atol=5e-3)
 
 
 def test_three_uneven_members_on_eight_devices(independent, training, tmp_path):

@@ -168,6 +168,8 @@ def test_own_parts_resume_exactly_and_are_the_runs_identity(table, encoder, tmp_
     own = {
         "train.optimiser": noisy,
         "members.view": crowd,
+        "members.trunk": "independent",
+        "members.count": 2,
         "train.item_weights": lambda x: x.judges,
     }
 

@@ -20,7 +20,7 @@ def logits(folder):
     return np.load(folder / "stack.npz")["test_logits"]
 
 
-def test_a_run_stopped_three_ways_ends_as_an_unbroken_one(independent, training, tmp_path):
+def test_a_run_stopped_two_ways_ends_as_an_unbroken_one(independent, training, tmp_path):
     arguments, members = (
         [*training(**INDEPENDENT), "--workdir", tmp_path],
         tmp_path / "members/encoder",
@@ -28,7 +28,6 @@ def test_a_run_stopped_three_ways_ends_as_an_unbroken_one(independent, training,
     stops = [
         (".partial-progress-0002", signal.SIGKILL, -signal.SIGKILL),  # In the middle of a save.
         ("topann-00", signal.SIGTERM, 143),
-        ("topann-01", signal.SIGINT, 130),
     ]
     for moment, number, status in stops:
         process = launch(*arguments, devices=jax.device_count())

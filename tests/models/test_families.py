@@ -54,12 +54,16 @@ def test_a_trunk_and_its_top_give_pytorchs_first_tokens(name, tmp_path):
     np.testing.assert_allclose(x.inputs.reshape(4, 16), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["deberta-v2", "modernbert"])
-def test_tops_on_its_trunk_learn_and_are_saved(name, training, tmp_path):
-    own = toy.write_family(tmp_path / "encoder", name)
+def test_a_family_with_a_position_bias_has_no_fused_attention(training, tmp_path):
+    flags = training(
+        encoder__name=toy.write_family(tmp_path, "deberta-v2"), train__attention="fused"
+    )
+    assert "no fused attention" in refused(*flags, "--workdir", tmp_path / "run")
+
+
+def test_tops_on_another_familys_trunk_learn_and_are_saved(training, tmp_path):
+    own = toy.write_family(tmp_path / "encoder", "modernbert")
     flags = [*training(encoder__name=own, members__count=2), "--workdir", tmp_path / "run"]
-    if name == "deberta-v2":
-        assert "no fused attention" in refused(*flags, "--config.train.attention=fused")
     wel(*flags)
     texts = ["stripe herd", "cider core", "tropic lassi"]
     assert Ensemble.load(tmp_path / "run").predict(texts) == ["zebra", "apple", "mango"]

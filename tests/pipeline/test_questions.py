@@ -136,7 +136,14 @@ def test_the_report_agrees_with_predict_and_evaluate(run, ticks, tmp_path):
     expected = report(run)["results"]["wel"]["test"]
     assert {k: scores["results"]["wel"][k] for k in expected} == pytest.approx(expected, abs=1e-3)
     said = pd.read_csv(io.StringIO(wel("predict", run, path).out), keep_default_na=False)
-    assert [*said] == ["id", "label", *(f"p_{x}" for x in CLASSES), "disagreement", "spread"]
+    assert [*said] == [
+        "id",
+        "label",
+        *(f"p_{x}" for x in CLASSES),
+        "disagreement",
+        "spread",
+        "unfamiliar",
+    ]
     true = rows["label"].str.get_dummies()[CLASSES].groupby(rows["id"].to_numpy()).mean() > 0.5
     labels = (
         said.drop_duplicates("id")

@@ -92,7 +92,8 @@ def test_samples_sizes_and_seeds(stack, tmp_path):
 
 
 def test_the_manuals_own_loss(stack, tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[1]
+    _, section = (ROOT / "docs/parts.md").read_text().split("## A term of the joint loss")
+    example = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     (tmp_path / "mine.py").write_text(example)
     wel("sweep", stack, "--config", tmp_path / "mine.py", "--workdir", tmp_path, *FEW)
     table, arrays = pd.read_csv(tmp_path / "sweep.csv"), np.load(stack)

@@ -39,7 +39,7 @@ def test_a_saved_model_predicts_the_same_crowd_with_nothing_private(run, encoder
     model = Ensemble.load(run)
     model.save(tmp_path / "shipped")
     assert not found_in(tmp_path, run, encoder)
-    assert not list(tmp_path.rglob("*.npz"))
+    assert [path.name for path in tmp_path.rglob("*.npz")] == ["familiarity.npz"]
     shipped = Ensemble.load(tmp_path / "shipped")
     assert len(shipped.weights) == 2 and shipped.weights.all()
     np.testing.assert_array_equal(shipped.predict_proba(TEXTS), model.predict_proba(TEXTS))

@@ -7,10 +7,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ml_collections import ConfigDict
-
 from wel_jax.cli.arguments import reading
-from wel_jax.config.load import load_config, load_plan, split_spec
+from wel_jax.config.load import Config, load_config, load_plan, split_spec
 from wel_jax.config.plan import Plan
 from wel_jax.config.validation import validate
 from wel_jax.config.values import SECTIONS_OF_ONE_COMMAND
@@ -140,7 +138,7 @@ def paragraph(sentences: Sequence[str]) -> str:
     return "\n".join(escape.terminal(sentence) for sentence in sentences)
 
 
-def metrics_config(args: argparse.Namespace) -> ConfigDict | None:
+def metrics_config(args: argparse.Namespace) -> Config | None:
     """Return the config whose `metrics` a command on saved runs reports, if it was given any."""
     for key in args.overrides:
         if not key.startswith(("metrics.", "params.")):

@@ -159,7 +159,8 @@ def _load_head(folder: Path, saved: HeadEntry) -> Head:
         module = BUILT_IN[saved.name](saved.classes, saved.annotators)
     else:
         module = SavedHead.read(folder / HEAD_PROGRAM, checkpoint.REMEDY)
-    task = task_for([str(number) for number in range(saved.classes)], multi_label=saved.multi_label)
+    classes = [str(number) for number in range(saved.classes)]
+    task = task_for(classes, multi_label=saved.multi_label)
     return Head(module, task, Crowd(tuple(saved.crowd), tuple(saved.weights)))
 
 

@@ -112,9 +112,8 @@ def score_on_dev(
     if metric == "md":
         return cross_entropy, abs(np.exp(logs) - soft).sum(-1).mean((1, 2))
     has_majority = np.isclose(soft, soft.max(-1, keepdims=True)).sum(-1) == 1
-    by_member = [
-        task.f1_counts(labels, soft.argmax(-1), has_majority) for labels in logs.argmax(-1)
-    ]
+    counted = has_majority.astype(float)
+    by_member = [task.f1_counts(labels, soft.argmax(-1), counted) for labels in logs.argmax(-1)]
     totals = F1Counts(
         hits=np.stack([by_item.hits.sum(0) for by_item in by_member]),
         sizes=np.stack([by_item.sizes.sum(0) for by_item in by_member]),

@@ -13,6 +13,7 @@ from wel_jax.annotations import Annotations
 from wel_jax.data.classes import in_classes
 from wel_jax.data.clusters import find_clusters
 from wel_jax.data.read import TO_SCORE, list_sources, logged, read
+from wel_jax.data.sources import reading_options
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.errors import WelError
 from wel_jax.pipeline.recorded import as_flags, common_reading
@@ -55,8 +56,7 @@ def usual_reading(
     if given.get("multi_label") and not model.multi_label:
         raise WelError("the run gives one label per text. Leave out --multi-label.")
     recorded = common_reading(folders)
-    if model.multi_label:
-        recorded["multi_label"] = True
+    recorded |= reading_options({"multi_label": model.multi_label}, {})
     filled_in = {name: value for name, value in recorded.items() if name not in (*given, "seed")}
     flags = as_flags(filled_in)
     if flags:

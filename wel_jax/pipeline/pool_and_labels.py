@@ -80,9 +80,10 @@ def read_sources(
         groupings=list(dict.fromkeys(filter(None, [by, *within]))),
         fields=model.fields if model else data.fields if data else (),
         texts="needed" if model else texts,
-        multi_label=data.multi_label if data else False,
         keep=keep,
     )
+    if data:
+        wanted = wanted._replace(multi_label=data.multi_label)
     pool = read_pool(Path(pool_source) if isinstance(pool_source, str) else pool_source, wanted)
     rows = np.zeros(0, int)
     if reading:

@@ -56,7 +56,7 @@ def calibration(probs: np.ndarray, soft: np.ndarray) -> Figure:
         probs: [items, classes] predicted shares.
         soft: [items, classes] actual shares.
     """
-    figure, (axes,) = new_figure()
+    figure, (axes,) = _page_figure(columns=1)
     predicted = probs.ravel()
     bins = np.minimum(predicted * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     _plot_bin_means(axes, predicted, soft.ravel(), bins, highest=1)
@@ -71,7 +71,7 @@ def contested(probs: np.ndarray, votes: np.ndarray) -> Figure:
         probs: [items, classes] predicted shares.
         votes: [items, classes] counts of votes.
     """
-    figure, (axes,) = new_figure()
+    figure, (axes,) = _page_figure(columns=1)
     predicted = disagreement(probs[:, None])
     # Among a few votes, drawing one person twice would understate how often two differ. So n
     # people's disagreement is scaled by n / (n - 1), with a divisor that a lone vote leaves alone.
@@ -120,7 +120,7 @@ def training(curves: Mapping[str, "pd.DataFrame"]) -> Figure:
             `loss` and `dev_ce`. The key is the member's name or "trunk", and begins with
             "GROUP/" for an encoder other than the main one.
     """
-    figure, (loss_axes, dev_axes) = new_figure(columns=2)
+    figure, (loss_axes, dev_axes) = _page_figure(columns=2)
     for name, curve in curves.items():
         colour, alpha, label = _curve_style(name, len(curves))
         progress = curve["step"] / len(curve)
@@ -278,6 +278,14 @@ def new_figure(
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)
         axes.set_axisbelow(True)
+    return figure, panels
+
+
+def _page_figure(columns: int) -> tuple[Figure, list[Axes]]:
+    """Return a figure for a run's page. Its margins are fixed, which halves the time to draw it."""
+    figure, panels = new_figure(columns)
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(left=0.16 / columns, right=0.98, bottom=0.14, top=0.9, wspace=0.25)
     return figure, panels
 
 
