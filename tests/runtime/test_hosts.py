@@ -45,17 +45,18 @@ def logits(folder):
 
 
 def test_two_processes_train_and_sweep_as_one(start, independent, training, tmp_path):
-    first, second = map(finish, start(*training(**INDEPENDENT), "--workdir", tmp_path))
+    grid = ["--over=train.weight_decay=0.01,1", "--workdir", tmp_path]
+    first, second = map(finish, start("sweep", *training(**INDEPENDENT), *grid))
     assert "on 2 hosts" in first.err
-    assert "averaging" in first.out
-    assert "averaging" not in second.out
-    np.testing.assert_allclose(logits(tmp_path), logits(independent), atol=1e-3)
-    assert len(json.loads((tmp_path / "report.json").read_text())["weights"]) == 3
+    assert "best" in first.out and not second.out.count("best")
+    cell = tmp_path / "cells/train.weight_decay=0.01/seed0"
+    np.testing.assert_allclose(logits(cell), logits(independent), atol=1e-3)
+    assert len(json.loads((cell / "report.json").read_text())["weights"]) == 3
 
-    sweep = ["sweep", tmp_path / "stack.npz", "--config.sweep.grid.l2=1", "--config.sweep.plots=0"]
+    sweep = ["sweep", cell / "stack.npz", "--config.sweep.grid.l2=1", "--config.sweep.plots=0"]
     list(map(finish, start(*sweep)))
     wel(*sweep, "--workdir", tmp_path / "alone")
-    together, alone = (pd.read_csv(f / "sweep.csv") for f in (tmp_path, tmp_path / "alone"))
+    together, alone = (pd.read_csv(f / "sweep.csv") for f in (cell, tmp_path / "alone"))
     np.testing.assert_allclose(together["loss"], alone["loss"], atol=1e-4)
 
 
