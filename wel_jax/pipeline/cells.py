@@ -80,7 +80,7 @@ def check_cells(cells: Sequence[Cell]) -> list[Outcome | None]:
     outcomes = []
     for cell in cells:
         with _blaming(cell), _quietly():
-            claimed = _claim(cell)
+            claimed = _claim(cell.experiment())
             outcome = _saved_outcome(claimed.claim.folder, _request_of(claimed))
             if outcome is None:
                 _check_training(claimed)
@@ -152,8 +152,9 @@ def _run_together(
     with contextlib.ExitStack() as locks:
         claimed = []
         for cell in cells:
-            locks.enter_context(cell.experiment().folder.lock())
-            claimed.append(_claim(cell))
+            experiment = cell.experiment()
+            locks.enter_context(experiment.folder.lock())
+            claimed.append(_claim(experiment))
             claimed[-1].claim.begin()
         failed = train_once([order for each in claimed for order in each.orders], library, on_epoch)
 
@@ -170,12 +171,11 @@ def _run_together(
         return outcomes
 
 
-def _claim(cell: Cell) -> _Claimed:
+def _claim(experiment: Experiment) -> _Claimed:
     """Check a cell, and decide where it will work. Nothing is written.
 
     Work with the same settings is kept even with `--overwrite`, so that a replacement resumes.
     """
-    experiment = cell.experiment()
     checked = stages.checked(experiment)
     groups = checked.plan.groups
     views = [method.draw_views(group, checked.data) for group in groups]

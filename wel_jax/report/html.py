@@ -23,6 +23,7 @@ class ShownItem(TypedDict):
     """Each class with a sizeable predicted share, and that share, as in "40%"."""
 
 
+@functools.cache
 def template(name: str) -> jinja2.Template:
     """Load a page's template, which escapes every value that is put into it.
 
