@@ -117,7 +117,7 @@ def get_config(variant: str = "") -> ConfigDict:
     train.attention = "auto"  # Use the fused kernel where it works. Or `plain`, or `fused`.
     train.accumulate = 1  # Take each batch in this many pieces, to save memory.
     train.remat = False  # Recompute activations, to save memory.
-    train.checkpoint_minutes = 10.0  # Save the progress this often, and after each epoch.
+    train.checkpoint_minutes = 10.0  # Save the progress at least this often.
 
     config.machines = machines = ConfigDict()  # How a run with --machine learns from its labels.
     machines.teach = True  # Items that only machines labelled train members of their own.

@@ -19,10 +19,11 @@ from wel_jax.cli import execute
 ROOT = Path(__file__).parent.parent
 
 # The models are tiny, so nearly all of a test's time is compilation.
-_QUICK = ["--xla_backend_optimization_level=0"]
+_QUICK = ["--xla_backend_optimization_level=0", "--xla_gpu_autotune_level=0"]
 if version("jaxlib").startswith("0.10."):  # Later ones stop at this flag.
     _QUICK.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(_QUICK))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The workers share any GPU.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The workers already fill the cores.
 gc.set_threshold(100_000)  # As the command does.
@@ -136,3 +137,9 @@ def independent(common, training):
 def folder(saved, tmp_path):
     """A copy of the saved run, for a test to change."""
     return shutil.copytree(saved, tmp_path / "run")
+
+
+@pytest.fixture
+def saves_every_epoch(monkeypatch):
+    """The toy's epochs are too short to be saved otherwise."""
+    monkeypatch.setattr("wel_jax.members.checkpoint_clock._SHARE_AT_AN_EPOCHS_END", 0)

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from conftest import wel
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -26,6 +27,7 @@ def test_tensorboard_reads_each_members_curve_and_the_scores(independent):
     np.testing.assert_allclose(scalars(independent / "curves", "ensemble/dev_ce"), [[0], [ce]])
 
 
+@pytest.mark.usefixtures("saves_every_epoch")
 def test_curves_are_there_in_training_and_whole_after_a_stop(training, tmp_path, monkeypatch):
     curves, real = tmp_path / "members/encoder/curves", Progress.after_epoch
 

@@ -149,6 +149,7 @@ def test_members_side_by_side_learn_as_they_do_under_an_accelerators_vmap(task, 
     np.testing.assert_allclose(under_vmap, dev_ce(), atol=1e-4)
 
 
+@pytest.mark.usefixtures("saves_every_epoch")
 def test_the_epoch_of_lowest_dev_ce_is_kept(task, data):
     # Against dev labels that are all wrong, learning only does harm.
     misleading = task._replace(dev_soft=np.roll(task.dev_soft, 1, -1))
@@ -180,6 +181,7 @@ def test_an_epochs_f1_is_that_of_scikit_learn(metric, average):
     np.testing.assert_allclose(-scores, expected, atol=1e-3)
 
 
+@pytest.mark.usefixtures("saves_every_epoch")
 def test_float16_learns_nearly_the_same_and_skips_steps_that_overflow(task, data, monkeypatch):
     half, plain = fitted(task, data, precision="float16")[-1], fitted(task, data)[-1]
     assert (half.losses != plain.losses).any()

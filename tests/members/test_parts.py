@@ -152,6 +152,7 @@ def test_a_faulty_part_is_named_before_training(key, function, message, table, e
     assert key in str(caught.value) and not (tmp_path / "members").exists()
 
 
+@pytest.mark.usefixtures("saves_every_epoch")
 def test_own_parts_resume_exactly_and_are_the_runs_identity(table, encoder, tmp_path, monkeypatch):
     def noisy(hyper, decay=0.9):
         lion = optax.lion(hyper.learning_rate / 3, decay, mu_dtype=jnp.bfloat16)

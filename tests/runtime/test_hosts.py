@@ -64,7 +64,7 @@ def test_sigterm_ends_both_and_a_host_that_sees_no_files_resumes(start, saved, t
     # The second host's folder stays empty, as on a file system that lags without end.
     command = [*training(), "--workdir", tmp_path / "run"]
     blind = ["--workdir", tmp_path / "lagging"]
-    processes = start(*command, second=blind)
+    processes = start(*command, "--config.train.checkpoint_minutes=1e-9", second=blind)
     while not any(tmp_path.glob("run/members/*/progress-*")) and processes[0].poll() is None:
         time.sleep(0.001)
     for process in processes:

@@ -83,6 +83,7 @@ def test_a_failed_overwrite_keeps_the_old_model(folder, training):
     assert "Using the 3 members" in wel(*training(), "--workdir", folder).err
 
 
+@pytest.mark.usefixtures("saves_every_epoch")
 def test_a_whole_model_answers_wherever_an_overwrite_stops(folder, training, monkeypatch):
     command = [*training(seed=1, members__count=1), "--workdir", folder, "--overwrite"]
     before, real, answers, calls = said(folder), os.replace, [], []

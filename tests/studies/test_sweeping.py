@@ -107,7 +107,8 @@ def test_a_stopped_sweep_resumes(swept, training, tmp_path, monkeypatch):
     ]
     with monkeypatch.context() as patch:
         patch.setattr(loop, "fit", stop_before_the_tops_are_saved)
-        wel(*command, status=130)
+        wel(*command, "--config.train.checkpoint_minutes=1e-9", status=130)
+    assert any(tmp_path.rglob("progress-*"))
     wel(*command)
     found, expected = (pd.read_csv(folder / "runs.csv") for folder in (tmp_path, swept))
     np.testing.assert_allclose(found["test_ce"], expected["test_ce"][1::2], atol=1e-4)

@@ -99,4 +99,7 @@ class Lanes:
 
 def _joined(trees: list[Any]) -> Any:
     """Join the lanes' trees into new arrays on the host, which no later step overwrites."""
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *sharding.fetch(trees))
+    on_host = sharding.fetch(trees)
+    if jax.default_backend() != "cpu":  # There is one lane, and fetching it has made a copy.
+        return on_host[0]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *on_host)

@@ -1,7 +1,6 @@
 """The training loop, for members who train in step with one another. It touches no file."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NoReturn
@@ -15,6 +14,7 @@ from wel_jax.config.groups import TrainPlan
 from wel_jax.errors import Diverged, WelError, function_name
 from wel_jax.members import forward, optimisers
 from wel_jax.members.attention import fuses_attention
+from wel_jax.members.checkpoint_clock import CheckpointClock
 from wel_jax.members.epochs import EpochShapes, epoch_shapes, stacked_batches, training_grid
 from wel_jax.members.inputs import TrainInputs
 from wel_jax.members.lanes import Lanes
@@ -29,12 +29,11 @@ from wel_jax.models.adapters import adapted
 from wel_jax.models.encoder import Encoder
 from wel_jax.models.families import families
 from wel_jax.models.layers import Compute, Params
-from wel_jax.runtime import hosts, sharding
+from wel_jax.runtime import sharding
 
 _DIVERGED_LOSS = 1e3
 """A loss of this size or more means that training has diverged. Layer normalisation can keep a
 ruined model's loss finite, but not small."""
-_STEPS_BETWEEN_HOSTS_CLOCKS = 20
 
 
 def _stop_all(member: int, error: Diverged) -> NoReturn:
@@ -53,6 +52,7 @@ def fit(
 ) -> Iterator[Progress]:
     """Train members together, and yield their progress after each epoch and within a long one.
 
+    The progress has a `state`, from which training can go on, whenever a checkpoint is due.
     A member that has stopped improving, or has diverged, stays in step with the others. What it
     learns after that is not kept.
 
@@ -82,14 +82,14 @@ def fit(
     state = progress.state or initial_state(plan, members, shapes, progress.best)
     lanes = Lanes(train_step, with_loss_scale(state, inputs), numbers, inputs.frozen, mesh)
     del state
+    clock = CheckpointClock(plan.checkpoint_minutes)
 
     def until_checkpoint(batches: Iterator[TrainBatch]) -> Iterator[TrainBatch]:
         """Yield batches until they end or a checkpoint is due."""
-        deadline = time.monotonic() + 60 * plan.checkpoint_minutes
         for steps_taken, batch in enumerate(batches, start=1):
             yield batch
             on_step(len(members) / most_steps)
-            if _is_past(deadline, steps_taken):
+            if clock.is_due_after_step(steps_taken):
                 return
 
     while not _has_ended(progress, plan):
@@ -116,6 +116,7 @@ def fit(
                     open_losses=np.stack(losses, axis=1),
                     dev_logits=None,
                 )
+                clock.restart()
 
         # 2. Their scores on dev, which pick each member's best epoch.
         params = lanes.params()
@@ -126,21 +127,16 @@ def fit(
         dev_ce = np.where(is_sound, dev_ce, np.nan)
         scores = np.where(is_sound, scores, np.where(was_training, np.inf, np.nan))
         progress = progress.after_epoch(params, dev_ce, scores, np.stack(losses, axis=1))
-        if not _has_ended(progress, plan):
-            progress = progress._replace(state=lanes.state_with(params))
-        yield progress._replace(dev_logits=dev_logits)
+        if _has_ended(progress, plan) or not clock.is_due_after_epoch():
+            yield progress._replace(dev_logits=dev_logits)
+        else:
+            yield progress._replace(dev_logits=dev_logits, state=lanes.state_with(params))
+            clock.restart()
 
 
 def _has_ended(progress: Progress, plan: TrainPlan) -> bool:
     """Tell whether no member has anything left to train."""
     return progress.epoch >= plan.epochs or not progress.is_training(plan.patience).any()
-
-
-def _is_past(deadline: float, steps_taken: int) -> bool:
-    """Tell whether a time has passed. Hosts must agree, so they ask the first now and then."""
-    if jax.process_count() > 1 and steps_taken % _STEPS_BETWEEN_HOSTS_CLOCKS:
-        return False
-    return hosts.on_leader(lambda: time.monotonic() > deadline)
 
 
 def _dev_logits(inputs: TrainInputs, params: Params, mesh: Mesh) -> np.ndarray:

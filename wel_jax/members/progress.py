@@ -22,7 +22,7 @@ class Progress(NamedTuple):
     epoch: int
     """How many epochs are finished."""
     state: TrainState | None
-    """None before the first step, and once all members have stopped."""
+    """None unless this progress is to be saved, or was."""
     best: Params
     """Each member's parameters at its best epoch on dev."""
     dev_ce: np.ndarray

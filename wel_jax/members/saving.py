@@ -173,7 +173,8 @@ def _train_wave(
             if progress.dev_logits is not None:
                 curves.add_epoch(progress)
                 observer.on_epoch(progress.epoch, progress.dev_logits)
-            home.save_epoch(_as_saved_epoch(_keys(wave, home), progress))
+            if progress.state is not None:
+                home.save_epoch(_as_saved_epoch(_keys(wave, home), progress))
     assert progress is not None
     seconds_each = round((time.time() - started) / len(wave), 1)
     for number in np.flatnonzero(~progress.has_diverged).tolist():
@@ -207,14 +208,14 @@ def _as_saved_epoch(keys: list[str], progress: Progress) -> SavedEpoch:
     arrays = {name: array for name, array in history.items() if array.size}
     arrays["steps"] = np.array([progress.losses.shape[2]])
     state = progress.state
-    if state is None or progress.best is not state.params:
+    assert state is not None
+    arrays["params"] = state.params
+    if progress.best is not state.params:
         arrays["best"] = progress.best
-    if state is not None:
-        arrays["params"] = state.params
-        for number, array in enumerate(state.opt_state):
-            arrays[f"{_OPTIMISER_ARRAY}{number:05}"] = array
-        if state.loss_scale:
-            arrays["loss_scale"] = state.loss_scale._asdict()
+    for number, array in enumerate(state.opt_state):
+        arrays[f"{_OPTIMISER_ARRAY}{number:05}"] = array
+    if state.loss_scale:
+        arrays["loss_scale"] = state.loss_scale._asdict()
     return SavedEpoch(keys, progress.epoch, progress.step, arrays)
 
 

@@ -20,7 +20,7 @@ _HUGE_PAGE_BLOCK_BYTES = 1920 * 2**20
 
 def tune_process() -> None:
     """Keep compiled programs on disk between commands, and keep freed memory for reuse."""
-    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+    if not _chosen_cache_folder():
         _set_in_jax("jax_compilation_cache_dir", str(writable_cache(cache_folder() / "compiled")))
     _set_in_jax("jax_persistent_cache_min_compile_time_secs", 0.1)
 
@@ -29,6 +29,13 @@ def tune_process() -> None:
         libc = ctypes.CDLL(None)  # With no name, this is the C library that is already loaded.
         _keep_freed_memory(libc)
         _start_heap_with_huge_pages(libc)
+
+
+def _chosen_cache_folder() -> str | None:
+    """Return the folder that JAX was told to keep compiled programs in, if any."""
+    if "jax" in sys.modules:
+        return sys.modules["jax"].config.jax_compilation_cache_dir
+    return os.environ.get("JAX_COMPILATION_CACHE_DIR")
 
 
 def _set_in_jax(option: str, value: object) -> None:
