@@ -156,6 +156,23 @@ def entropy_cells(shares: AnyArray) -> AnyArray:
     return _cross_entropy_cells(shares, shares)
 
 
+def _relative_entropy_cells(probs: AnyArray, soft: AnyArray) -> AnyArray:
+    """Return each class's part of KL(soft || p)."""
+    return _cross_entropy_cells(probs, soft) - entropy_cells(soft)
+
+
+def _jensen_shannon_cells(probs: AnyArray, soft: AnyArray) -> AnyArray:
+    """Return each class's part of the Jensen-Shannon divergence."""
+    middle = (probs + soft) / 2
+    at_ends = (entropy_cells(probs) + entropy_cells(soft)) / 2
+    return entropy_cells(middle) - at_ends
+
+
+def _half_absolute_cells(probs: AnyArray, soft: AnyArray) -> AnyArray:
+    """Return half of each class's distance from its share."""
+    return abs(probs - soft) / 2
+
+
 def _absolute_cells(probs: AnyArray, soft: AnyArray) -> AnyArray:
     """Return each class's distance from its share."""
     return abs(probs - soft)
@@ -212,15 +229,17 @@ def l2(probs: AnyArray, targets: Targets, weights: AnyArray) -> AnyArray:
 
 def kullback_leibler(probs: AnyArray, targets: Targets, weights: AnyArray) -> AnyArray:
     """Return the mean KL(soft || p) in nats: the cross-entropy less the labels' own entropy."""
-    entropy = entropy_cells(targets.soft).sum(-1).mean()
-    return cross_entropy(probs, targets, weights) - entropy
+    return _mean_total(_relative_entropy_cells, probs, targets.soft)
 
 
 def jensen_shannon(probs: AnyArray, targets: Targets, weights: AnyArray) -> AnyArray:
     """Return the mean of (KL(p || m) + KL(soft || m)) / 2 with m their midpoint, in [0, ln 2]."""
-    middle = (probs + targets.soft) / 2
-    at_ends = (entropy_cells(probs) + entropy_cells(targets.soft)) / 2
-    return (entropy_cells(middle) - at_ends).sum(-1).mean()
+    return _mean_total(_jensen_shannon_cells, probs, targets.soft)
+
+
+def total_variation(probs: AnyArray, targets: Targets, weights: AnyArray) -> AnyArray:
+    """Return the mean total variation distance to the soft label, which is half of MD."""
+    return _mean_total(_half_absolute_cells, probs, targets.soft)
 
 
 def brier(probs: AnyArray, targets: Targets, weights: AnyArray) -> AnyArray:
@@ -263,8 +282,16 @@ OF_LABELS = ("f1", "macro_f1")
 """The terms that score the label alone. More is better, so the joint loss subtracts them."""
 
 
-MEANS_OVER_ITEMS = (cross_entropy, manhattan, wasserstein)
-"""The metrics of every report that `by_item` can take apart."""
+_CELL_LOSSES: Mapping[Loss, Callable[..., AnyArray]] = {
+    cross_entropy: _cross_entropy_cells,
+    manhattan: _absolute_cells,
+    kullback_leibler: _relative_entropy_cells,
+    jensen_shannon: _jensen_shannon_cells,
+    total_variation: _half_absolute_cells,
+    brier: _squared_cells,
+}
+MEANS_OVER_ITEMS = (*_CELL_LOSSES, wasserstein)
+"""The metrics that `by_item` can take apart, so that a resample only averages them anew."""
 
 
 def by_item(metric: Loss, probs: np.ndarray, targets: TaskTargets) -> np.ndarray:
@@ -277,8 +304,8 @@ def by_item(metric: Loss, probs: np.ndarray, targets: TaskTargets) -> np.ndarray
     """
     if metric is wasserstein:
         return np.asarray(_earth_moved(probs, targets.soft, targets.values).mean(1))
-    cell_loss = _cross_entropy_cells if metric is cross_entropy else _absolute_cells
-    return np.asarray(cell_loss(probs, targets.soft).sum(-1).mean(1))
+    cell_losses = _CELL_LOSSES[metric](probs, targets.soft)
+    return np.asarray(cell_losses.sum(-1).mean(1))
 
 
 def sign(term: str) -> float:

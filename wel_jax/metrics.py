@@ -7,17 +7,12 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from wel_jax.errors import WelError, listing
-from wel_jax.losses import TERMS, Loss, Targets, entropy_cells, macro_f1, manhattan, micro_f1
+from wel_jax.losses import TERMS, Loss, Targets, entropy_cells, macro_f1, micro_f1, total_variation
 from wel_jax.questions import AnyArray, library_of
 
 ANNOTATOR_F1 = "annotator_f1"
 """It scores single judgements, so it is not among the functions here."""
 _LEAST_VARIANCE = 1e-10
-
-
-def total_variation(probs: AnyArray, targets: Targets, weights: AnyArray) -> AnyArray:
-    """Return the mean total variation distance to the soft label, which is half of MD."""
-    return manhattan(probs, targets, weights) / 2
 
 
 def soft_f1(probs: AnyArray, targets: Targets, weights: AnyArray) -> AnyArray:

@@ -26,7 +26,7 @@ NOTES = "wel.json"
 """What wel-jax needs to know of the model, beside what other libraries read in `CONFIG`."""
 
 _STUDENT = GroupEntry(MAIN, "exported", members=("student",))
-_REMEDY = "Run `wel export` again."
+EXPORT_REMEDY = "Run `wel export` again."
 _TOKENS_PER_BATCH = 1024
 
 
@@ -50,7 +50,8 @@ class Student:
         except Exception as error:  # Both libraries raise types of their own.
             cause = first_line(error)[:100]
             raise WelError(
-                f"{file} or {TOKENIZER} in {folder} is missing or damaged ({cause}). {_REMEDY}"
+                f"{file} or {TOKENIZER} in {folder} is missing or damaged ({cause})."
+                f" {EXPORT_REMEDY}"
             ) from error
         return student
 
@@ -124,10 +125,10 @@ def read_exported(folder: Path, precision: str) -> tuple[Manifest, dict[str, Gro
     if precision not in ("float32", "auto"):
         raise WelError(f"an exported model predicts in float32, not {precision}. Leave that out.")
     if not (folder / NOTES).exists():
-        raise WelError(f"{folder} has no {NOTES}, as an earlier release's export. {_REMEDY}")
-    manifest = Manifest.read(folder / NOTES, _REMEDY)
+        raise WelError(f"{folder} has no {NOTES}, as an earlier release's export. {EXPORT_REMEDY}")
+    manifest = Manifest.read(folder / NOTES, EXPORT_REMEDY)
     try:
         text = TextPlan(**read_json(folder / NOTES)["text"])
     except (KeyError, TypeError) as error:
-        raise WelError(f"{folder / NOTES} is damaged ({error!r}). {_REMEDY}") from error
+        raise WelError(f"{folder / NOTES} is damaged ({error!r}). {EXPORT_REMEDY}") from error
     return manifest, {MAIN: Student.read(folder, text)}

@@ -14,7 +14,7 @@ from wel_jax.annotators.profiles import read_profiles
 from wel_jax.config.groups import Precision
 from wel_jax.data.formats.frames import as_columns
 from wel_jax.ensemble.audience import Answer, Audience, answer, strangers, warn_of_strangers
-from wel_jax.ensemble.exported import is_exported, read_exported
+from wel_jax.ensemble.exported import EXPORT_REMEDY, is_exported, read_exported
 from wel_jax.ensemble.familiarity import Familiarity
 from wel_jax.ensemble.machine_inputs import given_in_python, with_machine_labels
 from wel_jax.ensemble.manifest import REMEDY, Manifest
@@ -135,11 +135,13 @@ class Ensemble:
         """Read a folder's manifest, its members, its annotator model, and which texts it knows."""
         if is_exported(folder):
             manifest, groups = read_exported(folder, precision)
+            remedy = EXPORT_REMEDY
         else:
             manifest, groups = _read_run(folder, precision)
+            remedy = REMEDY
         familiarity = Familiarity.load(folder / FAMILIARITY)
         if familiarity is None and (manifest.acceptance or (folder / FAMILIARITY).exists()):
-            raise WelError(f"{folder / FAMILIARITY} is missing or damaged. {REMEDY}")
+            raise WelError(f"{folder / FAMILIARITY} is missing or damaged. {remedy}")
         return cls(manifest, groups, People.load(folder), familiarity)
 
     def save(self, folder: str | Path, *, annotators: bool = False) -> None:

@@ -73,10 +73,7 @@ def export(
         student = student_manifest(model)
         if aim:
             dev_probs = _served_probs(scratch, held_out["dev"], start.text, model)
-            refitted = _with_rules_refitted(aim, model, stack, list(dev_probs.values()))
-            student = dataclasses.replace(
-                student, thresholds=refitted.thresholds, acceptance=refitted.acceptance
-            )
+            student = _with_rules_refitted(student, aim, model, stack, list(dev_probs.values()))
         folder.write_rules(scratch, student, start.text)
         if teacher._familiarity:
             teacher._familiarity.save(scratch / FAMILIARITY)
@@ -163,14 +160,17 @@ def _threshold_aim(run: Path) -> ThresholdPlan:
 
 
 def _with_rules_refitted(
-    aim: ThresholdPlan, model: Manifest, stack: Stack, students: Sequence[np.ndarray]
+    student: Manifest,
+    aim: ThresholdPlan,
+    model: Manifest,
+    stack: Stack,
+    students: Sequence[np.ndarray],
 ) -> Manifest:
-    """Return a run's manifest with the thresholds and the acceptance that suit its student.
+    """Return a student's manifest with the thresholds and the acceptance that suit it.
 
     The student may be too weak for a promise that the run keeps. It is then exported without that
-    rule. The arguments are those of `_refitted_thresholds`.
+    rule. The other arguments are those of `_refitted_thresholds`.
     """
-    student = dataclasses.replace(model, thresholds=(), acceptance=None)
     dev = stack.splits["dev"]
     try:
         if model.thresholds:

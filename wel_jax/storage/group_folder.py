@@ -74,7 +74,7 @@ class GroupFolder(Workdir):
     def save_member(self, member: str, arrays: checkpoint.Arrays, notes: Mapping[str, Any]) -> None:
         """Write a member's arrays, with JSON notes about them."""
         self.write(member, lambda path: checkpoint.save(path, arrays, notes))
-        self.on_its_host(_is_sound, self.path / member, True)
+        self.on_its_host(_remember_as_sound, self.path / member)
 
     def forget(self, members: Sequence[str]) -> None:
         """Delete these members' checkpoints and the group's out-of-fold logits, before retraining.
@@ -192,19 +192,25 @@ class GroupFolder(Workdir):
         return sorted(name for name in self.written() if name.startswith(_PROGRESS))
 
 
-def _is_sound(folder: Path, is_just_written: bool = False) -> bool:
-    """Tell whether a checkpoint reads back whole.
-
-    A sweep reads all links to one checkpoint only once, and not at all if it has just written it.
-    """
+def _is_sound(folder: Path) -> bool:
+    """Tell whether a checkpoint reads back whole. A sweep reads all links to one only once."""
     try:
-        status = (folder / "notes.json").stat()
+        identity = _identity(folder)
     except OSError:
         return checkpoint.is_sound(folder)
-    key = status.st_dev, status.st_ino, status.st_mtime_ns, len(list(folder.rglob("*")))
-    return reused(
-        "checkpoints", key, lambda: is_just_written or checkpoint.is_sound(folder), keep=1000
-    )
+    return reused("checkpoints", identity, lambda: checkpoint.is_sound(folder), keep=1000)
+
+
+def _remember_as_sound(folder: Path) -> None:
+    """Spare a sweep from reading back a checkpoint that it has just written."""
+    reused("checkpoints", _identity(folder), lambda: True, keep=1000)
+
+
+def _identity(folder: Path) -> tuple[int, ...]:
+    """Return what a checkpoint has in common with the links to it, for as long as it is whole."""
+    status = (folder / "notes.json").stat()
+    file_count = len(list(folder.rglob("*")))
+    return status.st_dev, status.st_ino, status.st_mtime_ns, file_count
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
