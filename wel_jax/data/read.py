@@ -17,7 +17,8 @@ from wel_jax.data.join import describe, has_unknown_split, ids_of, split_by_name
 from wel_jax.data.nested import with_objects_opened
 from wel_jax.data.options import Options, parse_options
 from wel_jax.data.table import Account, Table, plain_name
-from wel_jax.data.texts import check_items_are_known, has_texts, lend_texts, with_ids_for_texts
+from wel_jax.data.textless import check_items_are_known, with_ids_for_texts
+from wel_jax.data.texts import has_texts, lend_texts
 from wel_jax.errors import WelError
 
 log = logging.getLogger(__name__)

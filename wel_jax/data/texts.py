@@ -1,4 +1,4 @@
-"""Files of labels that lack their texts, which are in another file, or are not needed."""
+"""Files of labels that lack their texts, and borrow them from another file."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -8,11 +8,11 @@ import pandas as pd
 
 from wel_jax.data import hints, layout, missing, names
 from wel_jax.data.cells import codes_of, column_key, folded, recode, repeated, varies
-from wel_jax.data.export import NO_TEXT, Columns, Export
+from wel_jax.data.export import Columns, Export
 from wel_jax.data.join import cell_per_item, ids_of
 from wel_jax.data.table import Table, concatenate
 from wel_jax.data.tools.label_studio import LABEL_STUDIO
-from wel_jax.errors import WelError, listing
+from wel_jax.errors import WelError
 
 _MAX_CLASSES = 30
 """A wordy column with more distinct values than this is taken for texts, and not for classes."""
@@ -46,69 +46,6 @@ def has_texts(export: Export, given: Columns) -> bool:
         if len(values) > _MAX_CLASSES or hints.mean_word_count(values) > _WORDS_IN_A_SENTENCE:
             return True
     return False
-
-
-def with_ids_for_texts(export: Export, given: Columns) -> Export:
-    """Add a column `NO_TEXT`, which tells a file's items apart as texts would.
-
-    It has the items' ids, or for want of those, the rows' numbers.
-
-    Args:
-        export: A file that has no texts.
-        given: The columns that flags name in it.
-    """
-    table = export.table
-    item_names = given.item or export.columns.item
-    id_columns = [column for name in item_names for column in table.columns(name, "--item")]
-    id_columns = id_columns or _usual_id_columns(table)[:1]
-    if id_columns:
-        stand_ins = ids_of(table, id_columns)
-    else:
-        stand_ins = np.arange(len(table)).astype(str).astype(object)
-    table = table.assign({NO_TEXT: stand_ins})
-    return export._replace(table=table, columns=export.columns._replace(item=id_columns))
-
-
-def check_items_are_known(export: Export, given: Columns, file_count: int) -> None:
-    """Refuse a file with no texts in which nothing surely says which rows are of one item.
-
-    Args:
-        export: The file, with its columns resolved.
-        given: The columns that flags name in it.
-        file_count: How many files are read. Rows' numbers cannot join several.
-    """
-    table, columns = export.table, export.columns
-    if not columns.item and (file_count > 1 or not export.by_row):
-        known_columns = [name for name in table.cells if name != NO_TEXT]
-        raise WelError(
-            f"{table.account.name} has no usual column of texts or of ids. Its columns are"
-            f" {listing(known_columns, 40)}. {_hint_for_key(export)}"
-        )
-    is_plain_id = not given.item and [column_key(name) for name in columns.item] == ["id"]
-    is_by_person = columns.annotator and not export.by_row and not export.tool
-    has_one_row_per_id = file_count == 1 and not repeated(table[NO_TEXT]).any()
-    has_other_columns = bool(set(table.cells) - set(columns.names()))
-    if is_plain_id and is_by_person and has_one_row_per_id and has_other_columns:
-        raise WelError(
-            f"{table.account.name} has no usual column of texts, and its {columns.item[0]} may"
-            f" only number the rows. {_hint_for_key(export)} If each row is an item of its own,"
-            f" pass {hints.flags('--item', columns.item)}."
-        )
-
-
-def _hint_for_key(export: Export) -> str:
-    """Say how to name a long table's item, which is a column that no annotator repeats."""
-    table, columns = export.table, export.columns
-    unused = [name for name in table.cells if name not in columns.names()]
-    for column in sorted(unused, key=lambda name: -len(set(table[name]))):
-        is_shared = repeated(table[column]).any()
-        if (
-            columns.annotator
-            and is_shared
-            and not repeated(table[column], table[columns.annotator]).any()
-        ):
-            return f"If {column} says what was judged, pass {hints.flags('--item', [column])}."
-    return "Name one with --text or --item. If the texts are in another file, name that too."
 
 
 def lend_texts(exports: Sequence[Export], given: Sequence[Columns]) -> list[Export | Table]:
@@ -161,7 +98,7 @@ def _imported_id(tasks: Table) -> list[str]:
     Raises:
         WelError: If there is none. Its own numbers for the tasks may mean nothing in another file.
     """
-    imported = [name for name in _usual_id_columns(tasks) if name != "id"]
+    imported = [name for name in usual_id_columns(tasks) if name != "id"]
     if not imported:
         raise WelError(
             f"{tasks.account.name} has only Label Studio's own numbers for its tasks, and another"
@@ -223,7 +160,7 @@ def _text_columns(export: Export, given: Columns) -> list[str]:
     return choices[0] if choices else []
 
 
-def _usual_id_columns(table: Table) -> list[str]:
+def usual_id_columns(table: Table) -> list[str]:
     """Return the columns that have a usual name for an item's id, the likeliest first."""
     return [column for name in names.ITEM for column in table.matching([name])]
 
@@ -391,7 +328,7 @@ def _id_choices(table: Table, item_names: Sequence[str]) -> list[list[str]]:
     """Return each set of columns that may be the id: the named ones, or else each usual one."""
     if item_names and table.has(*item_names):
         return [[table.column(name) for name in item_names]]
-    return [[column] for column in _usual_id_columns(table)]
+    return [[column] for column in usual_id_columns(table)]
 
 
 def _count_matches(
