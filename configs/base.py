@@ -81,7 +81,9 @@ def get_config(variant: str = "") -> ConfigDict:
     encoder.pooling = "mean"  # Classify the mean of the tokens' states, or the `cls` token's.
 
     config.members = members = ConfigDict()  # The main group of the ensemble's members.
-    members.kind = "encoder"  # Fine-tuned. Or `frozen`, with only a head fitted, or `linear`.
+    # `encoder` is fine-tuned, `frozen` has only a head fitted, and `linear` reads n-grams. `auto`
+    # is `encoder`, but `frozen` with folds on up to 1,000 items, unless a fine-tuning key is set.
+    members.kind = "auto"
     members.count = 0  # With 0, one encoder learns the soft labels. The paper has 10 members.
     members.view = part("random")  # The labels that each member learns from. Or `topann`, `soft`.
     # With 2 or more, each is trained so many times on train and dev, less one fold each time.
@@ -121,8 +123,6 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.machines = machines = ConfigDict()  # How a run with --machine learns from its labels.
     machines.teach = True  # Items that only machines labelled train members of their own.
-    machines.folds = 5  # The `members.folds` to use with few people's labels, to waste none on dev.
-    machines.few = 1000  # They count as few up to this many items of train and dev.
 
     # The coefficient of each term in the joint loss, which the search minimises on dev.
     config.loss = ConfigDict({"f1": 1.0, "ce": 1.0, "md": 1.0, "l2": 1.0})

@@ -104,7 +104,7 @@ def test_a_comment_in_a_copy_of_a_shipped_config_changes_nothing(tmp_path):
 
 
 def test_every_key_reaches_the_plan():
-    plan = load_plan("base", {"members.count": 3})
+    plan = load_plan("base", {"members.count": 3, "members.kind": "encoder"})
     main = plan.groups[0]
     for key, value in plan.values.items():
         if key in main.values:

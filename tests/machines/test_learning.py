@@ -15,7 +15,7 @@ from wel_jax.machine_labels import MachineLabels
 from wel_jax.machines.evidence import fit_evidence
 from wel_jax.questions import task_for
 
-LINEAR = {"members.kind": "linear", "linear": False}
+LINEAR = {"members.kind": "linear", "linear": False, "members.folds": 5}
 FLAGS = ["--label=human", "--machine=bot", "--confidence=bot=sure"]
 
 
@@ -146,7 +146,7 @@ def test_evaluate_asks_about_a_new_machine_and_can_be_told_that_it_is_the_known_
 def test_a_run_with_no_machine_refuses_one(saved, table, training, tmp_path):
     assert "trained with no machine" in refused("predict", saved, table, "--machine=label")
     assert "--machine" in refused(
-        "run", *training(), "--config.machines.few=3", "--workdir", tmp_path
+        "run", *training(), "--config.machines.teach=False", "--workdir", tmp_path
     )
 
 
@@ -155,8 +155,7 @@ def test_other_members_and_questions_learn_from_machines_and_go_on(encoder, tmp_
     table = reviews(200)
     flags = ["--config.members.kind=linear", "--config.linear=False"]
     if kind == "encoder":
-        flags = [f"--config.encoder.name={encoder}", "--config.train.epochs=1"]
-        flags += ["--config.machines.folds=2"]
+        flags = [f"--config.encoder.name={encoder}"]
     elif kind == "sets":
         table = table.replace({"yes": "a|b", "no": "b|c"})
         flags += ["--multi-label"]

@@ -7,6 +7,7 @@ import shlex
 from wel_jax.cli import common
 from wel_jax.config.load import Loader
 from wel_jax.errors import WelError
+from wel_jax.pipeline.few_items import asks_for_fine_tuning, may_stay_frozen
 from wel_jax.report.sweep_tables import RUNS, Summary
 from wel_jax.report.tables import Table
 from wel_jax.studies import grid
@@ -53,6 +54,12 @@ def _request(args: argparse.Namespace) -> Request:
     plan = common.start(args, needs_data=not sweeps_data)
     loader = Loader(args.config or "base", overrides)
     axes = {axis.key: axis for axis in grid.parse_axes(args.over, loader, overrides)}
+    flags = common.repeatable(args)
+    sweeps_fine_tuning = any(map(asks_for_fine_tuning, axes)) and "members.kind" not in axes
+    if sweeps_fine_tuning and may_stay_frozen(plan):
+        # The setting that has the default value must be fine-tuned too, like those beside it.
+        loader = Loader(args.config or "base", {**overrides, "members.kind": "encoder"})
+        flags = [*flags, "--config.members.kind=encoder"]
 
     seeds = list(range(plan.seed, plan.seed + (args.seeds or 1)))
     if "seed" in axes:
@@ -62,7 +69,6 @@ def _request(args: argparse.Namespace) -> Request:
     plan.seeded(seeds[-1])  # It refuses a seed that is too large.
     settings = grid.settings_of(list(axes.values()), plan.sweep.sample, plan.seed, len(seeds))
     folder = args.workdir or common.default_folder(args, "sweep")
-    flags = common.repeatable(args)
     return Request(loader, grid.validated(settings, loader), seeds, folder, args.overwrite, flags)
 
 

@@ -25,6 +25,8 @@ TAUGHT, TAUGHT_LINEAR = "machine_taught", "machine_taught_linear"
 """The names of the groups that learn from the items which only machines labelled."""
 TRUNK = "trunk"
 """The name of an encoder that learns the soft labels, alone or under members who share it."""
+AUTO_KIND = "auto"
+"""It means `encoder`, unless the data turns out to be small: see `pipeline/few_items.py`."""
 PAPERS_COUNT = 10
 """How many members the paper has."""
 
@@ -249,6 +251,8 @@ def _make_group(name: str, seed: int, values: Values, prefix: str) -> GroupPlan:
         values: Its values for the sections `text`, `encoder`, `members` and `train`.
         prefix: What an error message puts before a key, such as `groups.big.`.
     """
+    if values["members.kind"] == AUTO_KIND:
+        values = {**values, "members.kind": "encoder"}
     named_values = {prefix + key: value for key, value in values.items()}
     members = build(_MembersSection, named_values, f"{prefix}members.")
     train = build(TrainPlan, named_values, f"{prefix}train.")
@@ -290,6 +294,11 @@ def _make_group(name: str, seed: int, values: Values, prefix: str) -> GroupPlan:
         adapter_rank=members.rank if members.trunk == "adapters" else 0,
         values=used,
     )
+
+
+def is_used_by_frozen(key: str) -> bool:
+    """Return whether a key of a group's sections has any effect on a frozen encoder."""
+    return key.startswith(_KEYS_OF_KIND["frozen"])
 
 
 def _is_used(key: str, members: _MembersSection) -> bool:

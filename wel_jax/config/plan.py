@@ -15,7 +15,7 @@ from wel_jax.config.constraints import (
     Share,
     build,
 )
-from wel_jax.config.groups import Folds, GroupPlan, make_groups
+from wel_jax.config.groups import GroupPlan, make_groups
 from wel_jax.config.own_parts import Part, checked_params
 from wel_jax.config.values import Values
 
@@ -73,8 +73,6 @@ class MachinesPlan:
     """How machines' labels are learned from."""
 
     teach: bool
-    folds: Folds
-    few: Index
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _TRUST_WITHOUT_EVIDENCE = 1.0
 
 
 def with_taught_members(plan: Plan, data: Annotations) -> tuple[Plan, Annotations]:
-    """Add the members that machines teach, and use folds if people labelled few items.
+    """Add the members that machines teach.
 
     Returns:
         The plan with those groups, and the data whose `machine_only` is what they learn from. That
@@ -32,20 +32,8 @@ def with_taught_members(plan: Plan, data: Annotations) -> tuple[Plan, Annotation
     lessons = _lessons(plan, data) if plan.machines.teach else None
     if lessons is None:
         return plan, dataclasses.replace(data, machine_only=None)
-    if _suits_folds(plan, data):
-        log.info("People labelled few items, so all are learned, in %d folds.", plan.machines.folds)
-        plan = plan.changed({"members.folds": plan.machines.folds})
     groups = (*plan.groups, *taught_groups(plan.values))
     return dataclasses.replace(plan, groups=groups), dataclasses.replace(data, machine_only=lessons)
-
-
-def _suits_folds(plan: Plan, data: Annotations) -> bool:
-    """Tell whether people's items are few, and the plan has no folds and can take them."""
-    items = data.part("train", "dev")
-    clusters = len(items) if items.cluster is None else len(np.unique(items.cluster))
-    has_enough_for_each = clusters >= 2 * plan.machines.folds > 0
-    is_free = not any(group.folds or group.trunk or group.knows_annotators for group in plan.groups)
-    return is_free and has_enough_for_each and len(items) <= plan.machines.few
 
 
 def _lessons(plan: Plan, data: Annotations) -> Annotations | None:
@@ -88,7 +76,7 @@ def _is_like_a_scored_item(plan: Plan, data: Annotations) -> np.ndarray:
     """
     everything = data.with_machine_only_items()
     clusters = find_clusters(everything, plan.data.join_near_duplicates)
-    scores_train = _suits_folds(plan, data) or all(group.folds for group in plan.groups)
+    scores_train = all(group.folds for group in plan.groups)
     is_scored = np.asarray(data.split != "train") | scores_train
     is_like = np.zeros(len(everything) - len(data), bool)
     for number in (clusters.number, clusters.family):

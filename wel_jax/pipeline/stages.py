@@ -26,6 +26,7 @@ from wel_jax.members.groups import group_data, group_settings, train_groups
 from wel_jax.members.kinds import GroupData
 from wel_jax.members.trained import TrainedGroup
 from wel_jax.members.views import View
+from wel_jax.pipeline import few_items
 from wel_jax.pipeline.dry_runs import dry_run_search
 from wel_jax.pipeline.experiment import Experiment
 from wel_jax.pipeline.people import fit_people, viewpoints_by_split
@@ -99,8 +100,9 @@ def run(experiment: Experiment) -> RunResult:
 
 
 def checked(experiment: Experiment) -> Experiment:
-    """Add any members that machines teach, and refuse what would fail only after the training."""
-    plan, data = with_taught_members(experiment.plan, experiment.data)
+    """Suit the members to the data, and refuse what would fail only after the training."""
+    plan = few_items.suited_to(experiment.plan, experiment.data)
+    plan, data = with_taught_members(plan, experiment.data)
     dry_run_search(plan, data)
     labels_to_catch(plan.threshold, data.part("dev"))
     return dataclasses.replace(experiment, plan=plan, data=data)

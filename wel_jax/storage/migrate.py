@@ -169,8 +169,9 @@ _EARLIER_DEFAULTS = {
     "train.learning_rate": (1e-4, 3e-5),
     "members.learning_rate": (1e-4,),
     "train.dropout": (0.1,),
+    "members.kind": ("encoder",),
 }
-"""The numbers that shipped configs had, up to format 2, for keys that are now `auto`."""
+"""The values that shipped configs had, up to format 2, for keys that are now `auto`."""
 
 
 def run_record(saved: Mapping[str, Any], run: Path) -> Mapping[str, Any]:

@@ -1,0 +1,58 @@
+"""What `members.kind=auto` trains: a frozen encoder on few items, and else a fine-tuned one.
+
+A few hundred items teach a whole encoder little, and leave too few to choose its epoch on. A head
+on a frozen encoder learns more from them. It is also so quick to fit that it can be
+cross-validated, so that no label is spent on dev alone.
+"""
+
+import dataclasses
+import logging
+
+from wel_jax.annotations import Annotations
+from wel_jax.config.groups import AUTO_KIND, group_names, is_used_by_frozen, make_groups
+from wel_jax.config.plan import Plan
+from wel_jax.config.values import GROUP_SECTIONS, changed_keys
+from wel_jax.data.clusters import cluster_numbers
+from wel_jax.models.language import resolve_encoder
+
+log = logging.getLogger(__name__)
+
+MOST_ITEMS = 1000
+"""Items are few up to this many in train and dev together. docs/results.md has the comparison."""
+_FOLDS = 5
+
+
+def asks_for_fine_tuning(key: str) -> bool:
+    """Tell whether whoever sets this key means the encoder to be fine-tuned.
+
+    >>> asks_for_fine_tuning("train.epochs"), asks_for_fine_tuning("text.max_length")
+    (True, False)
+    """
+    if key == "members.folds":
+        return True
+    return key.startswith(GROUP_SECTIONS) and not is_used_by_frozen(key)
+
+
+def may_stay_frozen(plan: Plan) -> bool:
+    """Tell whether a plan leaves it to the data whether its encoder is fine-tuned."""
+    if plan.values["members.kind"] != AUTO_KIND or group_names(plan.values):
+        return False
+    return not any(map(asks_for_fine_tuning, changed_keys(plan.values, GROUP_SECTIONS)))
+
+
+def suited_to(plan: Plan, data: Annotations) -> Plan:
+    """Return the plan with the groups that suit its data. Its values stay as the user gave them."""
+    if not may_stay_frozen(plan) or data.also:  # Only fine-tuning learns from further questions.
+        return plan
+    items = data.part("train", "dev")
+    cluster_count = cluster_numbers(items).max() + 1
+    if len(items) > MOST_ITEMS or cluster_count < _FOLDS:
+        return plan
+    log.info(
+        f"Train and dev have only {len(items):,} items, so all are learned, in {_FOLDS} folds, on a"
+        " frozen encoder (see members.kind)."
+    )
+    # A group that is frozen by name gets a large encoder, but this one keeps the small.
+    encoder, _ = resolve_encoder(plan.values["encoder.name"], items.texts)
+    changes = {"members.kind": "frozen", "members.folds": _FOLDS, "encoder.name": encoder}
+    return dataclasses.replace(plan, groups=make_groups({**plan.values, **changes}))
