@@ -33,6 +33,7 @@ DATASETS = ("mdagreement", "convabuse", "hsbrexit", "armis", "csc")
 SEEDS_BY_SIZE = {100: 3, 500: 3, 2000: 1}
 TOOLS = {
     "wel": "wel-jax",
+    "wel_fine_tuned": "wel-jax, fine-tuned",
     "setfit": "SetFit",
     "trainer": "Trainer",
     "soft_trainer": "Trainer, soft labels",
@@ -65,9 +66,11 @@ def run_tool(
 ) -> tuple[np.ndarray, measure.Cost]:
     """Run one tool's whole command, and return its shares for the scored items, and its cost."""
     train, dev, scored = (folder / f"{name}.csv" for name in ("train", "dev", "scored"))
-    if tool == "wel":
-        files = ["--data", train, "--dev", dev, "--test", scored]
-        cost = measure.wel("run", *files, f"--config.seed={seed}", "--workdir", folder / "wel")
+    if tool.startswith("wel"):
+        flags = ["--data", train, "--dev", dev, "--test", scored, f"--config.seed={seed}"]
+        if tool == "wel_fine_tuned":
+            flags.append("--config.members.kind=encoder")
+        cost = measure.wel("run", *flags, "--workdir", folder / "wel")
         model = Ensemble.load(folder / "wel")
         shares = model.predict_proba(pd.read_csv(scored, keep_default_na=False)["text"])
         return shares[:, [model.classes.index(name) for name in data.classes]], cost

@@ -56,4 +56,4 @@ def test_the_notebook():
     for cell in json.loads((EXAMPLES / "tour.ipynb").read_text())["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
-    assert list(names["shares"]) == ["the crowd", "critic", "optimist", "trunk", "linear/chars"]
+    assert list(names["shares"]) == ["the crowd", "critic", "optimist", "probe", "linear/chars"]

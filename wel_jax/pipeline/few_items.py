@@ -18,7 +18,7 @@ from wel_jax.models.language import resolve_encoder
 log = logging.getLogger(__name__)
 
 MOST_ITEMS = 1000
-"""Items are few up to this many in train and dev together. docs/results.md has the comparison."""
+"""Items are few up to this many in train and dev together. There, fine-tuning draws level."""
 _FOLDS = 5
 
 
@@ -53,6 +53,8 @@ def suited_to(plan: Plan, data: Annotations) -> Plan:
         " frozen encoder (see members.kind)."
     )
     # A group that is frozen by name gets a large encoder, but this one keeps the small.
-    encoder, _ = resolve_encoder(plan.values["encoder.name"], items.texts)
+    encoder, reason = resolve_encoder(plan.values["encoder.name"], items.texts)
+    if reason:
+        log.info("The encoder is chosen because %s (see encoder.name).", reason)
     changes = {"members.kind": "frozen", "members.folds": _FOLDS, "encoder.name": encoder}
     return dataclasses.replace(plan, groups=make_groups({**plan.values, **changes}))
