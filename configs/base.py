@@ -76,7 +76,8 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.encoder = encoder = ConfigDict()  # The pretrained model that the members start from.
     # A folder, a Hugging Face name, or NAME@REVISION. `auto` picks a MiniLM for the texts'
-    # language, and `auto-large` picks RoBERTa or XLM-R. Frozen, both pick MPNet or XLM-R-large.
+    # language, and `auto-large` picks RoBERTa or XLM-R. With a `members.kind` of `frozen`,
+    # both pick MPNet or XLM-R-large.
     encoder.name = "auto"
     encoder.pooling = "mean"  # Classify the mean of the tokens' states, or the `cls` token's.
 
@@ -208,6 +209,8 @@ def get_config(variant: str = "") -> ConfigDict:
     hosts.index = 0  # Which of them this is, from 0.
     hosts.timeout = 120.0  # Seconds to wait for the others to join.
 
+    if variant:
+        members.kind = "encoder"
     if variant in ("paper", "fast", "full"):
         members.count = 10
         config.linear = False

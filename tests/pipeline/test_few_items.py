@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import toy
 from conftest import wel
@@ -44,11 +45,28 @@ def test_whoever_asks_for_fine_tuning_gets_it(data, config, changes):
     assert plan.groups[0].kind == "encoder"
 
 
+def test_a_key_that_only_saves_memory_changes_no_member(data):
+    plan = few_items.suited_to(load_plan("base", {"train.accumulate": 2}), data)
+    assert kinds(plan) == [("frozen", 5), ("linear", 5)]
+
+
+@pytest.mark.parametrize(("clusters", "folds"), [(3, 3), (1, 0)])
+def test_few_groups_of_items_get_fewer_folds(data, monkeypatch, clusters, folds):
+    monkeypatch.setattr(few_items, "cluster_numbers", lambda items: np.arange(clusters))
+    assert kinds(few_items.suited_to(load_plan(), data)) == [("frozen", folds), ("linear", folds)]
+
+
 def test_a_default_run_learns_few_items_and_goes_on(table, encoder, tmp_path):
     command = ["--data", table, f"--config.encoder.name={encoder}", "--workdir", tmp_path]
-    assert "only 120 items" in wel(*command).err
+    command += ["--config.threshold.error=0.3"]
+    printed = wel(*command)
+    assert "only 120 items" in printed.err
+    assert "holds only roughly" in " ".join(printed.out.split())
+    page = (tmp_path / "report.html").read_text()
+    assert "in 5 folds" in page and "by epoch" not in page
     report = Run(tmp_path).report
     assert report["members"] == ["probe", "linear/chars"]
+    assert report["config"]["members"]["kind"] == "frozen"
     assert report["results"]["wel"]["test"]["ce"] < report["results"]["prior"]["test"]["ce"] - 0.2
     assert "out-of-fold CE" not in wel(*command).err
 

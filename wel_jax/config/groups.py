@@ -36,6 +36,8 @@ TOP_LAYER_KEYS = (
     "members.learning_rate",
     "members.weight_decay",
 )
+RESOURCE_KEYS = ("train.accumulate", "train.remat", "train.attention", "train.checkpoint_minutes")
+"""These change the memory and the time that fine-tuning takes, and not what it learns."""
 _HEAD_KEYS = ("members.kind", "members.folds", "train.item_weights")
 _KEYS_OF_KIND = {
     "linear": _HEAD_KEYS,

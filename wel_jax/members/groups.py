@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wel_jax.annotations import Annotations, Text, stable_hash
-from wel_jax.config.groups import TRUNK, GroupPlan
+from wel_jax.config.groups import RESOURCE_KEYS, TRUNK, GroupPlan
 from wel_jax.config.values import as_json
 from wel_jax.members import encoder_group, folds
 from wel_jax.members.kinds import Fitted, GroupData, find_kind, load_group
@@ -19,14 +19,8 @@ from wel_jax.storage.group_folder import GroupFolder
 from wel_jax.storage.record import Settings
 from wel_jax.storage.run_folder import Claim
 
-_KEYS_WITHOUT_EFFECT = (
-    "members.count",
-    "train.accumulate",
-    "train.remat",
-    "train.attention",
-    "train.checkpoint_minutes",
-)
-"""These change how many members there are, or the memory and the speed, but no member's result."""
+_KEYS_WITHOUT_EFFECT = ("members.count", *RESOURCE_KEYS)
+"""These change how many members there are, or what they cost, but no member's result."""
 _TOPS_AT_ONCE = 48
 
 

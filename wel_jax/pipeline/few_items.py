@@ -9,7 +9,13 @@ import dataclasses
 import logging
 
 from wel_jax.annotations import Annotations
-from wel_jax.config.groups import AUTO_KIND, group_names, is_used_by_frozen, make_groups
+from wel_jax.config.groups import (
+    AUTO_KIND,
+    RESOURCE_KEYS,
+    group_names,
+    is_used_by_frozen,
+    make_groups,
+)
 from wel_jax.config.plan import Plan
 from wel_jax.config.values import GROUP_SECTIONS, changed_keys
 from wel_jax.data.clusters import cluster_numbers
@@ -30,31 +36,46 @@ def asks_for_fine_tuning(key: str) -> bool:
     """
     if key == "members.folds":
         return True
-    return key.startswith(GROUP_SECTIONS) and not is_used_by_frozen(key)
+    if key in RESOURCE_KEYS or is_used_by_frozen(key):
+        return False
+    return key.startswith(GROUP_SECTIONS)
 
 
 def may_stay_frozen(plan: Plan) -> bool:
     """Tell whether a plan leaves it to the data whether its encoder is fine-tuned."""
-    if plan.values["members.kind"] != AUTO_KIND or group_names(plan.values):
-        return False
-    return not any(map(asks_for_fine_tuning, changed_keys(plan.values, GROUP_SECTIONS)))
+    return plan.values["members.kind"] == AUTO_KIND and not _fine_tuning_keys(plan)
 
 
 def suited_to(plan: Plan, data: Annotations) -> Plan:
     """Return the plan with the groups that suit its data. Its values stay as the user gave them."""
-    if not may_stay_frozen(plan) or data.also:  # Only fine-tuning learns from further questions.
-        return plan
     items = data.part("train", "dev")
-    cluster_count = cluster_numbers(items).max() + 1
-    if len(items) > MOST_ITEMS or cluster_count < _FOLDS:
+    if plan.values["members.kind"] != AUTO_KIND or len(items) > MOST_ITEMS:
         return plan
+    asking = _fine_tuning_keys(plan)
+    if data.also:  # Only fine-tuning learns from further questions.
+        asking.append("data.also")
+    if asking:
+        log.info("The encoder is fine-tuned, since %s is set (see members.kind).", asking[0])
+        return plan
+    cluster_count = int(cluster_numbers(items).max()) + 1
+    folds = min(_FOLDS, cluster_count)
+    if folds < 2:  # A given split may put one group in both train and dev, and it cannot be parted.
+        folds = 0
+    how_learned = f"all are learned, in {folds} folds," if folds else "train is learned"
     log.info(
-        f"Train and dev have only {len(items):,} items, so all are learned, in {_FOLDS} folds, on a"
-        " frozen encoder (see members.kind)."
+        f"Train and dev have only {len(items):,} items, so {how_learned} on a frozen encoder (see"
+        " members.kind)."
     )
     # A group that is frozen by name gets a large encoder, but this one keeps the small.
     encoder, reason = resolve_encoder(plan.values["encoder.name"], items.texts)
     if reason:
         log.info("The encoder is chosen because %s (see encoder.name).", reason)
-    changes = {"members.kind": "frozen", "members.folds": _FOLDS, "encoder.name": encoder}
+    changes = {"members.kind": "frozen", "members.folds": folds, "encoder.name": encoder}
     return dataclasses.replace(plan, groups=make_groups({**plan.values, **changes}))
+
+
+def _fine_tuning_keys(plan: Plan) -> list[str]:
+    """Return the keys of a plan which show that its user means the encoder to be fine-tuned."""
+    changed = changed_keys(plan.values, GROUP_SECTIONS)
+    keys = [key for key in changed if asks_for_fine_tuning(key)]
+    return keys + [f"groups.{name}" for name in group_names(plan.values)]

@@ -109,6 +109,7 @@ def _plots(
     plots = {
         "calibration": figures.calibration(held_out.task.shares(probs), held_out.soft),
         "contested": figures.contested(probs_by_point, votes_by_point),
-        "training": figures.training(curves),
     }
+    if curves:  # Only fine-tuned members have epochs.
+        plots["training"] = figures.training(curves)
     return {name: figures.embedded(figure) for name, figure in plots.items()}

@@ -113,8 +113,10 @@ def summarise(
     saved_model = model.as_json()
     trains_on_dev = any(group.folds for group in plan.groups)
     leaks = reused("leaks", (plan.data, trains_on_dev), lambda: count_leaks(data, trains_on_dev))
+    # With `members.kind=auto`, the data chose these two.
+    as_trained = {"members.kind": main.kind, "members.folds": main.folds}
     return Report(
-        config=nest(plan.values),
+        config=nest({**plan.values, **as_trained}),
         parts=describe_parts(plan.values),
         versions=_versions(),
         encoder=encoder,

@@ -82,9 +82,15 @@ def describe_run(report: Report) -> list[str]:
     if report.thresholds and "likeliest" in report.results:
         plain_f1 = report.results["likeliest"][split]["f1"]
         sentences.append(f"With no threshold, its F1 would be {plain_f1:.2f}.")
-    sentences += _describe_promise(report.config["threshold"], list(report.thresholds))
+    promises = _describe_promise(report.config["threshold"], list(report.thresholds))
     if report.acceptance:
-        sentences += describe_accepted(report.accepted[split], Acceptance(**report.acceptance))
+        promises += describe_accepted(report.accepted[split], Acceptance(**report.acceptance))
+    sentences += promises
+    if promises and report.config["members"]["folds"]:
+        sentences.append(
+            "The rule was chosen on what the folds' models say of dev, so it holds only roughly for"
+            " this model, which learned from dev too."
+        )
     if split == "dev":
         sentences.append(
             "There is no test split, and these items also tuned the model, which flatters it."
