@@ -1,3 +1,4 @@
+import dataclasses
 import importlib.util
 import json
 import os
@@ -18,14 +19,17 @@ from tokenizers import Tokenizer
 from toy import served_logits
 from transformers import AutoConfig, AutoTokenizer
 
-from wel_jax import Ensemble, evaluate, predict, read_annotations
+from wel_jax import Ensemble, WelError, evaluate, predict, read_annotations
 from wel_jax.config.groups import TextPlan
+from wel_jax.ensemble.manifest import Threshold
 from wel_jax.export import student
 from wel_jax.members.kinds.encoder import EncoderGroup
 from wel_jax.models import naming
 from wel_jax.models.encoder import Encoder
 from wel_jax.models.hub import load_pretrained
 from wel_jax.models.weights import read_tensors
+from wel_jax.pipeline import export
+from wel_jax.stack import Stack
 
 TEXTS = ["stripe herd", "the very old cider core near here", "tropic lassi"]
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.DOTALL)
@@ -160,13 +164,14 @@ def test_the_manuals_example_for_transformers_js(exported, tmp_path):
 
 
 def test_no_test_text_reaches_the_student(saved, table, tmp_path, monkeypatch):
-    def stop(teacher, texts):
-        taught.append({text for (text,) in texts})
-        if len(taught) == 2:
-            raise KeyboardInterrupt
+    def stop(start, train, dev):
+        taught.extend({text for (text,) in part.texts} for part in (train, dev))
+        dev_shares.extend(dev.soft)
+        raise KeyboardInterrupt
 
-    taught, rows = [], pd.DataFrame(toy.judgements())
-    monkeypatch.setattr(student, "_labelled_by", stop)
+    taught, dev_shares, rows = [], [], pd.DataFrame(toy.judgements())
+    monkeypatch.setattr(student, "_train_student", stop)
+    monkeypatch.setattr(student, "_shares_by", lambda _, texts: np.ones((len(texts), 3)) / 3)
     monkeypatch.setattr(student, "variants", lambda texts, count: [])
     (tmp_path / "more.txt").write_text("a text of my own\n")
     wel("export", saved, tmp_path / "out", "--texts", table, tmp_path / "more.txt", status=130)
@@ -176,6 +181,20 @@ def test_no_test_text_reaches_the_student(saved, table, tmp_path, monkeypatch):
         by_split["dev"],
     ]
     assert [path.name for path in tmp_path.iterdir()] == ["more.txt"]
+    # Dev's shares are the stack's held-out ones, and the teacher is not asked for them.
+    assert np.max(dev_shares) > 0.4
+
+
+def test_a_threshold_that_the_student_cannot_keep_leaves_its_acceptance(saved, monkeypatch):
+    def refuse(*arguments):
+        raise WelError("no threshold reaches it.")
+
+    monkeypatch.setattr(export, "_refitted_thresholds", refuse)
+    monkeypatch.setattr(export, "fit_acceptance", lambda *arguments, **options: "the rule")
+    plain = Ensemble.load(saved)._manifest
+    model = dataclasses.replace(plain, thresholds=(Threshold(plain.classes[0], 0.5),))
+    refitted = export._with_rules_refitted(plain, None, model, Stack.load(saved / "stack.npz"), [])
+    assert (refitted.thresholds, refitted.acceptance) == ((), "the rule")
 
 
 def test_pairs_with_sets_of_labels_and_thresholds(tmp_path, monkeypatch):

@@ -24,6 +24,7 @@ from wel_jax.members import (
     step,
     views,
 )
+from wel_jax.members.divergence import DivergenceWatch
 from wel_jax.members.member import Member
 from wel_jax.members.objectives import ordinal_cross_entropy
 from wel_jax.members.progress import Progress, score_on_dev
@@ -191,6 +192,29 @@ def test_float16_learns_nearly_the_same_and_skips_steps_that_overflow(task, data
     first, _ = fitted(task, data, precision="float16")
     assert first.state.loss_scale.factor[0] < 2.0**23
     assert all(np.isfinite(array).all() for array in jax.tree.leaves(first.state.params))
+
+
+def test_float16_gradients_that_no_scale_makes_finite_are_a_divergence(task, data, monkeypatch):
+    def kinked(logits, labels):
+        return jax.numpy.sqrt(0 * logits.sum(-1))  # It is 0, and its gradient is NaN.
+
+    monkeypatch.setattr(loss_scaling, "_FIRST_FACTOR", 4.0)
+    with pytest.raises(WelError, match="diverged in epoch 1"):
+        fitted(task, data, precision="float16", loss=kinked)
+
+
+def test_a_resumed_wave_knows_who_diverged_and_when(data):
+    members = [Member(view, 0, 0.01, 0.01) for view in views.draw("random", data, 4, 0)]
+    progress = Progress.at_start({}, members=4, steps=3)._replace(
+        epoch=2,
+        dev_scores=np.array([[np.inf, np.nan], [2, 1], [2, 1], [2, 1]]),
+        open_losses=np.array([[np.nan, np.nan], [1, np.nan], [1, np.nan], [1, 1]]),
+    )
+    errors = {}
+    watch = DivergenceWatch(members, GROUP.train, errors.__setitem__)
+    watch.check_resumed(progress, steps=np.array([3, 3, 1, 3]))  # The third has had its one batch.
+    assert watch.is_sound.tolist() == [False, False, True, True]
+    assert "in epoch 1" in str(errors[0]) and "in epoch 3" in str(errors[1])
 
 
 def test_members_that_do_not_fit_the_device_are_made_lighter_or_refused(task, data, monkeypatch):

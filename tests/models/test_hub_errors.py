@@ -1,5 +1,6 @@
 """The hub's client against a mock of the hub, on the loopback address."""
 
+import errno
 import hashlib
 import json
 import socket
@@ -12,6 +13,7 @@ from huggingface_hub import constants
 
 from wel_jax import WelError
 from wel_jax.models.hub import load_pretrained
+from wel_jax.models.hub_errors import cause_and_remedy
 
 COMMIT = "a" * 40
 REFUSALS = {
@@ -96,3 +98,14 @@ def test_no_network_and_offline_mode_are_told_apart(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
         with pytest.raises(WelError, match="HF_HUB_OFFLINE is set"):
             load_pretrained("owner/open")
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), "a larger disk"),
+        (OSError(errno.EACCES, "Permission denied", "cache/blob"), "a folder of yours"),
+    ],
+)
+def test_a_fault_of_the_disk_is_not_blamed_on_the_network(error, remedy):
+    assert remedy in cause_and_remedy(error, "owner/open")

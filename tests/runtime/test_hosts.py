@@ -97,6 +97,8 @@ def test_impossible_hosts_are_refused(training):
         assert "cannot listen" in refused(*training(hosts__coordinator=address))
     assert "HOST:PORT" in refused(*training(hosts__coordinator="node0"))
     assert "need hosts.coordinator" in refused(*training(hosts__count=2))
+    assert "needs hosts.coordinator" in refused(*training(hosts__timeout=5))
+    assert "Leave them out" in refused(*training(hosts__coordinator="auto", hosts__count=2))
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,8 @@ def validate(plan: Plan, command: Command, recorded: Values | None = None) -> No
     """
     if command in ("tune", "baselines") and plan.hosts.coordinator:
         raise WelError(f"wel {command} runs on one host. Leave out hosts.coordinator.")
+    if not plan.hosts.coordinator and changed_keys(plan.values, ("hosts.timeout",)):
+        raise WelError("hosts.timeout needs hosts.coordinator. Set that too, or leave it out.")
     if command != "baselines" and not any(plan.loss.values()):
         raise WelError("every coefficient is 0. Set one above 0, such as --config.loss.ce=1.")
     check_metrics(plan)

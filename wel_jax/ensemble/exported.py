@@ -21,7 +21,10 @@ from wel_jax.runtime.files import read_json
 from wel_jax.storage.group_entry import GroupEntry
 from wel_jax.storage.names import MANIFEST
 
-CONFIG, TOKENIZER, WHOLE, SMALL = "config.json", "tokenizer.json", "model.onnx", "model_int8.onnx"
+CONFIG = "config.json"
+TOKENIZER = "tokenizer.json"
+FLOAT32_MODEL = "model.onnx"
+INT8_MODEL = "model_int8.onnx"
 NOTES = "wel.json"
 """What wel-jax needs to know of the model, beside what other libraries read in `CONFIG`."""
 
@@ -39,7 +42,7 @@ class Student:
     text: TextPlan
 
     @classmethod
-    def read(cls, folder: Path, text: TextPlan, file: str = WHOLE) -> "Student":
+    def read(cls, folder: Path, text: TextPlan, file: str = FLOAT32_MODEL) -> "Student":
         """Read one of the two ONNX files in an exported folder, with its tokenizer."""
         if not importlib.util.find_spec("onnxruntime"):
             raise WelError(f"{folder} is an exported model. To run it: pip install onnxruntime.")
@@ -116,7 +119,7 @@ def notes_of(student: Manifest, text: TextPlan) -> dict[str, Any]:
 
 def is_exported(folder: Path) -> bool:
     """Tell whether a folder looks like one that `wel export` wrote, and not like a run's."""
-    has_own_files = (folder / NOTES).exists() or (folder / SMALL).exists()
+    has_own_files = (folder / NOTES).exists() or (folder / INT8_MODEL).exists()
     return has_own_files and not (folder / MANIFEST).exists()
 
 
@@ -125,7 +128,9 @@ def read_exported(folder: Path, precision: str) -> tuple[Manifest, dict[str, Gro
     if precision not in ("float32", "auto"):
         raise WelError(f"an exported model predicts in float32, not {precision}. Leave that out.")
     if not (folder / NOTES).exists():
-        raise WelError(f"{folder} has no {NOTES}, as an earlier release's export. {EXPORT_REMEDY}")
+        raise WelError(
+            f"{folder} has no {NOTES}, which earlier releases did not write. {EXPORT_REMEDY}"
+        )
     manifest = Manifest.read(folder / NOTES, EXPORT_REMEDY)
     try:
         text = TextPlan(**read_json(folder / NOTES)["text"])

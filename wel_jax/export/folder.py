@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 
 from wel_jax.config.groups import TextPlan
-from wel_jax.ensemble.exported import CONFIG, NOTES, SMALL, TOKENIZER, WHOLE, notes_of
+from wel_jax.ensemble.exported import CONFIG, FLOAT32_MODEL, INT8_MODEL, NOTES, TOKENIZER, notes_of
 from wel_jax.ensemble.manifest import Manifest
 from wel_jax.export import graph
 from wel_jax.members.encoder_group import EncoderGroup
@@ -22,7 +22,7 @@ from wel_jax.models.text import is_joined
 from wel_jax.runtime.files import read_json, write_json, write_text
 from wel_jax.storage.replacement import link
 
-_FOR_TRANSFORMERS_JS = {WHOLE: "onnx/model.onnx", SMALL: "onnx/model_quantized.onnx"}
+_FOR_TRANSFORMERS_JS = {FLOAT32_MODEL: "onnx/model.onnx", INT8_MODEL: "onnx/model_quantized.onnx"}
 """Where transformers.js looks for each ONNX file. It takes the second in a browser."""
 
 
@@ -62,7 +62,7 @@ def write_model(folder: Path, student: EncoderGroup, model: Manifest) -> None:
     # safetensors makes its file private, and it should be as readable as the others.
     weights_file.chmod((folder / TOKENIZER).stat().st_mode)
 
-    graph.save(graph.build(architecture, params), folder / WHOLE, folder / SMALL)
+    graph.save(graph.build(architecture, params), folder / FLOAT32_MODEL, folder / INT8_MODEL)
     (folder / "onnx").mkdir()
     for name, other_name in _FOR_TRANSFORMERS_JS.items():
         link(folder / name, folder / other_name)

@@ -21,13 +21,14 @@ from wel_jax.members import loop
 from wel_jax.members.encoder_group import EncoderGroup
 from wel_jax.members.inputs import for_whole_encoder
 from wel_jax.members.member import Member
-from wel_jax.members.memory import memory_advice
+from wel_jax.members.memory import fitting_wave, memory_advice
 from wel_jax.members.parallel import unstacked
 from wel_jax.members.recipes import is_small
 from wel_jax.members.views import draw
 from wel_jax.models.hub import Pretrained, load_pretrained
 from wel_jax.models.language import resolve_encoder
 from wel_jax.models.layers import Compute
+from wel_jax.questions import Task
 from wel_jax.runtime.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ _RATE_TIMES_HIDDEN_SIZE = 384e-4
 """A narrower encoder takes larger steps. This gives 1e-4 to a MiniLM, whose hidden size is 384."""
 _TEXTS_AT_ONCE = 1024
 _STUDENT = "student"
+_MEMORY_REMEDY = "Pass a smaller --encoder, or export on a machine with more memory."
 _TRAINING = {"train.epochs": 2, "train.batch_size": 32, "train.dropout": 0.0}
 
 
@@ -161,7 +163,11 @@ def _vary(field: str, donor: str, rng: np.random.Generator) -> str:
 
 
 def distil(
-    teacher: Ensemble, start: Start, texts: Sequence[Text], dev: Sequence[Text]
+    teacher: Ensemble,
+    start: Start,
+    texts: Sequence[Text],
+    dev: Sequence[Text],
+    dev_shares: np.ndarray,
 ) -> EncoderGroup:
     """Train a small encoder, the student, to predict an ensemble's shares.
 
@@ -174,14 +180,15 @@ def distil(
         texts: The texts to learn on. Variants of them are added.
         dev: The dev texts. The student's epoch and temperature are those at which it is nearest to
             the ensemble on them.
+        dev_shares: [dev texts, classes], the ensemble's held-out shares for those.
     """
     wanted_variants = max(_ENOUGH_TEXTS - len(texts), len(texts))
     added = variants(texts, min(wanted_variants, _MOST_VARIANTS_PER_TEXT * len(texts)))
     message = "Distilling into %s, on %d texts and %d variants."
     log.info(message, start.origin, len(texts), len(added))
     distinct_texts = list(dict.fromkeys([*texts, *added]))
-    train = _labelled_by(teacher, distinct_texts)
-    taught_dev = _labelled_by(teacher, dev)
+    train = _as_annotations(distinct_texts, _shares_by(teacher, distinct_texts), teacher.task)
+    taught_dev = _as_annotations(dev, dev_shares, teacher.task)
     student = _train_student(start, train, taught_dev)
 
     logits = teacher.task.answer_logits(student.logits(dev)[0])
@@ -211,10 +218,11 @@ def _train_student(start: Start, train: Annotations, dev: Annotations) -> Encode
         encoder=inputs.encoder.clone(pooling="pooler"), params={**inputs.params, "pooler": pooler}
     )
     (view,) = draw("soft", train, count=1, seed=0)
-    learning_rate = _RATE_TIMES_HIDDEN_SIZE / hidden  # A narrower encoder takes larger steps.
+    learning_rate = _RATE_TIMES_HIDDEN_SIZE / hidden
     member = Member(view, 0, learning_rate, group.train.weight_decay, float(group.train.dropout))
-    with progress_bar("Distilling", group.train.epochs) as bar, memory_advice():
-        for progress in loop.fit(inputs, [member], group.train, on_step=bar.update):
+    _, plan = fitting_wave(inputs, [member], group.train, remedy=_MEMORY_REMEDY)
+    with progress_bar("Distilling", plan.epochs) as bar, memory_advice(_MEMORY_REMEDY):
+        for progress in loop.fit(inputs, [member], plan, on_step=bar.update):
             best = progress.best
     assert inputs.vocabulary is not None
     # Training had only the embeddings of its own tokens. New texts need the whole table.
@@ -225,16 +233,20 @@ def _train_student(start: Start, train: Annotations, dev: Annotations) -> Encode
     )
 
 
-def _labelled_by(teacher: Ensemble, texts: Sequence[Text]) -> Annotations:
-    """Return the texts as annotations, with the teacher's shares as their soft labels."""
-    task = teacher.task
+def _shares_by(teacher: Ensemble, texts: Sequence[Text]) -> np.ndarray:
+    """Return the teacher's [texts, classes] shares."""
     pieces = []
     with progress_bar("Asking the ensemble", len(texts)) as bar:
         for first in range(0, len(texts), _TEXTS_AT_ONCE):
             distributions, _ = mix(teacher, texts[first : first + _TEXTS_AT_ONCE])
-            pieces.append(task.shares(distributions))
+            pieces.append(teacher.task.shares(distributions))
             bar.update(len(distributions))
-    soft = np.concatenate(pieces, dtype=np.float32)
+    return np.concatenate(pieces)
+
+
+def _as_annotations(texts: Sequence[Text], shares: np.ndarray, task: Task) -> Annotations:
+    """Return the texts as annotations, with these [texts, classes] shares as their soft labels."""
+    soft = shares.astype(np.float32)
     # Annotations need a judgement on each item, but training reads only `stored_soft`.
     return Annotations(
         ids=[""] * len(texts),

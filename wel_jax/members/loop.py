@@ -11,10 +11,11 @@ import numpy as np
 from jax.sharding import Mesh
 
 from wel_jax.config.groups import TrainPlan
-from wel_jax.errors import Diverged, WelError, function_name
+from wel_jax.errors import Diverged, WelError
 from wel_jax.members import forward, optimisers
 from wel_jax.members.attention import fuses_attention
 from wel_jax.members.checkpoint_clock import CheckpointClock
+from wel_jax.members.divergence import DivergenceWatch
 from wel_jax.members.epochs import EpochShapes, epoch_shapes, stacked_batches, training_grid
 from wel_jax.members.inputs import TrainInputs
 from wel_jax.members.lanes import Lanes
@@ -30,10 +31,6 @@ from wel_jax.models.encoder import Encoder
 from wel_jax.models.families import families
 from wel_jax.models.layers import Compute, Params
 from wel_jax.runtime import sharding
-
-_DIVERGED_LOSS = 1e3
-"""A loss of this size or more means that training has diverged. Layer normalisation can keep a
-ruined model's loss finite, but not small."""
 
 
 def _stop_all(member: int, error: Diverged) -> NoReturn:
@@ -75,8 +72,8 @@ def fit(
     train_step = make_train_step(objective, plan.optimiser, mesh, some_wait, distinct_settings)
 
     progress = resume or first_progress(inputs, members, most_steps)
-    for member in np.flatnonzero(progress.has_diverged).tolist():
-        on_diverged(member, _divergence(members[member], progress.epoch, np.nan, plan))
+    watch = DivergenceWatch(members, plan, on_diverged)
+    watch.check_resumed(progress, shapes.steps)
     if _has_ended(progress, plan):
         return
     state = progress.state or initial_state(plan, members, shapes, progress.best)
@@ -85,7 +82,7 @@ def fit(
     clock = CheckpointClock(plan.checkpoint_minutes)
 
     def until_checkpoint(batches: Iterator[TrainBatch]) -> Iterator[TrainBatch]:
-        """Yield batches until they end or a checkpoint is due."""
+        """Yield batches, and report each as done, until they end or a checkpoint is due."""
         for steps_taken, batch in enumerate(batches, start=1):
             yield batch
             on_step(len(members) / most_steps)
@@ -95,22 +92,19 @@ def fit(
     while not _has_ended(progress, plan):
         epoch = progress.epoch + 1
         was_training = progress.is_training(plan.patience)
-        is_sound = was_training.copy()
-        watch = partial(_watch, is_sound, members, epoch, plan, on_diverged)
 
         # 1. The epoch's steps. A member's losses count while it is training and has batches.
+        step = progress.step
         losses = list(progress.open_losses.T)
-        batches = stacked_batches(
-            inputs, members, shapes, epoch, len(losses), mesh, plan.accumulate
-        )
-        while len(losses) < most_steps:
+        batches = stacked_batches(inputs, members, shapes, epoch, step, mesh, plan.accumulate)
+        while step < most_steps:
             for step_losses in lanes.train(until_checkpoint(batches)):
-                watch(step_losses)
-                losses.append(
-                    np.where(is_sound & (len(losses) < shapes.steps), step_losses, np.nan)
-                )
+                watch.check(step_losses, was_training, epoch)
+                is_counted = was_training & watch.is_sound & (step < shapes.steps)
+                losses.append(np.where(is_counted, step_losses, np.nan))
                 on_losses(losses[-1])
-            if len(losses) < most_steps:
+                step += 1
+            if step < most_steps:
                 yield progress._replace(
                     state=lanes.state_with(lanes.params()),
                     open_losses=np.stack(losses, axis=1),
@@ -123,7 +117,8 @@ def fit(
         dev_logits = _dev_logits(inputs, params, mesh)
         assert inputs.encoder.task is not None
         dev_ce, scores = score_on_dev(dev_logits, inputs.dev_soft, inputs.encoder.task, plan.select)
-        watch(dev_ce)
+        watch.check(dev_ce, was_training, epoch)
+        is_sound = was_training & watch.is_sound
         dev_ce = np.where(is_sound, dev_ce, np.nan)
         scores = np.where(is_sound, scores, np.where(was_training, np.inf, np.nan))
         progress = progress.after_epoch(params, dev_ce, scores, np.stack(losses, axis=1))
@@ -152,31 +147,6 @@ def _dev_logits(inputs: TrainInputs, params: Params, mesh: Mesh) -> np.ndarray:
             inputs.head.crowd_logits(unstacked(params["head"], member), vectors)
             for member, vectors in enumerate(outputs)
         ]
-    )
-
-
-def _watch(
-    is_sound: np.ndarray,
-    members: Sequence[Member],
-    epoch: int,
-    plan: TrainPlan,
-    on_diverged: Callable[[int, Diverged], object],
-    losses: np.ndarray,
-) -> None:
-    """Report each member that [members] losses newly show to have diverged, and unmark it."""
-    for member in np.flatnonzero(is_sound & ~(abs(losses) < _DIVERGED_LOSS)).tolist():
-        is_sound[member] = False
-        on_diverged(member, _divergence(members[member], epoch, losses[member], plan))
-
-
-def _divergence(member: Member, epoch: int, loss: float, plan: TrainPlan) -> Diverged:
-    """Return the error that says that a member has diverged, and what to check."""
-    suspects = f"train.loss ({function_name(plan.loss)})"
-    if callable(plan.optimiser):
-        suspects += f" and train.optimiser ({function_name(plan.optimiser)})"
-    return Diverged(
-        f"member {member.view.name} diverged in epoch {epoch}: its loss is {loss:.3g} at a"
-        f" learning rate of {member.learning_rate:g}. Lower the rate, or check {suspects}."
     )
 
 

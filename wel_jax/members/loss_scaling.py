@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _FIRST_FACTOR = 2.0**12
+_SMALLEST_FACTOR = 1.0
 _LARGEST_FACTOR = 2.0**24
 _GOOD_STEPS_TO_DOUBLE = 200
 
@@ -27,10 +28,15 @@ class LossScale(NamedTuple):
         """Return the stacked scales of some members before their first step."""
         return cls(np.full(members, _FIRST_FACTOR, np.float32), np.zeros(members, np.int32))
 
+    @property
+    def can_fall(self) -> Any:
+        """Whether a smaller factor is left to try, if the gradients are not finite."""
+        return self.factor > _SMALLEST_FACTOR
+
     def after_step(self, is_finite: Any) -> "LossScale":
         """Return the scale for the next step, given whether this one's gradients were finite."""
         good_steps = jnp.where(is_finite, self.good_steps + 1, 0)
         doubles = good_steps >= _GOOD_STEPS_TO_DOUBLE
         change = jnp.where(is_finite, jnp.where(doubles, 2.0, 1.0), 0.5)
-        factor = jnp.clip(self.factor * change, 1, _LARGEST_FACTOR)
+        factor = jnp.clip(self.factor * change, _SMALLEST_FACTOR, _LARGEST_FACTOR)
         return LossScale(factor, jnp.where(doubles, 0, good_steps))

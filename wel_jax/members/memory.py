@@ -29,6 +29,15 @@ _SMALL_ENCODERS_PER_ACCELERATOR = 4
 """A batch of a small encoder leaves most of an accelerator idle."""
 _USABLE_SHARE = 0.9
 """The rest of a device's memory is left for scoring dev, and for the allocator's waste."""
+_USE_A_SMALLER_MODEL = (
+    "Lower text.max_length or text.windows, choose a smaller encoder.name, or train adapters with"
+    " --config.members.trunk=adapters and a members.count of 1 or more."
+)
+_USE_SMALLER_STEPS = (
+    "Raise --config.train.accumulate to take each batch in more pieces, or pass"
+    " --config.train.remat=True to recompute activations. Neither changes the result, and finished"
+    " members are kept."
+)
 
 
 def how_many_at_once(pending: int, inputs: TrainInputs) -> int:
@@ -47,7 +56,11 @@ def how_many_at_once(pending: int, inputs: TrainInputs) -> int:
 
 
 def fitting_wave(
-    inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan, size: int | None = None
+    inputs: TrainInputs,
+    members: Sequence[Member],
+    plan: TrainPlan,
+    size: int | None = None,
+    remedy: str = _USE_A_SMALLER_MODEL,
 ) -> tuple[int, TrainPlan]:
     """Choose how many of these members to train next, and a plan with which they fit the devices.
 
@@ -59,6 +72,7 @@ def fitting_wave(
         members: The members that are still to be trained.
         plan: How they are trained.
         size: The number of members, if that is fixed because they are being resumed.
+        remedy: What to tell the user if not even one member fits.
 
     Raises:
         WelError: If not even one member fits.
@@ -77,10 +91,14 @@ def fitting_wave(
                     f" train.remat={lighter_plan.remat}."
                 )
             return count, lighter_plan
+    if size is not None and size > 1:
+        remedy = (
+            f"{size} members were stopped together, and go on together. Use a device like the one"
+            " that they began on, or pass --overwrite."
+        )
     raise WelError(
         f"training needs {needed / 1e9:.2g} GB even with the least memory that it can take, and the"
-        f" device has {limit / 1e9:.2g} GB. Lower text.max_length or text.windows, choose a smaller"
-        " encoder.name, or train adapters with --config.members.trunk=adapters."
+        f" device has {limit / 1e9:.2g} GB. {remedy}"
     )
 
 
@@ -140,15 +158,11 @@ def bytes_needed(inputs: TrainInputs, members: Sequence[Member], plan: TrainPlan
 
 
 @contextlib.contextmanager
-def memory_advice() -> Iterator[None]:
+def memory_advice(remedy: str = _USE_SMALLER_STEPS) -> Iterator[None]:
     """Turn running out of memory within the block into a message that names the remedies."""
     try:
         yield
     except (MemoryError, jax.errors.JaxRuntimeError) as error:
         if not re.search("MemoryError|RESOURCE_EXHAUSTED|Out of memory", repr(error)):
             raise
-        raise WelError(
-            "training ran out of memory. Pass --config.train.accumulate=4 to take each batch in"
-            " pieces, or --config.train.remat=True to recompute activations. Neither changes the"
-            " result, and finished members are kept."
-        ) from error
+        raise WelError(f"training ran out of memory. {remedy}") from error

@@ -62,8 +62,17 @@ def make_members(
     """Return a member for each view of `train`, with the plan's numbers and item weights."""
     item_weights = weigh(plan, train)
     _, loss_params = split_numbers(plan.loss)
-    numbers = float(plan.learning_rate), plan.weight_decay, float(plan.dropout), loss_params
-    return [Member(view.weighted(item_weights), seed, *numbers) for view in views]
+    return [
+        Member(
+            view.weighted(item_weights),
+            seed,
+            learning_rate=float(plan.learning_rate),
+            weight_decay=plan.weight_decay,
+            dropout=float(plan.dropout),
+            loss_params=loss_params,
+        )
+        for view in views
+    ]
 
 
 def common_plan(plan: TrainPlan) -> TrainPlan:
@@ -100,10 +109,13 @@ def train_and_save(
     )
     with progress_bar(label, len(pending) * plan.epochs) as bar, memory_advice():
         while pending:
-            wave, progress = next(stopped, (None, None))
-            members = [each.member for each in wave or pending]
-            size, fitting_plan = fitting_wave(inputs, members, plan, len(wave) if wave else None)
-            wave = wave or pending[:size]
+            wave, progress = next(stopped, ([], None))
+            if progress:
+                members = [each.member for each in wave]
+                _, fitting_plan = fitting_wave(inputs, members, plan, size=len(wave))
+            else:
+                size, fitting_plan = fitting_wave(inputs, [each.member for each in pending], plan)
+                wave = pending[:size]
             epochs_before = bar.n
             bar.update(len(wave) * progress.epoch if progress else 0)
             _train_wave(inputs, wave, fitting_plan, progress, bar.update, observer)
@@ -137,13 +149,19 @@ def _stopped_waves(
             within = f" and {saved.step} steps" if saved.step else ""
             log.info("Resuming %s after epoch %d%s.", names, saved.epoch, within)
             yield wave, _as_progress(saved)
+        else:
+            log.info(
+                "%d members were stopped together, and these devices or settings cannot go on with"
+                " all of them. They begin again.",
+                len(saved.members),
+            )
 
 
 def _train_wave(
     inputs: TrainInputs,
     wave: Sequence[Trainee],
     plan: TrainPlan,
-    progress: Progress | None,
+    resume: Progress | None,
     on_step: Callable[[float], object],
     observer: Observer,
 ) -> None:
@@ -155,7 +173,7 @@ def _train_wave(
         inputs: What the members start from and learn on.
         wave: The members.
         plan: How they are trained.
-        progress: The progress to resume from, or None to begin.
+        resume: The progress to resume from, or None to begin.
         on_step: Is told after each step how much of an epoch that was, summed over the members.
         observer: Is told how it goes.
     """
@@ -167,8 +185,9 @@ def _train_wave(
         """Pass on which of the wave has diverged."""
         observer.on_diverged(wave[number], error)
 
-    with Curves([(each.folder, each.name) for each in wave], progress) as curves:
-        stages = loop.fit(inputs, members, plan, progress, on_step, curves.add_step, on_diverged)
+    progress = resume  # A wave that was stopped while it was being saved has nothing to train.
+    with Curves([(each.folder, each.name) for each in wave], resume) as curves:
+        stages = loop.fit(inputs, members, plan, resume, on_step, curves.add_step, on_diverged)
         for progress in stages:
             if progress.dev_logits is not None:
                 curves.add_epoch(progress)

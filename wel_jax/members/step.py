@@ -208,7 +208,7 @@ def make_train_step(
     differentiate = compile_gradients(objective, mesh)
 
     def update(state: TrainState, grads: Params, loss: Array, weight: Any, numbers: Numbers) -> Any:
-        """Apply one member's gradients, and return its new state."""
+        """Apply one member's gradients, and return its new state and the loss to report."""
         apply = partial(optimisers.apply_gradients, Optimiser(optimiser, numbers.clip))
         arguments = state.params, state.opt_state, grads, loss
         if distinct_settings:
@@ -221,8 +221,11 @@ def make_train_step(
             is_finite = jnp.isfinite(optax.tree.norm(grads))
             updated = optax.tree.where(is_finite, updated, state)
             updated = updated._replace(loss_scale=state.loss_scale.after_step(is_finite))
-        # A member whose batch weighs 0 is waiting, while others end a longer epoch.
-        return optax.tree.where(weight > 0, updated, state) if some_wait else updated
+            # Otherwise every step would be skipped, and the member saved as if it had learned.
+            loss = jnp.where(is_finite | state.loss_scale.can_fall, loss, jnp.nan)
+        if some_wait:  # A member whose batch weighs 0 is waiting, while others end a longer epoch.
+            updated = optax.tree.where(weight > 0, updated, state)
+        return updated, loss
 
     # On a CPU, compiling the update apart from the gradients makes a step a tenth faster. So does
     # leaving out the choice between the old and the new state when no member waits.
@@ -233,7 +236,7 @@ def make_train_step(
     ) -> tuple[TrainState, Array]:
         """Take one step for all members, and return their new state and [members] losses."""
         loss, grads, weight = differentiate(frozen, state.params, batch, numbers, state.loss_scale)
-        return update_members(state, grads, loss, weight, numbers), loss
+        return update_members(state, grads, loss, weight, numbers)
 
     return train_step
 

@@ -1,5 +1,6 @@
 """Why a model could not be downloaded, and what to do about each cause."""
 
+import errno
 from http import HTTPStatus
 
 from wel_jax.errors import first_line
@@ -47,8 +48,10 @@ def cause_and_remedy(error: BaseException, repository: str) -> str:
         return f"the hub failed with status {status}. Try again later, or {_USE_A_FOLDER}."
     if isinstance(error, errors.OfflineModeIsEnabled):
         return f"it is not in the cache, and HF_HUB_OFFLINE is set. Unset that, or {_USE_A_FOLDER}."
-    if isinstance(error, OSError) and error.filename:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"its files cannot be saved ({first_line(error)}). Set HF_HOME to a larger disk."
+    if isinstance(error, OSError) and error.filename:
+        return f"its files cannot be saved ({first_line(error)}). Set HF_HOME to a folder of yours."
     return (
         f"the hub cannot be reached ({first_line(error)}). Check the network and HTTPS_PROXY, or"
         f" {_USE_A_FOLDER}."

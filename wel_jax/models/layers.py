@@ -257,7 +257,7 @@ def attend_without_mask(
         """Append the bits of each token's slot to its features in every head."""
         features = jnp.pad(features, [*to_even_width, (0, 0), (0, 0)])
         slots = jnp.pad(slots, to_even_width, constant_values=-1)
-        bits = (slots[..., None] + 1) >> jnp.arange(bit_count) & 1
+        bits = ((slots[..., None] + 1) >> jnp.arange(bit_count)) & 1
         code = (_SLOT_BIT * (2 * bits - 1)).astype(features.dtype)
         return jnp.concatenate([features, code[:, :, None].repeat(heads, axis=2)], axis=-1)
 

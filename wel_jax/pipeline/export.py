@@ -15,7 +15,7 @@ from wel_jax.config.groups import TextPlan
 from wel_jax.config.plan import ThresholdPlan
 from wel_jax.config.values import base_values
 from wel_jax.data.clusters import find_copies, text_key
-from wel_jax.ensemble.exported import SMALL, WHOLE, Student, student_manifest
+from wel_jax.ensemble.exported import FLOAT32_MODEL, INT8_MODEL, Student, student_manifest
 from wel_jax.ensemble.manifest import Manifest, Threshold
 from wel_jax.ensemble.model import Ensemble
 from wel_jax.ensemble.readout import read_out
@@ -69,7 +69,10 @@ def export(
     start = starting_point(teacher, encoder, train)
     with staged(out.resolve()) as scratch:
         scratch.mkdir()
-        folder.write_model(scratch, distil(teacher, start, texts, held_out["dev"]), model)
+        # With folds the ensemble has learned dev, but its stack has what the folds say of it.
+        taught_dev = read_out(stack.splits["dev"].distributions, model.readout)
+        trained = distil(teacher, start, texts, held_out["dev"], model.task.shares(taught_dev))
+        folder.write_model(scratch, trained, model)
         student = student_manifest(model)
         if aim:
             dev_probs = _served_probs(scratch, held_out["dev"], start.text, model)
@@ -145,7 +148,7 @@ def _served_probs(
         Each one's [texts, questions, answers] distributions, by its title in the tables.
     """
     probs = {}
-    for title, file in {"The student": WHOLE, "In int8": SMALL}.items():
+    for title, file in {"The student": FLOAT32_MODEL, "In int8": INT8_MODEL}.items():
         student = Student.read(exported, text_plan, file)
         # The int8 model rounds by the largest number in a batch, so each text is a batch.
         logits = np.concatenate([student.logits([text])[0] for text in texts])
@@ -172,16 +175,19 @@ def _with_rules_refitted(
     rule. The other arguments are those of `_refitted_thresholds`.
     """
     dev = stack.splits["dev"]
-    try:
-        if model.thresholds:
+    if model.thresholds:
+        try:
             thresholds = _refitted_thresholds(aim, model, stack, students)
             student = dataclasses.replace(student, thresholds=thresholds)
-        no_marks = np.zeros(len(dev.hard), bool)
+        except WelError as refusal:
+            log.warning("the student is exported without the run's thresholds. For it, %s", refusal)
+    no_marks = np.zeros(len(dev.hard), bool)
+    try:
         acceptance = fit_acceptance(aim, student, students, dev, is_unfamiliar=no_marks)
-        return dataclasses.replace(student, acceptance=acceptance)
+        student = dataclasses.replace(student, acceptance=acceptance)
     except WelError as refusal:
-        log.warning("the student is exported without one of the run's rules. For it, %s", refusal)
-        return student
+        log.warning("the student is exported without threshold.error. For it, %s", refusal)
+    return student
 
 
 def _refitted_thresholds(

@@ -24,7 +24,8 @@ from wel_jax.models.language import resolve_encoder
 log = logging.getLogger(__name__)
 
 MOST_ITEMS = 1000
-"""Items are few up to this many in train and dev together. There, fine-tuning draws level."""
+"""Items are few up to this many in train and dev together. At about that size, a fine-tuned
+encoder becomes as good as a frozen one."""
 _FOLDS = 5
 
 
@@ -66,6 +67,8 @@ def suited_to(plan: Plan, data: Annotations) -> Plan:
         f"Train and dev have only {len(items):,} items, so {how_learned} on a frozen encoder (see"
         " members.kind)."
     )
+    for key in changed_keys(plan.values, RESOURCE_KEYS):
+        log.info("%s is for fine-tuning, so it is not needed.", key)
     # A group that is frozen by name gets a large encoder, but this one keeps the small.
     encoder, reason = resolve_encoder(plan.values["encoder.name"], items.texts)
     if reason:

@@ -68,6 +68,8 @@ def join(coordinator: str, count: int, index: int, timeout: float) -> None:
         if count != 1 or index != 0:
             raise WelError(f"hosts.count and hosts.index need hosts.coordinator. {_REMEDY}")
         return
+    if coordinator == "auto" and (count != 1 or index != 0):
+        raise WelError("hosts.coordinator=auto finds hosts.count and hosts.index. Leave them out.")
     if jax.distributed.is_initialized():
         return
 

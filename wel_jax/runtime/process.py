@@ -22,7 +22,8 @@ def tune_process() -> None:
     """Keep compiled programs on disk between commands, and keep freed memory for reuse."""
     if not _chosen_cache_folder():
         _set_in_jax("jax_compilation_cache_dir", str(writable_cache(cache_folder() / "compiled")))
-    _set_in_jax("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        _set_in_jax("jax_persistent_cache_min_compile_time_secs", 0.1)
 
     libc_name, _ = platform.libc_ver()
     if libc_name == "glibc":
