@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-SETFIT_STEPS = 400
+SETFIT_STEPS = 200
 """SetFit's default is every pair of texts: for 500 texts that is some 10,000 steps, and hours."""
 TOKENS = 128
 """All tools read as much of a text as wel-jax does."""
