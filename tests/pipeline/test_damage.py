@@ -71,7 +71,7 @@ def test_damaged_curves_and_records_do_not_stop_the_report(folder, training):
         (folder / name).write_text("cut")
     (folder / "report.html").unlink()
     wel(*training(), "--workdir", folder)
-    assert "cross-entropy on dev" in (folder / "report.html").read_text()
+    assert "dev cross-entropy by epoch" in (folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize("change", [{"reading": 5}, {"values": [1]}, {"settings": None}])

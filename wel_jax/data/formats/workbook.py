@@ -60,15 +60,16 @@ def _choose_sheet(book: CalamineWorkbook, known_names: Collection[str]) -> Calam
     """Return the sheet that has the most known column names in one of its first rows."""
     titles = book.sheet_names
     if len(titles) == 1:
-        return book.get_sheet_by_name(titles[0])
+        return book.get_sheet_by_name(titles[0], load_merged_cells=True)
 
     def most_known_names(title: str) -> int:
         """Return the most known names in one of a sheet's first rows, or -1 if it is empty."""
-        first_rows = book.get_sheet_by_name(title).to_python(nrows=grid.HEADER_ROWS)
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+        first_rows = sheet.to_python(nrows=grid.HEADER_ROWS)
         counts = [grid.count_known_names(map(str, row), known_names) for row in first_rows]
         return max(counts, default=-1)
 
-    return book.get_sheet_by_name(max(titles, key=most_known_names))
+    return book.get_sheet_by_name(max(titles, key=most_known_names), load_merged_cells=True)
 
 
 def _row_cells(values: list[Any]) -> list[str]:
