@@ -1,6 +1,6 @@
 """ArMIS: misogyny in Arabic tweets, three annotators on every item.
 
-python launch.py --config configs/armis.py       # Not run. An estimated 45 minutes.
+python launch.py --config configs/armis.py       # An estimated 2.5 hours.
 python launch.py --config configs/armis.py:fast  # 4 minutes.
 python launch.py --config configs/armis.py:best  # 12 minutes.
 
@@ -26,5 +26,5 @@ def get_config(variant: str = "") -> ConfigDict:
     else:
         config.encoder.name = "aubmindlab/bert-base-arabertv2"
         config.text.clean = "arabic"
-        config.cpu_minutes = 1.5
+        config.cpu_minutes = 2.5
     return config

@@ -1,6 +1,6 @@
 """ConvAbuse: abuse of chatbots, judged on the last of four turns.
 
-python launch.py --config configs/convabuse.py       # Not run. An estimated 3 hours.
+python launch.py --config configs/convabuse.py       # An estimated 3 hours.
 python launch.py --config configs/convabuse.py:fast  # 2.5 minutes.
 python launch.py --config configs/convabuse.py:best  # 21 minutes.
 
@@ -25,5 +25,5 @@ def get_config(variant: str = "") -> ConfigDict:
     else:
         config.text.clean = "none"  # The paper cleans tweets, and only joins a dialogue.
         config.text.join = "concat"
-        config.cpu_minutes = 6.0
+        config.cpu_minutes = 3.0
     return config

@@ -1,6 +1,6 @@
 """MD-Agreement: offensive tweets, five of some 800 annotators on each.
 
-python launch.py --config configs/mdagreement.py       # Not run. An estimated 6 hours.
+python launch.py --config configs/mdagreement.py       # An estimated 6 hours.
 python launch.py --config configs/mdagreement.py:fast  # 9 minutes.
 python launch.py --config configs/mdagreement.py:best  # An hour.
 
@@ -23,5 +23,5 @@ def get_config(variant: str = "") -> ConfigDict:
         config.encoder.name = "sentence-transformers/all-MiniLM-L6-v2"
         config.train.epochs = 1  # Eight times the items of HS-Brexit.
     else:
-        config.cpu_minutes = 12.0
+        config.cpu_minutes = 6.5
     return config

@@ -187,6 +187,7 @@ def warn_if_slow(plan: Plan, members: int) -> None:
     minutes = plan.cpu_minutes * epochs * members
     duration = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
     log.warning(
-        f"there is no accelerator. On two CPU cores, {members} members of about {epochs} epochs may"
-        f" take {duration}. --config {plan.data.name}:fast is made for laptops, and takes minutes."
+        f"there is no accelerator. On two CPU cores, {members} members of BERT-base's size, at"
+        f" about {epochs} epochs each, may take {duration}. --config {plan.data.name}:fast is made"
+        " for laptops, and takes minutes."
     )
