@@ -86,7 +86,7 @@ def against_scipy(path: Path, sample: int) -> None:
         show(
             "  times slower than wel sweep",
             seconds / cold.seconds,
-            least=400 if best is None else None,
+            least=500 if best is None else None,
         )
         best = losses if best is None else best
         show(

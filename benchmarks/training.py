@@ -29,6 +29,8 @@ DATA = load(load_plan("hsbrexit").data).annotations
 
 def peer(spec: str, *arguments: object) -> measure.Cost:
     config = load_plan(spec).groups[0]
+    if config.trunk:  # The peer trains whole encoders, so it takes the trunk's recipe.
+        config = config.trunk_alone()
     config = with_recipe(config, load_pretrained(config.encoder.name).architecture)
     parts = {s: DATA.part(s) for s in ("train", "dev", "test")}
     job = {
