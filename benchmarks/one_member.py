@@ -18,8 +18,8 @@ from wel_jax.members.saving import make_members
 from wel_jax.models.hub import load_pretrained
 from wel_jax.runtime import process
 
-STEPS = 25
-"""Every step has the same shape, so some of them give an epoch's time."""
+STEPS = 45
+"""Nearly an epoch of HS-Brexit, which is what the peer is timed on."""
 
 
 class Enough(Exception):

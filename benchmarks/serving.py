@@ -63,7 +63,7 @@ def one_text():
     # How long a model takes does not depend on what it was trained on, or for how long.
     quick = ["--config.data.name=demo", "--config.train.epochs=1", "--workdir"]
     measure.python(earlier / "launch.py", *quick, earlier / "run")
-    measure.wel(*quick, run)
+    measure.wel(*quick, run)  # It sets train.epochs, so both fine-tune their encoder.
     measure.wel("export", run, small)
 
     text, labels, pool = SCRATCH / "text.txt", SCRATCH / "labels.csv", SCRATCH / "pool.csv"

@@ -52,9 +52,15 @@ def peer(spec: str, *arguments: object) -> measure.Cost:
 
 
 def step() -> None:
-    for name, spec, least in (("MiniLM", "hsbrexit:fast", 1.3), ("BERT-base", "hsbrexit", 1.35)):
-        ours = json.loads(measure.python(HERE / "one_member.py", spec).out)
-        theirs = float(peer(spec, "step").out)
+    """MiniLM's epoch is so short that noise moves it, so it has the median of three rounds."""
+    encoders = [("MiniLM", "hsbrexit:fast", 3, 1.3), ("BERT-base", "hsbrexit", 1, 1.35)]
+    for name, spec, rounds, least in encoders:
+        pairs = []
+        for _ in range(rounds):
+            ours = json.loads(measure.python(HERE / "one_member.py", spec).out)
+            pairs.append((ours, float(peer(spec, "step").out)))
+        pairs.sort(key=lambda pair: pair[0]["items"] / pair[1])
+        ours, theirs = pairs[rounds // 2]
         show(f"{name}: PyTorch, items per second", theirs)
         show(f"{name}: ours, items per second", ours["items"])
         show(f"{name}: ours over PyTorch", ours["items"] / theirs, least=least)
