@@ -138,15 +138,9 @@ def test_the_tops_step_lowers(folder, platform, monkeypatch, table, encoder):
     assert ("__cudnn$fmha" in text) == (platform == "cuda")
 
 
-@pytest.mark.parametrize("platform", ["cuda"], indirect=True)
-@pytest.mark.parametrize(
-    ("config", "overrides", "own_program"),
-    [("base:paper", {"members.count": 2}, "search"), ("base", {}, "for_all_members")],
-)
-def test_every_program_of_a_run_lowers(
-    platform, monkeypatch, table, encoder, tmp_path, config, overrides, own_program
-):
-    """These runs go on to their end, so they do without cuDNN, whose step is lowered above."""
+@pytest.fixture
+def texts(monkeypatch):
+    """By target and program, the CUDA and TPU texts of all that the test goes on to run."""
     lower_for_cpu = pjit._pjit_lower
     texts = {}
 
@@ -158,6 +152,28 @@ def test_every_program_of_a_run_lowers(
 
     monkeypatch.setattr(pjit, "_pjit_lower", lower_for_all)
     jax.clear_caches()  # Or a program that another test has compiled would not be lowered.
+    return texts
+
+
+@pytest.mark.parametrize("platform", ["cuda"], indirect=True)
+def test_every_program_of_a_run_on_few_items_lowers(platform, texts, table, encoder, tmp_path):
+    for chosen in ("float32", "bfloat16", "float16"):
+        values = load_config("base", {"encoder.name": str(encoder), "train.precision": chosen})
+        wel_jax.train(table, workdir=tmp_path / chosen, config=values)
+    assert wel_jax.Run(tmp_path / "float16").report["members"][0] == "probe"
+    targets = {target for (target, _), text in texts.items() if "@jit_forward" in text}
+    assert targets == {"cuda", "tpu"}
+
+
+@pytest.mark.parametrize("platform", ["cuda"], indirect=True)
+@pytest.mark.parametrize(
+    ("config", "overrides", "own_program"),
+    [("base:paper", {"members.count": 2}, "search"), ("base", {}, "for_all_members")],
+)
+def test_every_program_of_a_run_lowers(
+    platform, texts, table, encoder, tmp_path, config, overrides, own_program
+):
+    """These runs go on to their end, so they do without cuDNN, whose step is lowered above."""
     settings = {"encoder.name": str(encoder), "train.epochs": 1, "train.attention": "plain"}
     for chosen in ("float32", "bfloat16", "float16"):
         values = load_config(config, settings | overrides | {"train.precision": chosen})
