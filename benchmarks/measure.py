@@ -38,11 +38,17 @@ class Cost(NamedTuple):
     """The seconds of it that XLA spent compiling."""
 
 
-def python(*arguments: object, cache: str = "", program: str = sys.executable) -> Cost:
-    """Run a program. It compiles everything anew, unless it shares a named `cache` with another."""
+def python(
+    *arguments: object, cache: str = "", program: str = sys.executable, **variables: str
+) -> Cost:
+    """Run a program, with any further environment `variables`.
+
+    It compiles everything anew, unless it shares a named `cache` with another.
+    """
     compiled = SCRATCH / f"compiled-{cache or time.time_ns()}"
     environment = {
         **os.environ,
+        **variables,
         "JAX_COMPILATION_CACHE_DIR": str(compiled),
         "JAX_LOG_COMPILES": "1",
     }

@@ -40,6 +40,8 @@ TOOLS = {
     "model2vec": "model2vec",
 }
 MOST_SCORED = 1000
+MALLOC = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=2147483647:glibc.malloc.hugetlb=1"
+"""The `wel` command keeps its freed memory, on huge pages. This gives the peers the same gain."""
 CELL = ["dataset", "size", "seed", "scored"]
 
 
@@ -83,7 +85,9 @@ def run_tool(
         if not static.exists():
             measure.python(script, "distil", static, encoder, seed, program=python)
         encoder = str(static)
-    cost = measure.python(script, tool, folder, encoder, seed, program=python)
+    cost = measure.python(
+        script, tool, folder, encoder, seed, program=python, GLIBC_TUNABLES=MALLOC
+    )
     return np.load(folder / "shares.npy"), cost
 
 

@@ -59,3 +59,19 @@ def test_a_batch_is_new_and_comes_back_from_label_studio(saved, table, tmp_path)
     assert "no text that is new" in refused("predict", saved, table, "--next=5")
     assert "from 1 to" in refused("predict", saved, pool, "--next=0")
     assert "Leave out --panel" in refused("predict", saved, pool, "--next=5", "--panel=p0")
+
+
+def test_only_the_random_part_of_a_batch_is_scored(saved, tmp_path):
+    batch = pd.DataFrame(toy.judgements(seed=1))
+    is_picked = batch["text"].isin(batch["text"].unique()[:60])
+    batch["picked_by"] = np.where(is_picked, "wel --next", "random sample")
+    parts = {"whole": batch, "random": batch[~is_picked], "picked": batch[is_picked]}
+    for name, part in parts.items():
+        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    whole, random = (
+        json.loads(wel("evaluate", saved, tmp_path / f"{name}.csv", "--json").out)
+        for name in ("whole", "random")
+    )
+    assert whole["items"] == random["items"] > 0
+    assert whole["results"]["wel"] == pytest.approx(random["results"]["wel"])
+    assert "no fair score" in refused("evaluate", saved, tmp_path / "picked.csv")

@@ -63,6 +63,7 @@ def test_compare_counts_the_seeds_and_writes_tables(seeds, independent, tmp_path
     command = ["compare", independent, seeds, "--workdir", tmp_path]
     found = json.loads(wel(*command, "--json", "--name=a_1 & 5% [λ]", "--name=é ع ^{#}").out)
     ces = json.loads((seeds / "seeds.json").read_text())["results"]["wel"]["test"]["ce"]
+    assert found["verdicts"][str(seeds)].startswith("é ع ^{#} against a_1 & 5% [λ]: ")
     assert found["results"][str(seeds)]["ce"] == pytest.approx(ces["mean"], abs=1e-5)
     scores, paired = (pd.read_csv(tmp_path / f"{x}.csv") for x in ("scores", "differences"))
     assert scores["CE sd"].tolist() == pytest.approx(

@@ -63,17 +63,21 @@ def main(args: argparse.Namespace) -> None:
         )
     titles = _titles(args.folders, args.name)
     process.tune_process()
-    findings = _compare_runs(args)
+    printed_titles = titles if args.name else {run: run for run in titles}
+    findings = _compare_runs(args, printed_titles)
     if args.workdir:
         _save(args.workdir, findings.comparison, titles, args.data or ())
     if args.json:
         print(json.dumps(_as_json(findings), indent=1))
     else:
-        _show(findings, titles if args.name else {run: run for run in titles})
+        _show(findings, printed_titles)
 
 
-def _compare_runs(args: argparse.Namespace) -> _Findings:
-    """Score the command's runs on its `--data`, or else on the test items that they share."""
+def _compare_runs(args: argparse.Namespace, titles: Mapping[str, str]) -> _Findings:
+    """Score the command's runs on its `--data`, or else on the test items that they share.
+
+    `titles` has what the verdicts call each run.
+    """
     seeds_by_run = {str(folder): _seed_folders(folder) for folder in args.folders}
     folders = [folder for seeds in seeds_by_run.values() for folder in seeds]
     left_out: dict[Path, LeftOut | None] = {}
@@ -97,7 +101,7 @@ def _compare_runs(args: argparse.Namespace) -> _Findings:
     first_seeds = {run: seeds[0] for run, seeds in seeds_by_run.items()}
     return _Findings(
         comparison,
-        verdicts={run: describe_difference(comparison, run) for run in comparison.paired},
+        verdicts={run: describe_difference(comparison, run, titles) for run in comparison.paired},
         left_out={run: left_out.get(folder) for run, folder in first_seeds.items()},
         settings=differing_settings(list(first_seeds.values())),
     )

@@ -48,7 +48,7 @@ class DivergenceWatch:
             progress: What the checkpoint holds.
             steps: [members], how many steps each takes in an epoch.
         """
-        symptom = "its loss grew without bound"
+        symptom = "its loss was NaN or far too large"
         for member, epochs_before in np.argwhere(np.isinf(progress.dev_scores)).tolist():
             self._report(member, epochs_before + 1, symptom)
 

@@ -114,8 +114,6 @@ def evaluate(
         slices = score_slices(methods["wel"], targets, data.cluster, columns)
         verdict += describe_slices(slices)
     verdict += describe_left_out("the model", left_out[folder])
-    if data.picked is not None and data.picked.any():
-        verdict.append(f"--next picked {data.picked.sum():,} of them for being hard.")
     return Evaluation(
         items=len(data),
         results=results,

@@ -58,23 +58,34 @@ def suited_to(plan: Plan, data: Annotations) -> Plan:
     if asking:
         log.info("The encoder is fine-tuned, since %s is set (see members.kind).", asking[0])
         return plan
+    folds = _folds_for(items)
+    # A group that is frozen by name gets a large encoder, but this one keeps the small.
+    encoder, reason = resolve_encoder(plan.values["encoder.name"], items.texts)
+    _log_frozen(plan, len(items), folds, reason)
+    changes = {"members.kind": "frozen", "members.folds": folds, "encoder.name": encoder}
+    return dataclasses.replace(plan, groups=make_groups({**plan.values, **changes}))
+
+
+def _folds_for(items: Annotations) -> int:
+    """Return the number of folds to divide some items into, or 0 if they are all one cluster.
+
+    That happens where a given split puts one group in both train and dev.
+    """
     cluster_count = int(cluster_numbers(items).max()) + 1
-    folds = min(_FOLDS, cluster_count)
-    if folds < 2:  # A given split may put one group in both train and dev, and it cannot be parted.
-        folds = 0
+    return min(_FOLDS, cluster_count) if cluster_count > 1 else 0
+
+
+def _log_frozen(plan: Plan, item_count: int, folds: int, reason_for_encoder: str) -> None:
+    """Say that the encoder stays frozen, which keys that leaves unused, and why it was chosen."""
     how_learned = f"all are learned, in {folds} folds," if folds else "train is learned"
     log.info(
-        f"Train and dev have only {len(items):,} items, so {how_learned} on a frozen encoder (see"
+        f"Train and dev have only {item_count:,} items, so {how_learned} on a frozen encoder (see"
         " members.kind)."
     )
     for key in changed_keys(plan.values, RESOURCE_KEYS):
         log.info("%s is for fine-tuning, so it is not needed.", key)
-    # A group that is frozen by name gets a large encoder, but this one keeps the small.
-    encoder, reason = resolve_encoder(plan.values["encoder.name"], items.texts)
-    if reason:
-        log.info("The encoder is chosen because %s (see encoder.name).", reason)
-    changes = {"members.kind": "frozen", "members.folds": folds, "encoder.name": encoder}
-    return dataclasses.replace(plan, groups=make_groups({**plan.values, **changes}))
+    if reason_for_encoder:
+        log.info("The encoder is chosen because %s (see encoder.name).", reason_for_encoder)
 
 
 def _fine_tuning_keys(plan: Plan) -> list[str]:

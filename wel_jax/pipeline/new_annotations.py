@@ -35,6 +35,8 @@ def annotations_for(
 ) -> Annotations:
     """Read annotations to score a model on, in the model's classes.
 
+    Items that `predict --next` picked for being hard are no fair sample, and are left out.
+
     Args:
         model: The model to be scored on them.
         folders: The folders of the runs that will be scored. The flags that they were trained with
@@ -46,7 +48,20 @@ def annotations_for(
     check_has_peoples_labels(list_sources(source))
     usual = usual_reading(model, folders, given)
     reading = read(source, (), (), {**given, "by": list(by)}, usual, TO_SCORE)
-    return in_models_classes(logged(reading).annotations, model)
+    return _without_picked(in_models_classes(logged(reading).annotations, model))
+
+
+def _without_picked(data: Annotations) -> Annotations:
+    """Leave out the items that `predict --next` picked, or refuse data that has no others."""
+    if data.picked is None:
+        return data
+    if data.picked.all():
+        raise WelError(
+            f"--next picked all {len(data):,} items for being hard, so no fair score is left. Name"
+            " annotations of a random sample, such as a batch without --random 0."
+        )
+    log.info("Items that --next picked for being hard, left out: %s.", f"{data.picked.sum():,}")
+    return data.select(np.flatnonzero(~data.picked))
 
 
 def usual_reading(

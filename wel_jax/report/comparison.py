@@ -62,14 +62,14 @@ def _what_intervals_count(comparison: Comparison) -> str:
     return note
 
 
-def describe_difference(comparison: Comparison, run: str) -> str:
+def describe_difference(comparison: Comparison, run: str, titles: Mapping[str, str]) -> str:
     """Say in a few sentences whether a run is better than the first one of a comparison.
 
     The verdict goes by cross-entropy, which is what a run is fitted for. Letting any of several
     metrics decide would find wins by chance. A metric that clearly disagrees is mentioned.
     """
     first = next(iter(comparison.seeds))
-    opening = f"{run} against {first}:"
+    opening = f"{titles[run]} against {titles[first]}:"
     if comparison.items < FEWEST_ITEMS:
         return f"{opening} {UNCLEAR}, as {comparison.items} items are too few to tell."
     verdicts = {metric: paired["verdict"] for metric, paired in comparison.paired[run].items()}
