@@ -7,6 +7,7 @@ import toy
 
 from wel_jax import read_annotations
 from wel_jax.data.splits import with_splits
+from wel_jax.errors import WelError
 
 
 def split(rows, seed=0, draw=(), **options):
@@ -73,3 +74,17 @@ def test_separate_files_are_splits_even_where_their_ids_restart(tmp_path):
     data = read_annotations(tmp_path / "a.csv", test=tmp_path / "b.csv")
     sizes = Counter(with_splits(data, 0.2, 0.2, 0, "stratified").split.tolist())
     assert sizes == {"train": 24, "dev": 6, "test": 30}
+
+
+def test_a_given_dev_split_needs_no_majority_for_a_rare_class(caplog):
+    rows = [
+        {"text": f"t{n}", "split": "dev" if n < 10 else "train", "votes_no": 5, "votes_yes": 0}
+        for n in range(40)
+    ]
+    rows[-1] |= {"votes_no": 1, "votes_yes": 4}
+    with pytest.raises(WelError, match='every dev item has the majority label "no"'):
+        split(rows)
+    rows[0] |= {"votes_no": 3, "votes_yes": 2}
+    with caplog.at_level(logging.WARNING):
+        assert split(rows)["split"].value_counts().to_dict() == {"train": 30, "dev": 10}
+    assert 'no dev item has the majority label "yes"' in caplog.text

@@ -203,9 +203,11 @@ def _assign_stratified(
 
 
 def _check_splits(data: Annotations, drawn: list[str]) -> None:
-    """Refuse splits that are of no use, and warn if a draw leaves a split without some class.
+    """Refuse splits that are of no use, and warn if one is left without some class.
 
-    Train and dev must have items. A split that was not drawn must have several majority labels.
+    Train and dev must have items. Of the splits that were not drawn, train must have several
+    majority labels. For dev and test it is enough that people split differently on their items,
+    which cross-entropy can measure.
 
     Args:
         data: The items, with their splits.
@@ -221,7 +223,10 @@ def _check_splits(data: Annotations, drawn: list[str]) -> None:
                 f"the {name} split has no items, of {len(data)} in all. Label more items, use a"
                 " finer --group, or give the split with --split or --dev."
             )
-        if name not in drawn and (majorities == majorities[0]).all():
+        has_one_majority = (majorities == majorities[0]).all()
+        shares = data.soft[data.split == name]
+        is_useless = has_one_majority if name == "train" else (shares == shares[0]).all()
+        if name not in drawn and is_useless:
             label = in_one_cell(data.task.marked_classes(majorities[:1])[0])
             raise WelError(
                 f'every {name} item has the majority label "{label}",'
@@ -229,11 +234,11 @@ def _check_splits(data: Annotations, drawn: list[str]) -> None:
                 " divide the data another way with --split or --config.data.dev_share."
             )
         absent_classes = np.flatnonzero(is_majority.any(0) & ~majorities.any(0))
-        if drawn and len(absent_classes):
+        if (drawn or has_one_majority) and len(absent_classes):
             log.warning(
                 "no %s item has the majority label %s, so %s. Label more such items, give the"
                 " split with --split, or try another data.seed or data.draw=stratified.",
                 name,
                 listing((f'"{data.classes[index]}"' for index in absent_classes), 5),
-                "it is hardly learned" if name == "train" else "it is not measured there",
+                "it is hardly learned" if name == "train" else "F1 does not measure it",
             )
