@@ -215,7 +215,8 @@ def _check_splits(data: Annotations, drawn: list[str]) -> None:
     """
     is_majority = data.task.marks(data.hard_by_question)  # [items, classes]
     for name in SPLITS:
-        majorities = is_majority[data.split == name]
+        is_in_split = data.split == name
+        majorities = is_majority[is_in_split]
         if not len(majorities):
             if name == "test":
                 continue
@@ -224,8 +225,9 @@ def _check_splits(data: Annotations, drawn: list[str]) -> None:
                 " finer --group, or give the split with --split or --dev."
             )
         has_one_majority = (majorities == majorities[0]).all()
-        shares = data.soft[data.split == name]
-        is_useless = has_one_majority if name == "train" else (shares == shares[0]).all()
+        shares = data.soft[is_in_split]
+        has_equal_shares = (shares == shares[0]).all()
+        is_useless = has_one_majority if name == "train" else has_equal_shares
         if name not in drawn and is_useless:
             label = in_one_cell(data.task.marked_classes(majorities[:1])[0])
             raise WelError(
