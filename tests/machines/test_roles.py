@@ -198,3 +198,9 @@ def test_consensus_labels_the_items_that_only_a_machine_did(tmp_path):
     assert is_right[:200].mean() > (majority == truth[:200]).mean()
     assert is_right[200:].mean() > 0.85
     assert len(pd.read_csv(tmp_path / "final/annotators.csv")) == 3
+
+
+def test_a_machine_that_takes_the_only_labels_is_named_as_the_cause(tmp_path):
+    BY_PEOPLE.to_csv(tmp_path / "people.csv", index=False)
+    with pytest.raises(WelError, match="people's labels, since --machine takes label"):
+        read_annotations(tmp_path / "people.csv", machine="label")

@@ -257,4 +257,11 @@ def _unclear_labels_error(
         annotator=annotator,
         are_questions=bool(label_candidates),
     )
+    if columns.machine and not label_candidates:
+        return WelError(
+            f"{table.account.name} has no column with a usual name for people's labels, since"
+            f" --machine takes {listing(columns.machine)}. A machine's labels are checked against"
+            f" people's, from this file or another. Its other columns are {listing(unused, 40)}."
+            f" {hint}"
+        )
     return unclear_role_error(table, label_candidates, "label", hint)
