@@ -2,7 +2,7 @@
 
 python benchmarks/next_batch.py [DATASET...]
 
-For each seed, a default run learns from 200 of a dataset's train items and tunes on 200 more. It
+For each seed, a default run has 200 of a dataset's train items as train, and 200 more as dev. It
 gets a batch of 200 from a pool of 2,000, with their real labels, and is trained anew. Each model
 is scored on up to 1,000 test items.
 """

@@ -27,13 +27,15 @@ def classes():
     rows["annotator"] = data.annotator
     rows.to_csv(path := measure.SCRATCH / "ticks.csv", index=False)
     flags = {"one": ["--label", "tag.c0"], "all": ["--multi-label", "--counts", "tag.*"]}
-    one, many = (
-        measure.wel("--data", path, *flags[name], "--workdir", measure.SCRATCH / name).seconds
-        for name in flags
-    )
-    measure.show("One yes/no question, seconds", one)
-    measure.show(f"{CLASSES} classes, seconds", many)
-    measure.show("The ratio", many / one, most=1.3)
+    for kind in ("encoder", "auto"):  # On so few items, `auto` keeps the encoder frozen.
+        command = ["--data", path, f"--config.members.kind={kind}", "--workdir"]
+        one, many = (
+            measure.wel(*command, measure.SCRATCH / f"{kind}-{name}", *flags[name]).seconds
+            for name in flags
+        )
+        measure.show(f"members.kind={kind}: one yes/no question, seconds", one)
+        measure.show(f"  {CLASSES} classes, seconds", many)
+        measure.show("  the ratio", many / one, most=1.3)
 
 
 if __name__ == "__main__":
