@@ -28,11 +28,12 @@ def classes():
     rows.to_csv(path := measure.SCRATCH / "ticks.csv", index=False)
     flags = {"one": ["--label", "tag.c0"], "all": ["--multi-label", "--counts", "tag.*"]}
     for kind in ("encoder", "auto"):  # On so few items, `auto` keeps the encoder frozen.
-        command = ["--data", path, f"--config.members.kind={kind}", "--workdir"]
-        one, many = (
-            measure.wel(*command, measure.SCRATCH / f"{kind}-{name}", *flags[name]).seconds
-            for name in flags
-        )
+        shared = ["--data", path, f"--config.members.kind={kind}"]
+        seconds = {}
+        for name, own in flags.items():
+            workdir = measure.SCRATCH / f"{kind}-{name}"
+            seconds[name] = measure.wel(*shared, "--workdir", workdir, *own).seconds
+        one, many = seconds["one"], seconds["all"]
         measure.show(f"members.kind={kind}: one yes/no question, seconds", one)
         measure.show(f"  {CLASSES} classes, seconds", many)
         measure.show("  the ratio", many / one, most=1.3)
