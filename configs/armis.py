@@ -2,7 +2,7 @@
 
 python launch.py --config configs/armis.py       # An estimated 2.5 hours.
 python launch.py --config configs/armis.py:fast  # 4 minutes.
-python launch.py --config configs/armis.py:best  # 12 minutes.
+python launch.py --config configs/armis.py:best  # 11 minutes.
 
 Times are for two cores. Scores stand in docs/results.md.
 `:best` is ahead of the paper's Table 3 on F1, and level on CE and MD.

@@ -2,7 +2,7 @@
 
 python launch.py --config configs/convabuse.py       # An estimated 3 hours.
 python launch.py --config configs/convabuse.py:fast  # 2.5 minutes.
-python launch.py --config configs/convabuse.py:best  # 21 minutes.
+python launch.py --config configs/convabuse.py:best  # 27 minutes.
 
 Times are for two cores. Scores stand in docs/results.md.
 `:best` is ahead of the paper's Table 3 on F1, CE and MD, and `:fast` about level.

@@ -2,7 +2,7 @@
 
 python launch.py --config configs/hsbrexit.py       # About 40 minutes.
 python launch.py --config configs/hsbrexit.py:fast  # 2 minutes.
-python launch.py --config configs/hsbrexit.py:best  # 36 minutes.
+python launch.py --config configs/hsbrexit.py:best  # 38 minutes.
 
 Times are for two cores. Scores stand in docs/results.md. All three are ahead of the paper's
 Table 3 on CE and MD. On F1 the first is behind it, and the others level.
