@@ -1,7 +1,7 @@
 """ArMIS: misogyny in Arabic tweets, three annotators on every item.
 
 python launch.py --config configs/armis.py       # An estimated 2.5 hours.
-python launch.py --config configs/armis.py:fast  # 4 minutes.
+python launch.py --config configs/armis.py:fast  # 3 minutes.
 python launch.py --config configs/armis.py:best  # 11 minutes.
 
 Times are for two cores. Scores stand in docs/results.md.

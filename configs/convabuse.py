@@ -1,7 +1,7 @@
 """ConvAbuse: abuse of chatbots, judged on the last of four turns.
 
 python launch.py --config configs/convabuse.py       # An estimated 3 hours.
-python launch.py --config configs/convabuse.py:fast  # 2.5 minutes.
+python launch.py --config configs/convabuse.py:fast  # 2 minutes.
 python launch.py --config configs/convabuse.py:best  # 27 minutes.
 
 Times are for two cores. Scores stand in docs/results.md.
