@@ -2,7 +2,7 @@
 
 python launch.py --config configs/paraphrase.py       # Not run. An estimated half hour.
 python launch.py --config configs/paraphrase.py:fast  # 2 minutes.
-python launch.py --config configs/paraphrase.py:best  # 2 minutes.
+python launch.py --config configs/paraphrase.py:best  # 5 minutes.
 
 Times are for two cores. Scores stand in docs/results.md, under "The 2025 shared task".
 On Task A, both are level with the best entry, as far as 50 test items can tell.

@@ -2,7 +2,7 @@
 
 python launch.py --config configs/varierrnli.py       # Not run. An estimated half hour.
 python launch.py --config configs/varierrnli.py:fast  # 2 minutes.
-python launch.py --config configs/varierrnli.py:best  # 6 minutes.
+python launch.py --config configs/varierrnli.py:best  # 13 minutes.
 
 Times are for two cores. Scores stand in docs/results.md, under "The 2025 shared task".
 On Task A, both are well behind the best entry.
