@@ -2,14 +2,12 @@
 
 python benchmarks/results.py FOLDER...
 
-A folder is one run, whose scores get their 95% intervals, or that of `--seeds`, whose means get
-their standard deviation.
+Each folder is one run. Its test scores are printed with their 95% intervals.
 """
 
 import json
 import sys
 from pathlib import Path
-from statistics import mean, stdev
 
 DATASETS = {
     "armis": "ArMIS",
@@ -39,25 +37,24 @@ def short(value: float) -> str:
     return f"{value:.3f}".removeprefix("0")
 
 
-def rows(reports: list[dict]) -> list[list[str]]:
-    name = reports[0]["config"]["data"]["name"]
+def rows(report: dict) -> list[list[str]]:
+    name = report["config"]["data"]["name"]
 
     def cell(method: str, metric: str) -> str:
-        scores = [report["results"][method]["test"][metric] for report in reports]
-        low, high = map(short, reports[0]["intervals"][method]["test"][metric])
-        spread = f"± {short(stdev(scores))}" if scores[1:] else f"[{low}, {high}]"
-        return f"{short(mean(scores))} {spread}"
+        score = report["results"][method]["test"][metric]
+        low, high = report["intervals"][method]["test"][metric]
+        return f"{short(score)} [{short(low)}, {short(high)}]"
 
     ours = [[title, *(cell(method, m) for m in METRICS)] for method, title in METHODS.items()]
     titles = "The paper, Table 3", "The paper, best of Table 8"
     theirs = [[title, *map(short, scores)] for title, scores in zip(titles, PAPER[name])]
-    first = [f"**{DATASETS[name]}**", f"{reports[0]['seconds'] / 60:.0f} minutes", *[""] * 6]
+    first = [f"**{DATASETS[name]}**", f"{report['seconds'] / 60:.0f} minutes", *[""] * 6]
     return [[label, *row] for label, row in zip(first, ours + theirs)]
 
 
 if __name__ == "__main__":
     print("| | | F1 | CE | MD |\n|---|---|---|---|---|")
     for folder in map(Path, sys.argv[1:]):
-        paths = sorted(folder.glob("seed*/report.json")) or [folder / "report.json"]
-        for row in rows([json.loads(path.read_text()) for path in paths]):
+        report = json.loads((folder / "report.json").read_text())
+        for row in rows(report):
             print("|", " | ".join(row), "|")
