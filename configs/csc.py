@@ -1,11 +1,11 @@
 """CSC: how sarcastic a response is, from 1 to 6, by some 870 annotators.
 
 python launch.py --config configs/csc.py       # Not run. An estimated 14 hours.
-python launch.py --config configs/csc.py:fast  # 7 minutes.
-python launch.py --config configs/csc.py:best  # 18 minutes.
+python launch.py --config configs/csc.py:fast  # 13 minutes.
+python launch.py --config configs/csc.py:best  # 41 minutes.
 
 Times are for two cores. Scores stand in docs/results.md, under "The 2025 shared task".
-On Task A, both are level with the best entry.
+On Task A, both are level with the best entry and with each other.
 """
 
 from ml_collections import ConfigDict
