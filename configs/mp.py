@@ -1,8 +1,8 @@
 """MP, or MultiPICo: irony in replies in nine languages, by some 500 annotators.
 
 python launch.py --config configs/mp.py       # Not run. An estimated 22 hours.
-python launch.py --config configs/mp.py:fast  # 8 minutes.
-python launch.py --config configs/mp.py:best  # 21 minutes.
+python launch.py --config configs/mp.py:fast  # 14 minutes.
+python launch.py --config configs/mp.py:best  # 38 minutes.
 
 Times are for two cores. Scores stand in docs/results.md, under "The 2025 shared task".
 On Task A, both are ahead of the best entry.
