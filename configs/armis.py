@@ -1,6 +1,6 @@
 """ArMIS: misogyny in Arabic tweets, three annotators on every item.
 
-python launch.py --config configs/armis.py       # An estimated 2.5 hours.
+python launch.py --config configs/armis.py       # Not run. Expect hours.
 python launch.py --config configs/armis.py:fast  # 3 minutes.
 python launch.py --config configs/armis.py:best  # 11 minutes.
 

@@ -1,6 +1,6 @@
 """ConvAbuse: abuse of chatbots, judged on the last of four turns.
 
-python launch.py --config configs/convabuse.py       # An estimated 3 hours.
+python launch.py --config configs/convabuse.py       # Not run. Expect hours.
 python launch.py --config configs/convabuse.py:fast  # 2 minutes.
 python launch.py --config configs/convabuse.py:best  # 27 minutes.
 

@@ -1,6 +1,6 @@
 """CSC: how sarcastic a response is, from 1 to 6, by some 870 annotators.
 
-python launch.py --config configs/csc.py       # Not run. An estimated 14 hours.
+python launch.py --config configs/csc.py       # Not run. Expect hours.
 python launch.py --config configs/csc.py:fast  # 13 minutes.
 python launch.py --config configs/csc.py:best  # 41 minutes.
 

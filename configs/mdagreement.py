@@ -1,6 +1,6 @@
 """MD-Agreement: offensive tweets, five of some 800 annotators on each.
 
-python launch.py --config configs/mdagreement.py       # An estimated 6 hours.
+python launch.py --config configs/mdagreement.py       # Not run. Expect hours.
 python launch.py --config configs/mdagreement.py:fast  # 9 minutes.
 python launch.py --config configs/mdagreement.py:best  # An hour.
 

@@ -1,6 +1,6 @@
 """MP, or MultiPICo: irony in replies in nine languages, by some 500 annotators.
 
-python launch.py --config configs/mp.py       # Not run. An estimated 22 hours.
+python launch.py --config configs/mp.py       # Not run. Expect hours.
 python launch.py --config configs/mp.py:fast  # 14 minutes.
 python launch.py --config configs/mp.py:best  # 38 minutes.
 

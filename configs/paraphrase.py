@@ -1,6 +1,6 @@
 """Paraphrase: how alike two questions are, from -5 to 5, by four annotators.
 
-python launch.py --config configs/paraphrase.py       # Not run. An estimated half hour.
+python launch.py --config configs/paraphrase.py       # Not run.
 python launch.py --config configs/paraphrase.py:fast  # 2 minutes.
 python launch.py --config configs/paraphrase.py:best  # 5 minutes.
 

@@ -1,6 +1,6 @@
 """VariErrNLI: any of contradiction, entailment and neutral, by four annotators.
 
-python launch.py --config configs/varierrnli.py       # Not run. An estimated half hour.
+python launch.py --config configs/varierrnli.py       # Not run.
 python launch.py --config configs/varierrnli.py:fast  # 2 minutes.
 python launch.py --config configs/varierrnli.py:best  # 13 minutes.
 
